@@ -1,0 +1,1 @@
+"""Links, families, the record, the solver, the block runner, tables and errors."""
