@@ -1,0 +1,78 @@
+"""Numbers as table cells, and where such a cell is aligned."""
+
+import math
+import re
+from numbers import Integral
+from typing import Any
+
+from ..errors import check_count
+
+MAX_DIGITS = 17
+_HUGE = 1e9  # from here on, fixed decimals are unreadable
+_TINY = 1e-7  # below this, so are leading zeros
+
+_WHOLE = r"[-+−±]?(?:\d+(?:,\d{3})*|(?=\.\d)|inf)"
+_REST = r"(?:\.\d+)?(?:e[-+]?\d+)?%?"
+_SINGLE = re.compile(rf"([(\[]?[<>≤≥]? ?{_WHOLE})({_REST}[)\]]?[*†‡+]*)", re.ASCII)
+_INTERVAL = re.compile(rf"([(\[]{_WHOLE}{_REST})([,;] {_WHOLE}{_REST}[)\]][*†‡+]*)", re.ASCII)
+
+
+def format_number(value: Any, digits: int = 3, *, keep_small: bool = False) -> str:
+    """Write a number for a table.
+
+    Parameters
+    ----------
+    value : float, int or None
+        Integers are written whole. A missing value gives an empty cell.
+    digits : int
+        Decimal places.
+    keep_small : bool
+        Show two significant digits of a value that would otherwise round to zero.
+
+    Examples
+    --------
+    >>> [format_number(value) for value in (0.12345, -0.0001, 1934, float("nan"), 2.5e12)]
+    ['0.123', '0.000', '1,934', '', '2.500e+12']
+    >>> format_number(0.000057, keep_small=True)
+    '0.000057'
+    """
+    digits = check_count("digits", digits, 0, MAX_DIGITS)
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    number = math.nan if value is None else float(value)
+    if math.isnan(number):
+        return ""
+    if abs(number) >= _HUGE:
+        return f"{number:.{digits}e}"
+    fixed = f"{number:z.{digits}f}"
+    if keep_small and number != 0 and float(fixed) == 0:
+        short = f"{number:.1e}"
+        return short if abs(number) < _TINY else f"{number:.{1 - int(short.split('e')[1])}f}"
+    return fixed
+
+
+def format_p(p: Any, digits: int = 3) -> str:
+    """Write a p value, as a bound where it lies below the last decimal place.
+
+    A p value keeps at least two decimals, since "<0.1" or "0" would say too little.
+
+    Examples
+    --------
+    >>> format_p(0.0312), format_p(0.0007)
+    ('0.031', '<0.001')
+    """
+    digits = max(check_count("digits", digits, 0, MAX_DIGITS), 2)
+    if p is None:
+        return ""
+    least = 10.0**-digits
+    return f"<{least:.{digits}f}" if p < least else format_number(float(p), digits)
+
+
+def split_number(cell: str) -> tuple[str, str] | None:
+    """Cut a cell where it is aligned, or return None if it holds no number.
+
+    A number is cut before its decimal point, written or not. An interval is cut at its comma, so
+    it stands centred under its estimate.
+    """
+    match = _SINGLE.fullmatch(cell) or _INTERVAL.fullmatch(cell)
+    return (match[1], match[2]) if match else None
