@@ -1,0 +1,62 @@
+"""Excel and OpenDocument workbooks."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...core.errors import DataError, listing, require, unknown
+from .cells import clean_column
+from .layout import SAMPLE, check_last_row, check_sums, find_layout
+from .options import Options, tidy
+
+
+def read_sheet(path: Path, options: Options) -> pd.DataFrame:
+    """Read the one sheet that holds data, or the one that was asked for."""
+    calamine = require("python_calamine", "files", "Reading a spreadsheet")
+    with path.open("rb") as file:
+        book = calamine.CalamineWorkbook.from_filelike(file)
+    visible = [
+        s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible
+    ]
+    grid = _choose(book, visible, options.sheet).to_python(skip_empty_area=False)
+    rows = {number: row for number, row in enumerate(grid, 1) if any(map(tidy, row))}
+    numbers = list(rows)
+    head = {n: [*map(tidy, rows[n])] for n in numbers[: SAMPLE + (options.header or 0)]}
+    layout = find_layout(head, options, "row")
+    check_last_row(head | {n: [*map(tidy, rows[n])] for n in numbers[-2:]}, layout, options, "row")
+
+    index = pd.Index([number for number in numbers if number > layout.line], name="row")
+    body, columns = [rows[number] for number in index], {}
+    for at, name in options.select(layout.names).items():
+        cells = pd.Series([None if row[at] == "" else row[at] for row in body], index, object, name)
+        kind = pd.api.types.infer_dtype(cells)
+        if kind in ("floating", "integer", "mixed-integer-float"):
+            cells = cells.astype(float)
+            cells = (
+                cells.astype("int64")
+                if (cells.abs().lt(2**53) & cells.eq(cells.round())).all()
+                else cells
+            )
+        elif kind in ("date", "datetime"):
+            cells = pd.to_datetime(cells)
+        # A sheet's own numbers have no decimal mark, so they prove nothing about those in text.
+        columns[name] = clean_column(cells, options, marks=())
+    frame = pd.DataFrame(columns, index=index)
+    check_sums(frame)
+    return frame
+
+
+def _choose(book: Any, visible: list[str], wanted: str | int | None) -> Any:
+    if wanted is not None:
+        names = {str(number): name for number, name in enumerate(visible, 1)}
+        names |= {tidy(name): name for name in book.sheet_names}
+        if tidy(wanted) not in names:
+            raise DataError(unknown("--sheet", wanted, book.sheet_names))
+        return book.get_sheet_by_name(names[tidy(wanted)])
+    sheets = [book.get_sheet_by_name(name) for name in visible]
+    filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
+    if len(filled) > 1:
+        names_shown = listing(sheet.name for sheet in filled)
+        raise DataError(f"Several sheets hold data: {names_shown}. Choose one with --sheet.")
+    return filled[0]
