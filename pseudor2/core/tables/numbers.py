@@ -11,10 +11,15 @@ MAX_DIGITS = 17
 _HUGE = 1e9  # from here on, fixed decimals are unreadable
 _TINY = 1e-7  # below this, so are leading zeros
 
+PLAIN_NUMBER = re.compile(
+    r"[-+]?\d+(?:,\d{3})*(?P<decimals>\.\d+)?(?P<unit>e[-+]?\d+|%)?", re.ASCII
+)
+
 _WHOLE = r"[-+−±]?(?:\d+(?:,\d{3})*|(?=\.\d)|inf)"
 _REST = r"(?:\.\d+)?(?:e[-+]?\d+)?%?"
 _SINGLE = re.compile(rf"([(\[]?[<>≤≥]? ?{_WHOLE})({_REST}[)\]]?[*†‡+]*)", re.ASCII)
 _INTERVAL = re.compile(rf"([(\[]{_WHOLE}{_REST})([,;] {_WHOLE}{_REST}[)\]][*†‡+]*)", re.ASCII)
+_SIGN = re.compile(r"(?:(?<![^\s(\[=<>≤≥])|(?<=\de))-(?=\.?\d|inf\b)")
 
 
 def format_number(value: Any, digits: int = 3, *, keep_small: bool = False) -> str:
@@ -32,14 +37,14 @@ def format_number(value: Any, digits: int = 3, *, keep_small: bool = False) -> s
     Examples
     --------
     >>> [format_number(value) for value in (0.12345, -0.0001, 1934, float("nan"), 2.5e12)]
-    ['0.123', '0.000', '1,934', '', '2.500e+12']
+    ['0.123', '0.000', '1934', '', '2.500e+12']
     >>> format_number(0.000057, keep_small=True)
     '0.000057'
     """
     digits = check_count("digits", digits, 0, MAX_DIGITS)
     if isinstance(value, Integral):
-        return f"{int(value):,}"
-    number = math.nan if value is None else float(value)
+        return str(int(value))
+    number = _as_float(value)
     if math.isnan(number):
         return ""
     if abs(number) >= _HUGE:
@@ -62,10 +67,13 @@ def format_p(p: Any, digits: int = 3) -> str:
     ('0.031', '<0.001')
     """
     digits = max(check_count("digits", digits, 0, MAX_DIGITS), 2)
-    if p is None:
-        return ""
-    least = 10.0**-digits
-    return f"<{least:.{digits}f}" if p < least else format_number(float(p), digits)
+    p, least = _as_float(p), float(f"1e-{digits}")
+    return f"<{least:.{digits}f}" if p < least else format_number(p, digits)
+
+
+def _as_float(value: Any) -> float:
+    missing = value is None or type(value).__name__ == "NAType"  # spares importing pandas
+    return math.nan if missing else float(value)
 
 
 def split_number(cell: str) -> tuple[str, str] | None:
@@ -76,3 +84,8 @@ def split_number(cell: str) -> tuple[str, str] | None:
     """
     match = _SINGLE.fullmatch(cell) or _INTERVAL.fullmatch(cell)
     return (match[1], match[2]) if match else None
+
+
+def true_minus(text: str) -> str:
+    """Replace each hyphen that is the sign of a number by a minus sign."""
+    return _SIGN.sub("−", text)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import OptionError
-from .numbers import split_number
 
 _BREAKS = re.compile(r"\r\n|[\t-\r\x85\u2028\u2029]")
 # Controls, overrides of the writing direction, and code points that XML forbids.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def one_line(text: Any) -> str:
@@ -105,10 +106,14 @@ def column(grid: Grid, index: int) -> list[str]:
     return [row[index] for row in grid.rows if not isinstance(row, Section)]
 
 
-def halves(grid: Grid, index: int) -> tuple[list[str], list[str]]:
-    """List what stands left and right of the point in a column's numbers."""
-    parts = [part for cell in column(grid, index) if (part := split_number(cell))]
-    return [left for left, _ in parts], [right for _, right in parts]
+def continues(row: Sequence[str] | Section) -> bool:
+    """Tell whether a row belongs to the one above, as a standard error to its estimate."""
+    return not isinstance(row, Section) and not row[0]
+
+
+def indent(label: str) -> int:
+    """Count the spaces that indent a label."""
+    return len(label) - len(label.lstrip(" "))
 
 
 def top_row(grid: Grid) -> list[Spanner]:

@@ -4,19 +4,11 @@ import textwrap
 from collections.abc import Iterable
 
 from .numbers import split_number
-from .parts import Grid, Section, body, column, halves, top_row
+from .parts import Grid, Section, body, column, top_row
+from .widths import width
 
 _GAP = "  "
 _PROSE_WIDTHS = (72, 100)  # notes wrap at the table's width, kept within these limits
-
-
-def width(text: str) -> int:
-    """Count the terminal cells that `text` takes."""
-    if text.isascii():
-        return len(text)
-    from wcwidth import wcswidth
-
-    return wcswidth(text)
 
 
 def to_text(grid: Grid) -> str:
@@ -58,11 +50,10 @@ def _aligned(grid: Grid, index: int) -> list[str]:
     if index in grid.text_columns:
         size = _widest([header, *cells])
         return [_pad(cell, size, 0) for cell in [header, *cells]]
-    left, right = map(_widest, halves(grid, index))
-    cells = [
-        parts[0].rjust(left) + parts[1].ljust(right) if (parts := split_number(cell)) else cell
-        for cell in cells
-    ]
+    numbers = {cell: parts for cell in cells if (parts := split_number(cell))}
+    left, right = (_widest(parts[side] for parts in numbers.values()) for side in (0, 1))
+    padded = {cell: a.rjust(left) + b.ljust(right) for cell, (a, b) in numbers.items()}
+    cells = [padded.get(cell, cell) for cell in cells]
     block = _widest(cells)
     size = max(block, width(header))
     return [_pad(header, size, 0.5), *(_pad(_pad(cell, block, 0.5), size, 1) for cell in cells)]
