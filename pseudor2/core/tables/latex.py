@@ -43,12 +43,12 @@ def to_latex(grid: Grid, label: str = "") -> str:
     ]
     caption = [rf"\caption{{{escape(grid.title)}}}"] * bool(grid.title or label)
     caption += [rf"\label{{{label}}}"] * bool(label)
-    floats = []
+    head, floats = _head(grid), []
     for number, rows in enumerate(parts):
         lead = ["(continued)"] if number else grid.lead
         notes = grid.notes if rows is parts[-1] else ()
         above = [*caption, r"\medskip"] if caption and not number else []
-        block = _with_prose(_tabular(grid, rows, numbers), lead, notes)
+        block = _with_prose([*head, *_body(rows, numbers)], lead, notes)
         lines = [r"\begin{table}[!htbp]", r"\centering", *above, *setup, *block, r"\end{table}"]
         floats.append("\n".join(filter(None, lines)))
     latex = "\n\\clearpage\n".join(floats)
@@ -89,7 +89,7 @@ def _with_prose(tabular: list[str], lead: Sequence[str], notes: Sequence[str]) -
     ]
 
 
-def _tabular(grid: Grid, rows: Rows, numbers: list[Sides]) -> list[str]:
+def _head(grid: Grid) -> list[str]:
     count = len(grid.columns)
     kinds = "".join("l" if index in grid.text_columns else "c" for index in range(count))
     lines = [rf"\begin{{tabular}}{{{kinds}}}", r"\toprule"]
@@ -98,9 +98,13 @@ def _tabular(grid: Grid, rows: Rows, numbers: list[Sides]) -> list[str]:
         lines.append(" ".join(rf"\cmidrule(lr){{{s.start + 1}-{s.stop}}}" for s in top if s.label))
     if any(grid.columns):
         lines.append(_row(_names(grid)))
-    if rows and (top or any(grid.columns)):
+    if grid.rows and (top or any(grid.columns)):
         lines.append(r"\midrule")
-    after_pair = False
+    return lines
+
+
+def _body(rows: Rows, numbers: list[Sides]) -> list[str]:
+    lines, after_pair = [], False
     for ruled, row in rows:
         if ruled:
             lines.append(r"\midrule")
@@ -108,7 +112,7 @@ def _tabular(grid: Grid, rows: Rows, numbers: list[Sides]) -> list[str]:
             lines.append(r"\addlinespace[2pt]")
         after_pair = continues(row)
         if isinstance(row, Section):
-            cells = [_across(count, "l", rf"\textit{{{escape(row.title)}}}")]
+            cells = [_across(len(numbers), "l", rf"\textit{{{escape(row.title)}}}")]
         else:
             cells = [_cell(cell, index, numbers[index]) for index, cell in enumerate(row)]
         lines.append(_row(cells))

@@ -8,6 +8,7 @@ FALLBACK = (
     "% Compile with XeLaTeX or LuaLaTeX and a suitable font to see every character.\n"
     r"\DeclareRobustCommand{\unicodeor}[2]{\ifdefined\Umathcode #1\else[#2]\fi}"
 )
+_T1 = r"{\fontencoding{T1}\selectfont%s}"
 
 
 def _pairs(template: str, pairs: str) -> dict[str, str]:
@@ -26,7 +27,7 @@ _SYMBOLS = {
     ),
     **_pairs(r"\%s{}", "ßss æae ÆAE œoe ŒOE øo ØO łl ŁL ıi"),
     **_pairs(
-        r"{\fontencoding{T1}\selectfont\%s}",
+        _T1 % r"\%s",
         "ðdh ÐDH þth ÞTH đdj ĐDJ ŋng ŊNG «guillemotleft »guillemotright „quotedblbase",
     ),
     **_pairs(
@@ -62,6 +63,8 @@ _ACCENTS = {
     "\u0327": ("c", ""),
     "\u0328": ("k", ""),
 }
+_ABOVE = 230  # the combining class of marks above a letter
+_OGONEK = "\u0328"  # only T1 fonts have it
 _SCRIPTS = {"<super>": r"\textsuperscript{%s}", "<sub>": r"\textsubscript{%s}"}
 
 _CHARACTER = re.compile(r".[\u0300-\u036f]*")
@@ -98,18 +101,18 @@ def _spell(character: str) -> str:
 
 
 def _accented(letter: str, marks: list[str]) -> str:
-    # TeX sets an accent above only on a bare letter, so those below come last.
-    for mark in sorted(marks, key=unicodedata.combining, reverse=True):
-        accent, math_accent = _ACCENTS.get(mark, ("", ""))
-        if not letter or not accent:
-            return ""
-        if letter.startswith("$") and math_accent:
-            letter = rf"$\{math_accent}{{{letter[1:-1]}}}$"
-        elif accent == "k":  # the ogonek exists only in T1 fonts
-            letter = rf"{{\fontencoding{{T1}}\selectfont\k{{{letter}}}}}"
-        else:
-            letter = rf"\{accent}{{{letter}}}"
-    return letter
+    """Put accents on a letter. TeX sets one above at most, and it must come first."""
+    above = [mark for mark in marks if unicodedata.combining(mark) == _ABOVE]
+    if len(above) > 1 or not set(marks) <= set(_ACCENTS):
+        return ""
+    if letter.startswith("$"):
+        accent = _ACCENTS[marks[0]][1] if marks == above else ""
+        return rf"$\{accent}{{{letter[1:-1]}}}$" if accent else ""
+    if not letter.isalpha():
+        return ""
+    for mark in sorted(marks, key=lambda mark: mark not in above):
+        letter = rf"\{_ACCENTS[mark][0]}{{{letter}}}"
+    return _T1 % letter if _OGONEK in marks else letter
 
 
 def _fallback(character: str) -> str:

@@ -11,7 +11,7 @@ from .widths import column_ems, ems, halves, widest
 # Indents worked out from this font's widths align the numbers. A decimal tab would look for the
 # decimal sign of the reader's locale, which is often the comma.
 _FONT = "Times New Roman"
-_MAX_COLUMNS = 63  # Word's own limit
+_MAX_COLUMNS, _WIDEST_PAGE = 63, 1584  # Word's own limits
 _MARGIN, _CELL_MARGIN = 72, 4  # lengths are in points
 _UPRIGHT, _SIDEWAYS = 450, 648  # the width of the text, on A4 or Letter paper
 _NARROWEST = 260  # so that the notes have room
@@ -20,7 +20,7 @@ _HEAVY, _LIGHT = 8, 4  # rules, in eighths of a point
 
 
 def to_docx(grid: Grid) -> bytes:
-    """Render a document. A wide table gets smaller type, then a landscape page."""
+    """Render a document. A wide table gets smaller type, then a landscape page to fit."""
     docx = require("docx", "office", "Saving a table for Word")
     if len(grid.columns) > _MAX_COLUMNS:
         raise OptionError(
@@ -88,7 +88,8 @@ class _Page:
         page.left_margin = page.right_margin = _length(_MARGIN)
         if self.text_width == _SIDEWAYS:
             page.orientation = WD_ORIENT.LANDSCAPE
-            page.page_width, page.page_height = page.page_height, page.page_width
+            needed = min(max(sum(self.widths), _SIDEWAYS) + 2 * _MARGIN, _WIDEST_PAGE)
+            page.page_width, page.page_height = _length(needed), page.page_width
         self.spare = max(page.page_width.pt - 2 * _MARGIN - sum(self.widths), 0)
         normal = self.document.styles["Normal"]
         normal.font.name, normal.font.size = _FONT, _length(self.size)
