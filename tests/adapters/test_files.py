@@ -6,6 +6,7 @@ import gzip
 import itertools
 import sys
 import unicodedata
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -356,3 +357,43 @@ def test_excel(tmp_path):
     data = read_data(path, sheet=3, missing="?", decimal=",")
     np.testing.assert_array_equal(data["x"], [1.234, NAN, 2.345])
     assert [dtype.kind for dtype in data.dtypes] == ["f", "b", "M"]
+
+
+def test_excel_numbers_typed_as_text(tmp_path):
+    path = workbook(tmp_path / "d.xlsx", data=[["a", "b"], ["1.234", 2.5], [987, 1]])
+    with pytest.raises(DataError, match=r"'1\.234' on row 2.*--decimal"):
+        read_data(path)
+    assert read_data(path, decimal=",").to_dict("list") == {"a": [1234, 987], "b": [2.5, 1]}
+
+
+def test_excel_cells_merged_downward(tmp_path):
+    if not hasattr(pytest.importorskip("python_calamine").CalamineSheet, "merged_cell_ranges"):
+        pytest.skip("this python-calamine does not report merged cells")
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [["group", "x"], ["a", 1], [None, 2], ["b", 7]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "d.xlsx")
+    assert read_data(tmp_path / "d.xlsx")["group"].tolist() == ["a", "a", "b"]
+
+
+def test_opendocument(tmp_path):
+    pytest.importorskip("python_calamine")
+    cell = '<table:table-cell office:value-type="{}" office:{}="{}"/>'.format
+    cells = [cell("string", "string-value", "x"), cell("float", "value", 2.5)]
+    rows = "".join(f"<table:table-row>{cell}</table:table-row>" for cell in cells)
+    with zipfile.ZipFile(tmp_path / "d.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="data">{rows}</table:table>')
+    assert read_data(tmp_path / "d.ods").to_dict("list") == {"x": [2.5]}
+
+
+@pytest.mark.parametrize("quoting", [0, 1])
+def test_faults_far_into_a_large_file(read, quoting):
+    frame = sample(20_000)
+    lines = csv(frame, quoting=quoting).splitlines()
+    assert_frame_equal(read("\n".join([*lines[:15_000], ",,,", *lines[15_000:]])), frame)
+    lines[15_000], lines[15_001] = "south,no,30", "south,no,30,1,5"
+    with pytest.raises(DataError, match=r"Line 15001.*3 fields"):
+        read("\n".join(lines), columns=["vote"])

@@ -32,13 +32,19 @@ def is_code(values: pd.Series, options: Options) -> pd.Series:
     return values.isin([n.get(options.decimal or ".", next(iter(n.values()))) for n in numerals])
 
 
+def whole_if_possible(numbers: pd.Series) -> pd.Series:
+    """Return floats as integers if all are whole, as pandas would have read them from text."""
+    whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
+    return numbers.astype(np.int64) if whole else numbers
+
+
 def clean_column(column: pd.Series, options: Options, marks: Collection[str] | None) -> pd.Series:
     """Clean one column.
 
     `marks` are the decimal marks that the rest of the file shows. It is None for a format that
     declares its types, whose text is never taken for numbers.
     """
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if marks is None and isinstance(column.dtype, pd.CategoricalDtype):
         gaps = [
             level for level in column.cat.categories if tidy(level).casefold() in options.missing
         ]
@@ -98,9 +104,7 @@ class _Cells:
             flags = self.spread(truths, "boolean")
             return flags if flags.hasnans else flags.astype(bool)
         if marks is not None and (numerals := self._numerals()) is not None:
-            numbers = self.spread(self._values(numerals, marks), float)
-            whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
-            return numbers.astype(np.int64) if whole else numbers
+            return whole_if_possible(self.spread(self._values(numerals, marks), float))
         spelling = _one_spelling(set(self.words.values()))
         return self.spread({code: spelling[word] for code, word in self.words.items()})
 

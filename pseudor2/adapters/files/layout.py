@@ -23,12 +23,13 @@ _NOTE = re.compile(r"(notes?|sources?)\b.*:.*|[*#©].*", re.I)
 
 @dataclass(frozen=True)
 class Layout:
-    """Where the header is, its names, the numeric columns and the decimal marks in evidence."""
+    """What the first rows of a table show."""
 
-    line: int
+    line: int  # of the header
     names: list[str]
-    numeric: set[int]
-    marks: set[str]
+    numeric: set[int]  # columns that hold mostly numbers
+    repetitive: set[int]  # other columns with few distinct cells
+    marks: set[str]  # the decimal marks in evidence
 
 
 def find_layout(rows: Rows, options: Options, place: str) -> Layout:
@@ -59,12 +60,14 @@ def find_layout(rows: Rows, options: Options, place: str) -> Layout:
         second = min(number for number in rows if number > line)
         raise DataError(
             f"{place.title()} {second} ({_show(body[0])}) looks like units or a second header. "
-            f"Delete it, or pass --header {second} if it holds the column names."
+            f"Delete it, pass --header {second} if it holds the column names, or pass --missing "
+            "WORD if its words mark missing values."
         )
     filled = {at for row in body for at, cell in enumerate(row) if cell}
     names = [name or f"Unnamed: {at}" * (at in filled) for at, name in enumerate(rows[line])]
     cells_below = (cell for row in body for at, cell in enumerate(row) if at in numeric)
-    return Layout(line, names, numeric, proven_marks(map(numerals.get, cells_below)))
+    few = {at for at, cells in enumerate(columns) if 2 * len(set(cells)) < len(cells)}
+    return Layout(line, names, numeric, few - numeric, proven_marks(map(numerals.get, cells_below)))
 
 
 def _find_header(
@@ -106,7 +109,7 @@ def check_last_row(rows: Rows, layout: Layout, options: Options, place: str) -> 
     if is_level or name in options.text or options.is_missing(label) or read_numeral(label):
         return
     alone = sum(map(bool, rows[line])) == 1 < sum(map(bool, layout.names))
-    apart = line > above[-1] + 1 or at in layout.numeric or _NOTE.fullmatch(label)
+    apart = line > above[-1] + 1 or _NOTE.fullmatch(label)
     if _TOTAL.fullmatch(label) or (alone and apart):
         raise DataError(
             f"{place.title()} {line} ({_show(rows[line])}) looks like a total or a footnote. "
@@ -121,12 +124,9 @@ def check_sums(frame: pd.DataFrame) -> None:
         values = column.to_numpy() if column.dtype.kind in "if" else np.zeros(1)
         if np.isfinite(values[-1]) and values[-1]:
             tried += 1
-            above = values[:-1][np.isfinite(values[:-1])]
-            if (
-                abs(above.sum() / values[-1] - 1) < 1e-6
-                and np.abs(above).max() < abs(values[-1]) / 2
-            ):
-                sums.append(name)
+            above, last = values[:-1], values[-1]
+            if abs(last) > 2 * np.nanmax(np.abs(above[-SAMPLE:]), initial=0):
+                sums += [name] * bool(abs(np.nansum(above) - last) < 1e-6 * abs(last))
     if sums and len(sums) >= min(2, tried):
         raise DataError(
             f"{str(frame.index.name).title()} {frame.index[-1]} holds the total of {listing(sums)} "

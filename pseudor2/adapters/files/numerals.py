@@ -34,7 +34,7 @@ def read_numeral(cell: str) -> Numeral | None:
     if not match or (match[1] and match[3]):
         return None
     digits, values = match[4].lower(), {}
-    for mark, other in [".,", ",."]:
+    for mark, other in [(".", ","), (",", ".")]:
         if _DIGITS[mark].fullmatch(digits):
             bare = digits.replace(other, "").replace("'", "").replace(" ", "").replace(mark, ".")
             values[mark] = float(match[1] + match[3] + bare) / (100 if match[5] == "%" else 1)

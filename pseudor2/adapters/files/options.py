@@ -16,11 +16,14 @@ MISSING = frozenset(
     ["", ".", "NaN", "N/a", "Null", *_GAPS, *map(str.lower, _GAPS)]
     + [f".{letter}" for letter in string.ascii_lowercase]
 )
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 
 
 def tidy(cell: Any) -> str:
     """Spell a cell or a name with composed accents and without padding."""
     text = f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+    if not text.isprintable():
+        text = text.translate(_INVISIBLE)
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 

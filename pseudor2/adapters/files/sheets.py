@@ -1,13 +1,15 @@
 """Excel and OpenDocument workbooks."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ...core.errors import DataError, listing, require, unknown
-from .cells import clean_column
+from .cells import clean_column, whole_if_possible
 from .layout import SAMPLE, check_last_row, check_sums, find_layout
+from .numerals import proven_marks, read_numeral
 from .options import Options, tidy
 
 
@@ -19,12 +21,23 @@ def read_sheet(path: Path, options: Options) -> pd.DataFrame:
     visible = [
         s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible
     ]
-    grid = _choose(book, visible, options.sheet).to_python(skip_empty_area=False)
+    # Some versions warn that they load merged cells, and older ones have no switch for it.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        sheet = _choose(book, visible, options.sheet)
+    grid = sheet.to_python(skip_empty_area=False)
     rows = {number: row for number, row in enumerate(grid, 1) if any(map(tidy, row))}
     numbers = list(rows)
     head = {n: [*map(tidy, rows[n])] for n in numbers[: SAMPLE + (options.header or 0)]}
     layout = find_layout(head, options, "row")
     check_last_row(head | {n: [*map(tidy, rows[n])] for n in numbers[-2:]}, layout, options, "row")
+
+    merged = path.suffix.lower() != ".ods" and getattr(sheet, "merged_cell_ranges", None)
+    for (top, left), (bottom, _) in merged or []:
+        for row in grid[top + 1 : bottom + 1] if top >= layout.line and left < len(grid[0]) else []:
+            row[left] = grid[top][left]  # a cell merged downward holds for each of its rows
+    # A sheet's own numbers have no decimal mark, so only those typed as text are evidence.
+    typed = (rows[n][at] for n in head if n > layout.line for at in layout.numeric)
+    marks = proven_marks(read_numeral(tidy(c)) for c in typed if isinstance(c, str)) or {".", ","}
 
     index = pd.Index([number for number in numbers if number > layout.line], name="row")
     body, columns = [rows[number] for number in index], {}
@@ -32,16 +45,10 @@ def read_sheet(path: Path, options: Options) -> pd.DataFrame:
         cells = pd.Series([None if row[at] == "" else row[at] for row in body], index, object, name)
         kind = pd.api.types.infer_dtype(cells)
         if kind in ("floating", "integer", "mixed-integer-float"):
-            cells = cells.astype(float)
-            cells = (
-                cells.astype("int64")
-                if (cells.abs().lt(2**53) & cells.eq(cells.round())).all()
-                else cells
-            )
+            cells = whole_if_possible(cells.astype(float))
         elif kind in ("date", "datetime"):
             cells = pd.to_datetime(cells)
-        # A sheet's own numbers have no decimal mark, so they prove nothing about those in text.
-        columns[name] = clean_column(cells, options, marks=())
+        columns[name] = clean_column(cells, options, marks)
     frame = pd.DataFrame(columns, index=index)
     check_sums(frame)
     return frame
