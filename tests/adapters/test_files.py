@@ -192,6 +192,7 @@ def test_level_order_does_not_depend_on_spelling(column):
         ([*range(18, 89), "89+", 20], r"'89\+'"),
         (["1", "2", "3"] + ["not asked"] * 9, "--missing 'not asked'"),
         (["12%", "15%", "0,3"], "'0,3' on line 4.*one unit"),
+        (["0,2", "0,3", "<0,1"], "'<0,1' on line 4"),
         ([f"{kg} kg" for kg in range(50, 70)], "'50 kg' on line 2.*unit"),
         (["EU", "NA", "AS"], "'NA' on line 3.*--text x.*--missing NA"),
     ],
@@ -397,3 +398,8 @@ def test_faults_far_into_a_large_file(read, quoting):
     lines[15_000], lines[15_001] = "south,no,30", "south,no,30,1,5"
     with pytest.raises(DataError, match=r"Line 15001.*3 fields"):
         read("\n".join(lines), columns=["vote"])
+
+
+def test_missing_code_in_single_precision(tmp_path):
+    pd.DataFrame({"x": np.float32([1.5, 99.9])}).to_stata(tmp_path / "d.dta")
+    np.testing.assert_array_equal(read_data(tmp_path / "d.dta", missing=[99.9])["x"], [1.5, NAN])

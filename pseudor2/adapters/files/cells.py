@@ -29,7 +29,9 @@ _TRUTH = {"true": True, "false": False}
 def is_code(values: pd.Series, options: Options) -> pd.Series:
     """Mark the numbers that the user declared missing."""
     numerals = [n.values for n in map(read_numeral, options.missing) if n]
-    return values.isin([n.get(options.decimal or ".", next(iter(n.values()))) for n in numerals])
+    codes = [n.get(options.decimal or ".", next(iter(n.values()))) for n in numerals]
+    # Stata stores 99.9 in single precision.
+    return values.isin(np.array(codes, np.float32 if values.dtype == np.float32 else float))
 
 
 def whole_if_possible(numbers: pd.Series) -> pd.Series:
@@ -53,9 +55,11 @@ def clean_column(column: pd.Series, options: Options, marks: Collection[str] | N
         column = _Cells(column, options).read(marks)
     if column.dtype.kind not in "iuf":
         return column
+    if options.missing:
+        column = column.mask(is_code(column, options))
     if column.dtype.itemsize < 8:  # age ** 2 would overflow a Stata byte
-        column = column.astype(float if column.dtype.kind == "f" else np.int64)
-    return column.mask(is_code(column, options)) if options.missing else column
+        return column.astype(float if column.dtype.kind == "f" else np.int64)
+    return column
 
 
 class _Cells:
@@ -97,16 +101,17 @@ class _Cells:
     def read(self, marks: Collection[str] | None) -> pd.Series:
         if self.column.name in self.options.text:
             return self.spread(self.words)
-        truths = {code: _TRUTH.get(word.lower()) for code, word in self.words.items()}
-        if set(truths.values()) - {None} and all(
-            truths[code] is not None or word == "None" for code, word in self.words.items()
-        ):
+        words = self.words.values()
+        if all(word.lower() in _TRUTH or word == "None" for word in words) and set(words) - {
+            "None"
+        }:
+            truths = {code: _TRUTH.get(word.lower()) for code, word in self.words.items()}
             flags = self.spread(truths, "boolean")
             return flags if flags.hasnans else flags.astype(bool)
         if marks is not None and (numerals := self._numerals()) is not None:
             return whole_if_possible(self.spread(self._values(numerals, marks), float))
-        spelling = _one_spelling(set(self.words.values()))
-        return self.spread({code: spelling[word] for code, word in self.words.items()})
+        spelling = _one_spelling(words)
+        return self.spread({code: spelling.get(word, word) for code, word in self.words.items()})
 
     def _numerals(self) -> dict[int, Numeral] | None:
         """Read every cell as a number, or return None if the column is a factor."""
@@ -120,12 +125,12 @@ class _Cells:
                 strays[code] = word
         if not strays:
             return numerals
-        if len(numerals) <= _FEW:
+        if 0 < len(numerals) <= _FEW and all(self.words[n].lstrip("-").isdigit() for n in numerals):
             strays = {code: word for code, word in strays.items() if not _BAND.fullmatch(word)}
         rows = np.bincount(self.codes + 1)[1:]
         in_numbers = rows[list(numerals)].sum()
         in_words = rows[list(self.words)].sum() - in_numbers
-        if strays and (2 * len(numerals) >= len(self.words) or in_numbers >= in_words):
+        if numerals and strays and (2 * len(numerals) >= len(self.words) or in_numbers >= in_words):
             code, word = next(iter(strays.items()))
             self.refuse(
                 code,
@@ -133,11 +138,10 @@ class _Cells:
                 f"Correct it, pass --missing {shlex.quote(word)} if it marks a missing value, "
                 f"or pass {self.as_text} if the column holds categories",
             )
-        if len(strays) > _FEW:
-            units = {match and match[1] for match in map(_QUANTITY.fullmatch, strays.values())}
-            if len(units) == 1 and None not in units:
-                cure = f"Remove the unit, or pass {self.as_text} if the column holds categories"
-                self.refuse(next(iter(strays)), "a number with a unit", cure)
+        measured = len(strays) > _FEW and all(map(_QUANTITY.fullmatch, strays.values()))
+        if measured and len({_QUANTITY.sub(r"\1", word) for word in strays.values()}) == 1:
+            cure = f"Remove the unit, or pass {self.as_text} if the column holds categories"
+            self.refuse(next(iter(strays)), "a number with a unit", cure)
         return None
 
     def _values(self, numerals: dict[int, Numeral], marks: Collection[str]) -> dict[int, float]:
@@ -164,15 +168,20 @@ class _Cells:
         return values
 
 
-def _one_spelling(words: set[str]) -> dict[str, str]:
+def _essence(word: str) -> str:
+    """Return what all spellings of a category share."""
+    key = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
+    is_genotype = len(key) == 2 and key[0] == key[1]  # AA, Aa and aa
+    return word if is_genotype else key
+
+
+def _one_spelling(words: Collection[str]) -> dict[str, str]:
     """Map yes, Yes and YES to one of them, by the column's style and never by their counts."""
+    if len(set(map(_essence, words))) == len(set(words)):
+        return {}
     groups = defaultdict(list)
-    for word in words:
-        key = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
-        is_genotype = len(key) == 2 and key[0] == key[1]  # AA, Aa and aa
-        groups[word if is_genotype else key].append(word)
-    if len(groups) == len(words):
-        return {word: word for word in words}
+    for word in set(words):
+        groups[_essence(word)].append(word)
 
     def style(word: str) -> int:
         return 0 if word.islower() else 2 if word.isupper() else 1
@@ -180,18 +189,11 @@ def _one_spelling(words: set[str]) -> dict[str, str]:
     settled = Counter(style(group[0]) for group in groups.values() if len(group) == 1)
     offered = Counter(kind for group in groups.values() for kind in set(map(style, group)))
     usual = max(range(3), key=lambda kind: (offered[kind], settled[kind]))
-    chosen = {}
-    for group in groups.values():
-        best = min(
-            group,
-            key=lambda word: (
-                word[0].islower() != (usual == 0),
-                style(word) != usual,
-                len(word),
-                word,
-            ),
-        )
-        chosen.update(dict.fromkeys(group, best))
+
+    def rank(word: str) -> tuple[bool, bool, int, str]:
+        return word[0].islower() != (usual == 0), style(word) != usual, len(word), word
+
+    chosen = {word: min(group, key=rank) for group in groups.values() for word in group}
     if len({word[0].islower() for word in chosen.values() if word[0].isalpha()}) > 1:
         return {word: best.lower() for word, best in chosen.items()}  # "Yes" sorts before "no"
     return chosen

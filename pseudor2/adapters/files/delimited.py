@@ -77,8 +77,8 @@ def _utf8(path: Path, encoding: str) -> bytes:
             "--encoding cp1252 for Excel's CSV or --encoding utf-16 for its Unicode text."
         ) from None
     if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data if data.endswith(b"\n") else data + b"\n"
+        data = re.sub(rb"\r(?!\n)", b"\n", data).replace(b"\r", b"")
+    return data if re.fullmatch(rb"[^\n]\n", data[-2:]) else data.rstrip(b"\n") + b"\n"
 
 
 def _records(lines: Iterable[bytes], sep: str) -> Iterator[tuple[int, int, list[str]]]:
