@@ -1,3 +1,8 @@
+from .adapters.files import read_data as read_data
+from .adapters.fitting import Model as Model
+from .adapters.fitting import fit as fit
+from .adapters.predictions import from_predictions as from_predictions
+from .adapters.registry import register_adapter as register_adapter
 from .core.errors import DataError as DataError
 from .core.errors import FitWarning as FitWarning
 from .core.errors import MissingExtraError as MissingExtraError
@@ -5,5 +10,23 @@ from .core.errors import ModelError as ModelError
 from .core.errors import OptionError as OptionError
 from .core.errors import Pseudor2Error as Pseudor2Error
 from .core.errors import Pseudor2Warning as Pseudor2Warning
+from .core.fits import Fits as Fits
+from .core.tables import Table as Table
+from .measures.fitstat import fitstat as fitstat
+from .measures.fitstat import fitstat_from_predictions as fitstat_from_predictions
+from .measures.fitstat import fitstat_from_summary as fitstat_from_summary
+from .measures.listing import list_measures as list_measures
+from .measures.registry import register_measure as register_measure
+from .measures.statistics import FitStats as FitStats
+from .montecarlo import run_study as run_study
+from .multilevel import Priors as Priors
+from .multilevel import fit_multilevel as fit_multilevel
+from .quantities import simulate as simulate
+from .reporting import compare as compare
+from .reporting import regression_table as regression_table
+from .reporting import summary as summary
+from .robustness import extreme_bounds as extreme_bounds
+from .theories import fit_mixture as fit_mixture
+from .theories import nonnested_test as nonnested_test
 
 __version__: str

@@ -1,0 +1,1 @@
+"""Foreign fits, formulas and data, turned into the core's record."""

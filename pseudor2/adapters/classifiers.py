@@ -1,0 +1,184 @@
+"""scikit-learn's logistic regressions, in full, and any other classifier by its probabilities."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.basis import Basis
+from ..core.errors import DataError, ModelError, OptionError, warn
+from ..core.families import get_family
+from ..core.frames import as_frame, is_frame, numeric
+from ..core.record import Record
+from ..core.sample import Sample
+from ..core.solver import evaluate, invert
+from ..core.source import Source
+from .estimation import Foreign, as_given, maximum_likelihood, penalised
+from .new_data import OUT_OF_SAMPLE, OWN_NULL, matching_outcomes, named_column
+from .outcomes import code_categories, plain
+from .predictions import from_predictions
+from .problem import Problem
+from .registry import Given
+
+_LARGEST_DENSE = 2**27
+_CLASS_WEIGHT = (
+    "The classifier was fitted with class_weight, which distorts its probabilities, so these "
+    "measures can fall far below 0. Refit without it to judge the model's fit."
+)
+
+
+def adapt(model: Any, given: Given) -> Record:
+    name = type(model).__name__
+    if not hasattr(model, "predict_proba"):
+        raise ModelError(
+            f"{name} gives no probabilities (it has no predict_proba), so no fit measure applies."
+        )
+    if given.X is None or given.y is None:
+        raise DataError(f"{name} keeps no data. Pass them too: fitstat(model, X, y).")
+    if given.offset is not None or given.null == "training":
+        raise OptionError(
+            f"{name} keeps no offset and no training outcomes, so neither can be used."
+        )
+    steps, final = _unwrap(model)
+    if hasattr(final, "get_params") and not hasattr(final, "classes_"):
+        raise ModelError(f"This {name} is not fitted yet. Call its fit method first.")
+    n_rows = given.X.shape[0] if hasattr(given.X, "shape") else len(given.X)
+    y = matching_outcomes(named_column(given.X, given.y, "outcome"), n_rows)
+    weights = named_column(given.X, given.weights, "weights")
+    classes = [plain(label) for label in final.classes_] if hasattr(final, "classes_") else None
+    notes = (_CLASS_WEIGHT,) if getattr(final, "class_weight", None) else ()
+    for note in notes:
+        warn(note)
+    try:
+        if _is_logistic(final):
+            X = _transform(steps, given.X)
+            if not hasattr(X, "toarray") or np.prod(X.shape, dtype=float) < _LARGEST_DENSE:
+                final.decision_function(X[:1])  # scikit-learn checks the columns' names and number
+                problem = _problem(final, steps, X, y, classes, given)
+                problem = replace(problem, notes=notes).weighted(weights, given.weight_type)
+                return _logistic(final, problem, given.new_data)
+        probabilities = np.asarray(model.predict_proba(given.X), dtype=float)
+    except (ValueError, KeyError) as error:
+        if type(error).__module__.startswith("pseudor2"):
+            raise
+        raise DataError(f"{name} cannot predict for X: {error}") from error
+    record = from_predictions(
+        y,
+        probabilities,
+        categories=classes,
+        weights=weights,
+        weight_type=given.weight_type,
+        name=type(final).__name__,
+    )
+    source = replace(record.source, frame=as_frame(given.X) if is_frame(given.X) else None)
+    remark = "The null is an intercept-only model of the evaluated rows."
+    return replace(record, source=source, notes=(*notes, remark))
+
+
+def _unwrap(model: Any) -> tuple[list[Any], Any]:
+    """Separate the transformers from the classifier, through pipelines and searches."""
+    steps = []
+    while hasattr(model, "best_estimator_") or hasattr(model, "steps"):
+        if hasattr(model, "steps"):
+            steps += [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
+        model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
+    return steps, model
+
+
+def _transform(steps: list[Any], X: Any) -> Any:
+    for step in steps:
+        X = step.transform(X)
+    return X
+
+
+def _is_logistic(model: Any) -> bool:
+    """Whether this is a true logit, and not one of several fitted one against the rest."""
+    if not any(cls.__name__ == "LogisticRegression" for cls in type(model).__mro__):
+        return False
+    scheme = getattr(model, "multi_class", "auto")
+    if len(model.classes_) == 2:
+        return scheme != "multinomial"
+    return scheme != "ovr" and model.solver != "liblinear"
+
+
+def _problem(model: Any, steps: list[Any], X: Any, y: Any, classes: Any, given: Given) -> Problem:
+    values = numeric(X.toarray() if hasattr(X, "toarray") else X, "predictors")
+    names = getattr(model, "feature_names_in_", None)
+    if names is None and steps and hasattr(steps[-1], "get_feature_names_out"):
+        try:
+            names = steps[-1].get_feature_names_out()
+        except (AttributeError, ValueError):
+            names = None
+    terms = (
+        tuple(f"x{j + 1}" for j in range(values.shape[1]))
+        if names is None
+        else tuple(map(str, names))
+    )
+    design = values.T
+    if model.fit_intercept:
+        design, terms = np.vstack([np.ones(len(values)), design]), ("Intercept", *terms)
+    codes, categories = code_categories(y, classes)
+    frame = as_frame(given.X) if is_frame(given.X) else None
+    return Problem(
+        family=get_family(
+            "binary" if len(categories) == 2 else "multinomial", None, len(categories)
+        ),
+        sample=Sample(codes[None], design[None]),
+        source=Source(
+            n_given=len(codes),
+            frame=frame,
+            index=None if frame is None else frame.index,
+            columns=terms,
+            constant=0 if model.fit_intercept else None,
+        ),
+        outcome=str(y.name or "y"),
+        categories=categories,
+        terms=terms,
+    )
+
+
+def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Record:
+    coefficients = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
+    coefficients = np.array(coefficients, dtype=float)
+    if model.fit_intercept:
+        coefficients = np.column_stack([model.intercept_, coefficients])
+    params = (
+        coefficients if len(coefficients) == 1 else coefficients[1:] - coefficients[0]
+    ).ravel()
+    strength = np.min(model.C_ if hasattr(model, "C_") else model.C)
+    if getattr(model, "penalty", "l2") not in (None, "none") and strength < 1e8:
+        withheld = penalised(f"C = {strength:g}") | (OUT_OF_SAMPLE if new_data else {})
+        note = (
+            OWN_NULL if new_data else "The null is an intercept-only model of the evaluated rows."
+        )
+        return as_given(
+            problem, params, withheld, (note,), name=f"{problem.family.title} (penalised)"
+        )
+    if model.class_weight:
+        return as_given(problem, params, penalised("by class_weight"))
+    exhausted = np.max(model.n_iter_) >= model.max_iter
+    if new_data is False or (
+        not new_data and (exhausted or _at_maximum(problem, params, model.tol))
+    ):
+        advice = "Raise max_iter, or scale the predictors"
+        if new_data is None:
+            advice += "; if X and y are not the training rows, pass new_data=True"
+        return maximum_likelihood(problem, Foreign(params, advice=advice))
+    note = OWN_NULL
+    if new_data is None:
+        note += (
+            " The coefficients do not maximise these rows' likelihood, so they were taken for new "
+            "data; if they are the training rows, pass new_data=False and any sample weights."
+        )
+    return as_given(problem, params, dict(OUT_OF_SAMPLE), (note,))
+
+
+def _at_maximum(problem: Problem, params: Array, tol: float) -> bool:
+    """Whether these can be the training rows: the solver's own test, or nothing left to gain."""
+    family, sample = problem.family, problem.sample
+    if np.abs(evaluate(family, sample, params[None]).gradient).max() < 2 * tol * sample.size[0]:
+        return True
+    basis = Basis.of(family, sample.X[0])
+    _, gradient, information = evaluate(family, basis.working(sample), basis.reduce(params[None]))
+    return bool(gradient[0] @ invert(information)[0][0] @ gradient[0] < 0.02)

@@ -1,0 +1,210 @@
+"""Records from raw predictions, or from the figures printed in a paper."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.errors import DataError, OptionError, check_choice, check_count, listing
+from ..core.families import CATEGORICAL, CategoricalFamily, get_family
+from ..core.frames import numeric
+from ..core.record import Need, Record, category_code
+from ..core.sample import Sample
+from ..core.source import Source
+from .outcomes import as_series, code_categories
+from .problem import Problem, check_weights
+
+_NO_DESIGN = "only predictions were given, not the model's coefficients and design"
+
+
+def from_predictions(
+    y: Any,
+    probabilities: Any = None,
+    *,
+    linear_predictor: Any = None,
+    family: str | None = None,
+    link: str | None = None,
+    cutpoints: Sequence[float] | None = None,
+    categories: Sequence[Any] | None = None,
+    base: Any = None,
+    n_params: int | None = None,
+    weights: Any = None,
+    weight_type: str | None = None,
+    name: str = "",
+) -> Record:
+    """Describe any model by its outcomes and its predictions for them.
+
+    Parameters
+    ----------
+    y
+        The outcome of each row.
+    probabilities
+        The event's probability for each row, or one column a category, in `categories`' order.
+    linear_predictor
+        In place of probabilities: one value a row, or for a multinomial logit one column for
+        each category but the base.
+    family, link
+        By default binary with two categories, ordinal with `cutpoints`, and otherwise
+        multinomial. With probabilities, naming the link gives the latent measures too.
+    categories, base, weights, weight_type
+        As in `fit`.
+    n_params
+        The number of parameters, intercepts included, if the model was fitted to these rows by
+        maximum likelihood. It gives the LR test and the information criteria.
+    """
+    if (probabilities is None) == (linear_predictor is None):
+        raise OptionError("Give either probabilities or linear_predictor.")
+    outcomes = as_series(y)
+    given = linear_predictor if probabilities is None else probabilities
+    if categories is None and isinstance(probabilities, pd.DataFrame):
+        labelled = set(outcomes.dropna().unique()) <= set(probabilities.columns)
+        categories = list(probabilities.columns) if labelled else None
+    ordinal = family == "ordinal" or (family is None and cutpoints is not None)
+    codes, order = code_categories(outcomes, categories, ordered=ordinal)
+    family = "ordinal" if ordinal else family or ("binary" if len(order) <= 2 else "multinomial")
+    if check_choice("family", family, CATEGORICAL) == "binary" and len(order) > 2:
+        raise DataError(f"A binary outcome has two categories, but y has {listing(order)}.")
+    at = 0 if base is None else category_code(base, order, "base category")
+    if at and family != "multinomial":
+        raise OptionError("base is for multinomial models. Order the others with categories=.")
+    values = np.atleast_2d(numeric(given, "predictions").T)
+    if values.ndim != 2 or values.shape[1] != len(codes):
+        raise DataError(
+            f"y has {len(codes):,} rows but the predictions have {values.shape[-1]:,}. "
+            "They must match."
+        )
+    # The predictions travel as the design, so that dropping rows keeps them in line.
+    problem = Problem(
+        family=get_family(family, link, len(order), at),
+        sample=Sample(codes[None], values[None]),
+        source=Source(n_given=len(codes), index=outcomes.index),
+        outcome=str(outcomes.name or "y"),
+        categories=order,
+    ).weighted(weights, weight_type)
+    problem.check_categories(all_seen=False)
+    values = problem.sample.X
+    problem = replace(problem, sample=replace(problem.sample, X=values[:, :0]))
+    withheld: dict[Need, str] = dict.fromkeys(("design", "covariance"), _NO_DESIGN)
+    if probabilities is None:
+        known = _from_predictor(problem, values, cutpoints)
+    else:
+        known = _from_probabilities(problem, values, link is not None, withheld)
+        name = name or (f"{family.capitalize()} predictions" if link is None else "")
+    if n_params is None:
+        withheld["parameters"] = withheld["maximum"] = "the number of parameters is not known"
+    else:
+        n_null = problem.family.n_params(int(problem.family.has_intercept))
+        known["n_params"] = check_count("n_params", n_params, n_null)
+    return problem.record(problem.fits(None, **known), withheld, name=name)
+
+
+def _from_predictor(problem: Problem, eta: Array, cutpoints: Any) -> dict[str, Any]:
+    family = problem.family
+    cuts = numeric([] if cutpoints is None else cutpoints, "cutpoints").reshape(1, -1)
+    if cuts.size != family.n_extra or (np.diff(cuts) <= 0).any():
+        raise DataError(f"This {family.name} model needs {family.n_extra} rising cutpoints.")
+    if eta.shape[1] != family.n_equations:
+        raise DataError(
+            f"This {family.name} model needs {family.n_equations} column(s) of linear predictors, "
+            f"not {eta.shape[1]}."
+        )
+    return {"linear_predictor": eta, "extra": cuts}
+
+
+def _from_probabilities(
+    problem: Problem, p: Array, linked: bool, withheld: dict[Need, str]
+) -> dict[str, Any]:
+    family = problem.family
+    assert isinstance(family, CategoricalFamily)
+    if p.min() < 0 or p.max() > 1:
+        raise DataError(
+            f"Probabilities lie from 0 to 1, but these run from {p.min():g} to {p.max():g}. "
+            "If they are log-odds, pass them as linear_predictor."
+        )
+    if p.shape[1] == 1 and family.name == "binary":
+        p = np.concatenate([1 - p, p], axis=1)
+    if p.shape[1] != family.n_categories:
+        raise DataError(
+            f"The probabilities have {p.shape[1]} columns, but the categories are "
+            f"{listing(problem.categories)}. Give one column each, or list them in categories=."
+        )
+    sums = p.sum(axis=1, keepdims=True)
+    if np.abs(sums - 1).max() > 0.011:
+        raise DataError("Each row's probabilities must sum to 1. Check the columns.")
+    p = p / sums
+    observed = np.take_along_axis(p, problem.sample.y[:, None, :].astype(np.intp), axis=1)[:, 0]
+    if not observed.all():
+        withheld["likelihood"] = (
+            f"{(observed == 0).sum():,} rows have a probability of 0 for their own outcome, so "
+            "the log-likelihood is minus infinity"
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        known = {"probabilities": p, "pointwise_loglik": np.log(observed)}
+        if family.name == "multinomial":
+            eta = np.log(p[:, family.others] / p[:, family.base, None])  # type: ignore[attr-defined]
+        else:
+            eta = family.link.ppf(p[:, 1:].sum(axis=1, keepdims=True))
+    if not linked:
+        withheld["latent"] = (
+            "probabilities alone imply no latent variable, as the link is not known"
+        )
+    elif not np.isfinite(eta).all():
+        withheld["latent"] = "some probabilities are exactly 0 or 1; pass the linear predictor"
+    else:
+        known["linear_predictor"] = eta
+    return known
+
+
+def from_summary(
+    counts: Sequence[float] | Mapping[Any, float],
+    *,
+    lr_chi2: float | None = None,
+    loglik: float | None = None,
+    lr_df: int | None = None,
+    family: str | None = None,
+) -> Record:
+    """Describe a published model by its category counts and its LR statistic or log-likelihood."""
+    if isinstance(counts, Mapping | pd.Series):
+        categories, counts = tuple(counts.keys()), [count for _, count in counts.items()]
+    else:
+        categories = tuple(range(np.size(counts)))
+    sizes = check_weights(counts, len(categories), "counts")
+    if len(sizes) < 2 or sizes.min() < 1:
+        raise DataError(
+            "counts must give the number of observations, 1 or more, in each of at "
+            "least two categories. Multiply shares by N."
+        )
+    if (lr_chi2 is None) == (loglik is None):
+        raise OptionError("Give either lr_chi2 or loglik.")
+    family = check_choice(
+        "family", family or ("binary" if len(sizes) == 2 else "multinomial"), CATEGORICAL
+    )
+    if family == "binary" and len(sizes) > 2:
+        raise DataError(f"A binary outcome has two counts, not {len(sizes)}.")
+    problem = Problem(
+        family=get_family(family, None, len(sizes)),
+        sample=Sample(np.arange(len(sizes))[None], np.empty((1, 0, len(sizes))), sizes[None]),
+        source=Source(n_given=len(sizes)),
+        categories=categories,
+    )
+    null = problem.fits().loglik_null
+    figure = float(numeric(lr_chi2 if loglik is None else loglik, "figures"))
+    value = null + figure / 2 if loglik is None else np.full(1, figure)
+    if not null[0] - 1e-3 <= value[0] <= 0:
+        raise DataError(
+            f"With these counts the log-likelihood lies from {null[0]:.3f} to 0, and the LR "
+            f"statistic from 0 to {-2 * null[0]:.3f}, so {figure:g} cannot be right."
+        )
+    reason = "summary figures do not hold each row's predictions"
+    withheld: dict[Need, str] = dict.fromkeys(
+        ("probabilities", "latent", "design", "covariance"), reason
+    )
+    known: dict[str, Any] = {"loglik": value}
+    if lr_df is None:
+        withheld["parameters"] = withheld["maximum"] = "lr_df was not given"
+    else:
+        known["n_params"] = check_count("lr_df", lr_df, 0) + len(sizes) - 1
+    return problem.record(problem.fits(None, **known), withheld, name="Published model")

@@ -1,0 +1,77 @@
+"""Choose the adapter for a model, by class name, so that matching imports nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeVar
+
+from ..core.errors import ModelError, OptionError
+from ..core.record import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """What the caller passed beside the model. See `fitstat` for the fields."""
+
+    X: Any = None
+    y: Any = None
+    weights: Any = None
+    weight_type: str | None = None
+    offset: Any = None
+    new_data: bool | None = None
+    null: str = "evaluated"
+
+
+Adapter = TypeVar("Adapter", bound=Callable[..., Any])
+_ADAPTERS: dict[type | str, Callable[..., Any]] = {}
+
+
+def register_adapter(model_class: type | str) -> Callable[[Adapter], Adapter]:
+    """Teach pseudor2 a class of models, given as itself or by its dotted name.
+
+    The decorated function is called as ``adapter(model, X, y)``, where X and y are None unless
+    the caller gave data. It returns `from_predictions(...)`, or any model that pseudor2 takes.
+    """
+    if not isinstance(model_class, type | str):
+        raise OptionError("Use @register_adapter(ModelClass), with the class or its dotted name.")
+
+    def register(adapter: Adapter) -> Adapter:
+        _ADAPTERS[model_class] = adapter
+        return adapter
+
+    return register
+
+
+def to_record(model: Any, given: Given = Given()) -> Record:
+    """Turn any supported model into a record, on its own rows or on those given."""
+    for cls in type(model).__mro__:
+        adapter = _ADAPTERS.get(cls) or _ADAPTERS.get(f"{cls.__module__}.{cls.__qualname__}")
+        if adapter:
+            if given.weights is not None or given.offset is not None:
+                raise OptionError("A registered adapter sets its own weights and offset.")
+            return to_record(adapter(model, given.X, given.y))
+    if isinstance(model, Record) or isinstance(getattr(model, "record", None), Record):
+        record = model if isinstance(model, Record) else model.record
+        if given.X is None and given.weight_type not in (None, record.weight_type):
+            raise OptionError("Give weight_type when you fit this model, not afterwards.")
+    elif any(cls.__module__.startswith("statsmodels.") for cls in type(model).__mro__):
+        record = _adapter("statsmodels_results").adapt(model, given.weight_type)
+    elif hasattr(model, "predict_proba") or hasattr(model, "get_params"):
+        return _adapter("classifiers").adapt(model, given)
+    else:
+        raise ModelError(
+            f"pseudor2 does not know {type(model).__name__} objects. It takes fitted statsmodels "
+            "results, classifiers with predict_proba, and its own models. For anything else use "
+            "pr.fitstat_from_predictions, or pr.register_adapter."
+        )
+    if given.X is not None:
+        return _adapter("new_data").on_new_data(record, given)
+    if any(value is not None for value in (given.y, given.weights, given.offset)) or given.new_data:
+        raise OptionError(
+            "y, weights and offset describe new rows, so they need X. This model holds its own."
+        )
+    return record
+
+
+def _adapter(name: str) -> Any:
+    return import_module(f"{__package__}.{name}")

@@ -1,0 +1,272 @@
+"""Fitted statsmodels results. Only arrays and estimates are read; every statistic is recomputed."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ..core.arrays import Array, Indices
+from ..core.errors import DataError, ModelError, warn
+from ..core.families import Family, get_family
+from ..core.record import Record
+from ..core.sample import Sample
+from . import statsmodels_labels as labels
+from .estimation import Foreign, as_given, maximum_likelihood, penalised
+from .problem import Problem, binary_rows, check_weights
+
+_GLM_LINKS = {
+    "Logit": "logit",
+    "Probit": "probit",
+    "CLogLog": "cloglog",
+    "LogLog": "loglog",
+    "Cauchy": "cauchit",
+}
+_GLM_LINKS |= {name.lower(): link for name, link in _GLM_LINKS.items()}
+_DISTRIBUTIONS = {
+    "logistic": "logit",
+    "norm": "probit",
+    "gumbel_l": "cloglog",
+    "gumbel_r": "loglog",
+    "cauchy": "cauchit",
+}
+_REFUSED = {
+    "GEE": "it has no likelihood. Fit a clustered GLM, or use pr.fitstat_from_predictions",
+    "GLMGam": "its smooth terms are penalised. Use pr.fitstat_from_predictions",
+    "ConditionalLogit": "its likelihood is conditional, and it predicts no probabilities",
+    "BinomialBayesMixedGLM": "it keeps no likelihood. Use pr.fit_multilevel",
+    "MixedLM": "use pr.fit_multilevel",
+}
+
+
+def adapt(result: Any, weight_type: str | None = None) -> Record:
+    result = getattr(result, "_results", result)  # plain arrays, not their pandas wrappers
+    if not hasattr(result, "params") or not hasattr(result, "model"):
+        raise ModelError(
+            f"This {type(result).__name__} is not fitted. Call .fit() and pass what it returns."
+        )
+    model = result.model
+    kind = type(model).__name__
+    if kind not in READERS:
+        cause = _REFUSED.get(kind, f"the supported classes are {', '.join(READERS)}")
+        raise ModelError(f"statsmodels' {kind} is not supported: {cause}.")
+    if model.endog is None:
+        raise DataError(
+            "The result's data were removed (remove_data), and the measures need each row. "
+            "Fit it again, or save it with remove_data=False."
+        )
+    problem, params, jacobian = READERS[kind](result, weight_type)
+    problem = replace(problem, notes=(*problem.notes, *_ignored(model, kind)))
+    if (
+        "Regularized" in type(result).__name__
+        or type(result).__name__.startswith("L1")
+        or getattr(result, "regularized", False)
+    ):
+        name = f"{problem.family.title} (penalised)"
+        return as_given(problem, params, penalised("fit_regularized"), name=name)
+
+    covariance = _covariance(result)
+    if covariance is not None and jacobian is not None:
+        covariance = jacobian @ covariance @ jacobian.T
+    cov_type, clusters = _errors(result, problem)
+    if hasattr(result, "constraints"):
+        reason = "the fit is constrained, so it cannot be refitted here"
+        return as_given(
+            problem,
+            params,
+            {"design": reason, **_null_outside(result, problem)},
+            ("The fit is constrained; its parameters are counted net of the constraints.",),
+            n_params=len(params) - result.k_constr,
+            covariance=covariance,
+            cov_type=cov_type,
+            name=f"{problem.family.title} (constrained)",
+        )
+    if problem.weight_type == "sampling" and cov_type == "classical":
+        covariance = None  # statsmodels took the weights for counts
+    advice = (
+        "Refit with method='bfgs' and a higher maxiter"
+        if kind == "OrderedModel"
+        else "Refit with a higher maxiter"
+    )
+    foreign = Foreign(params, covariance, advice, lambda: _noted_loglik(result, problem))
+    return maximum_likelihood(problem, foreign, cov_type=cov_type, clusters=clusters)
+
+
+Reading = tuple[Problem, Array, Array | None]
+"""A problem, the estimates in the core's layout, and their Jacobian if that layout differs."""
+
+
+def base_problem(model: Any, family: Family, y: np.ndarray, **fields: Any) -> Problem:
+    """The rows, design, offset and names that every class keeps in the same way."""
+    X = np.empty((len(y), 0)) if model.exog is None else np.asarray(model.exog, dtype=float)
+    given = [getattr(model, name, None) for name in ("offset", "exposure")]
+    parts = [np.asarray(part, dtype=float) for part in given if part is not None]
+    offset = None
+    if parts and family.name != "multinomial":
+        offset = np.sum([np.broadcast_to(part, len(y)) for part in parts], axis=0)[None]
+    source = labels.source(model, X.T)
+    return Problem(
+        family=family,
+        sample=Sample(y[None], X.T[None], offset=offset),
+        source=source,
+        terms=source.columns,
+        **{"outcome": labels.outcome(model), **fields},
+    )
+
+
+def _binary(result: Any, weight_type: str | None) -> Reading:
+    model = result.model
+    y = np.asarray(model.endog, dtype=float)
+    problem = base_problem(
+        model, get_family("binary", type(model).__name__.lower()), y, **labels.binary(model)
+    )
+    return binary_rows(problem, y, None, weight_type), np.array(result.params, dtype=float), None
+
+
+def _glm(result: Any, weight_type: str | None) -> Reading:
+    model = result.model
+    family, link = type(model.family).__name__, type(model.family.link).__name__
+    if family != "Binomial" or link not in _GLM_LINKS:
+        raise ModelError(
+            f"A {family} GLM with the {link} link is not supported. Binomial ones are, with the "
+            "logit, probit, cloglog, loglog and cauchy links."
+        )
+    y = np.asarray(model.endog, dtype=float)
+    problem = base_problem(model, get_family("binary", _GLM_LINKS[link]), y, **labels.binary(model))
+    parts = [
+        np.broadcast_to(getattr(model, name, 1.0), len(y))
+        for name in ("n_trials", "freq_weights", "var_weights")
+    ]
+    weights = None
+    if any((part != 1).any() for part in parts):
+        weights = np.prod([check_weights(part, len(y)) for part in parts], axis=0)
+        y = np.where(weights > 0, y, 0.0)  # a cell with no trials has no proportion
+        if (
+            weight_type is None
+            and (parts[2] != 1).any()
+            and np.isin(y, (0, 1)).all()
+            and (parts[0] == 1).all()
+        ):
+            weight_type = "sampling"
+    if getattr(result, "scale", 1.0) != 1.0:
+        note = (
+            f"The fit is quasi-binomial (scale {result.scale:.3g}). Its standard errors allow for "
+            "that; the likelihood, the LR test and the information criteria do not."
+        )
+        problem = replace(problem, notes=(note,))
+    return binary_rows(problem, y, weights, weight_type), np.array(result.params, dtype=float), None
+
+
+def _ordinal(result: Any, weight_type: str | None) -> Reading:
+    model = result.model
+    law = getattr(model.distr, "name", None)
+    if law not in _DISTRIBUTIONS:
+        raise ModelError(
+            f"OrderedModel with the distribution {law or model.distr!r} is not supported. "
+            f"Use one of {', '.join(_DISTRIBUTIONS)} from scipy.stats."
+        )
+    categories = labels.ordinal(model)
+    family = get_family("ordinal", _DISTRIBUTIONS[law], len(categories))
+    problem = base_problem(
+        model, family, np.asarray(model.endog).astype(np.int16), categories=categories
+    )
+    # statsmodels keeps the first cut-point, then the logarithms of the gaps.
+    params, first = np.array(result.params, dtype=float), problem.sample.n_columns
+    with np.errstate(all="ignore"):
+        gaps = np.exp(params[first + 1 :])
+        params[first:] = np.cumsum([params[first], *gaps])
+    jacobian = np.eye(len(params))
+    jacobian[first:, first:] = np.tril(np.tile([1.0, *gaps], (family.n_extra, 1)))
+    return problem, params, jacobian
+
+
+def _multinomial(result: Any, weight_type: str | None) -> Reading:
+    model = result.model
+    dummies = np.asarray(model.wendog, dtype=float)
+    sums = dummies @ np.ones(dummies.shape[1])
+    if (sums == 0).any():
+        raise DataError(
+            f"The outcome is missing in {(sums == 0).sum():,} rows, which MNLogit has kept, so its "
+            "estimates are wrong. Drop those rows and fit again."
+        )
+    codes = dummies @ np.arange(dummies.shape[1], dtype=float)
+    if (sums != 1).any() or np.count_nonzero(dummies) != len(sums):
+        raise DataError("MNLogit's outcome must be one category a row, not counts or shares.")
+    outcome, categories = labels.multinomial(model)
+    family = get_family("multinomial", None, len(categories))
+    problem = base_problem(
+        model, family, codes.astype(np.int16), outcome=outcome, categories=categories
+    )
+    return problem, np.array(result.params, dtype=float).ravel(order="F"), None
+
+
+READERS: dict[str, Callable[[Any, str | None], Reading]] = {
+    "Logit": _binary,
+    "Probit": _binary,
+    "GLM": _glm,
+    "OrderedModel": _ordinal,
+    "MNLogit": _multinomial,
+}
+
+
+def _ignored(model: Any, kind: str) -> list[str]:
+    """Warn of arguments that statsmodels stored but did not use."""
+    strays = {"GLM": ["weights"], "WLS": ["freq_weights", "var_weights"]}.get(
+        kind, ["weights", "freq_weights", "var_weights"]
+    )
+    strays = [] if kind == "OLS" else strays + ["offset"] * (kind == "MNLogit")
+    notes = [
+        f"statsmodels' {kind} ignored {name}=, and so do these results. pr.fit takes weights and "
+        "offsets in every family."
+        for name in strays
+        if name in model._init_keys and getattr(model, name, None) is not None
+    ]
+    for note in notes:
+        warn(note)
+    return notes
+
+
+def _covariance(result: Any) -> Array | None:
+    try:
+        covariance = np.array(result.cov_params(), dtype=float)
+    except ValueError:  # the Hessian was skipped, or could not be inverted
+        return None
+    return covariance if np.isfinite(covariance).all() else None
+
+
+def _errors(result: Any, problem: Problem) -> tuple[str, Indices | None]:
+    """The kind of covariance in words, and the clusters if it has one set of them."""
+    kind = str(getattr(result, "cov_type", "nonrobust"))
+    if kind.lower() == "cluster":
+        groups = np.asarray(result.cov_kwds["groups"])
+        one_way = groups.ndim == 1 or groups.shape[1] == 1
+        return "clustered", problem.source.groups(pd.Series(groups.ravel()).array)[
+            0
+        ] if one_way else None
+    return {"nonrobust": "classical"}.get(kind, "robust" if kind.startswith("HC") else kind), None
+
+
+def _null_outside(result: Any, problem: Problem) -> dict[Any, str]:
+    """Withhold the LR test unless the constraints allow the null."""
+    coefs, constants = (np.asarray(part, dtype=float) for part in result.constraints)
+    at = problem.source.constant
+    if at is not None and not constants.any() and not coefs[:, at].any():
+        return {}
+    return {"nested": "the constraints rule the null out, so it is not nested in the model"}
+
+
+def _noted_loglik(result: Any, problem: Problem) -> float | None:
+    """The log-likelihood that the optimiser noted when it stopped, on the core's scale."""
+    model = result.model
+    retvals = getattr(result, "mle_retvals", None) or {}
+    if type(model).__name__ != "GLM":
+        known = "fopt" in retvals and problem.weight_type is None
+        return -float(retvals["fopt"]) * len(model.endog) if known else None
+    deviances = getattr(result, "fit_history", {}).get("deviance")
+    if not deviances or problem.family.name != "binary" or result.scale != 1:
+        return None
+    y, weights = model.endog, model.n_trials * model.freq_weights * model.var_weights
+    saturated = np.nansum(weights * (special.xlogy(y, y) + special.xlogy(1 - y, 1 - y)))
+    return float((saturated - deviances[-1] / 2) * problem.sample.size[0] / np.sum(weights))

@@ -1,0 +1,43 @@
+"""Thin commands over the public API. Nothing heavy is imported until a command runs."""
+
+import warnings
+from typing import Any
+
+import click
+
+from .. import __version__
+from ..core.errors import Pseudor2Error, Pseudor2Warning
+from .bounds import bounds
+from .fit import fit
+from .measures import measures
+from .study import study
+
+
+class _Commands(click.Group):
+    """Show a user's mistake, or a warning, as one line."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        def show(message: Warning | str, *details: Any, **more: Any) -> None:
+            click.echo(f"Warning: {message}", err=True)
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", Pseudor2Warning)
+            warnings.showwarning = show
+            try:
+                return super().invoke(ctx)
+            except Pseudor2Error as error:
+                raise click.ClickException(" ".join(str(error).split())) from error
+            except click.UsageError as error:
+                if not isinstance(error, click.exceptions.NoArgsIsHelpError):
+                    error.ctx = None  # leaves the usage lines out
+                raise
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="pseudor2")
+def main() -> None:
+    """Model-fit diagnostics for binary, ordinal and multinomial regression."""
+
+
+for _command in (fit, measures, study, bounds):
+    main.add_command(_command)

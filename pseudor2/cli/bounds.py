@@ -1,0 +1,5 @@
+"""`pseudor2 bounds`."""
+
+import click
+
+bounds = click.Group("bounds")

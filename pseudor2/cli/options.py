@@ -1,0 +1,83 @@
+"""What several commands share: reading a data file, and writing a result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..core.tables import Result
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+file_options = _options(
+    click.option("--sep", help="The separator of a text file, if it cannot be told."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--encoding", default="utf-8", help="A text file's encoding; default utf-8."),
+    click.option("--header", type=int, metavar="LINE", help="The line of the column names."),
+    click.option("--sheet", help="The sheet of a workbook, by name or number."),
+    click.option("--missing", multiple=True, metavar="CODE", help="A code for a missing value."),
+    click.option("--text", multiple=True, metavar="COLUMN", help="A column to keep as text."),
+)
+"""The keyword arguments of `read_data`; collect them with ``**file``."""
+
+output_options = _options(
+    click.option(
+        "--format",
+        type=click.Choice(["text", "markdown", "latex", "html", "csv", "json"]),
+        default="text",
+        help="How to print the result. csv and json are tidy and unrounded.",
+    ),
+    click.option("--out", metavar="FILE", help="Save as .txt .md .tex .html .csv .docx or .xlsx."),
+    click.option("--digits", type=click.IntRange(0, 15), help="Decimal places."),
+)
+
+
+def split_list(values: str | Iterable[str] | None) -> list[str]:
+    """Read an option that is repeated, or lists its values with commas."""
+    values = [values] if isinstance(values, str) else values or ()
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def load(
+    path: str, formulas: Iterable[str], also: Iterable[str | None], file: dict[str, Any]
+) -> pd.DataFrame:
+    """Read the columns that these formulas use, and those named in `also`."""
+    from ..adapters.files import read_data
+    from ..adapters.formula import parse
+
+    def needed(columns: list[str]) -> list[str]:
+        parsed = [parse(formula, columns) for formula in formulas]
+        used = [name for p in parsed for name in (*p.outcome_variables, *p.variables)]
+        return list(dict.fromkeys([*used, *filter(None, also)]))
+
+    return read_data(path, columns=needed, **file)
+
+
+def emit(result: Result, format: str, out: str | None, digits: int | None) -> None:
+    """Print a result, or save it."""
+    from ..core.tables import safe_csv
+
+    if out is not None:
+        result.save(out, digits)
+        click.echo(f"Saved {out}", err=True)
+    elif format == "csv":
+        click.echo(safe_csv(result.to_frame()), nl=False)
+    elif format == "json":
+        click.echo(result.to_json())
+    else:
+        click.echo(getattr(result, f"to_{format}")(digits).rstrip("\n"))

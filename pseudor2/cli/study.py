@@ -1,0 +1,5 @@
+"""`pseudor2 study`."""
+
+import click
+
+study = click.Group("study")

@@ -1,0 +1,98 @@
+"""Array kernels shared by every family. The batch axis comes first and rows come last."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+CACHE_FLOATS = 2**17
+"""How many numbers one block of work may hold and still stay in the processor's cache."""
+
+
+def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Cut rows into even blocks that fit the cache, for `width` numbers a row."""
+    most = max(CACHE_FLOATS // max(width, 1), 2048)
+    size = -(-n_rows // -(-n_rows // most)) if n_rows else 1
+    return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
+def weigh(values: Array, weights: Array | None) -> Array:
+    """Multiply values (batch, ..., rows) by weights (batch, rows), if there are any."""
+    if weights is None:
+        return values
+    return values * (weights if values.ndim == 2 else weights[:, None, :])
+
+
+def total(values: np.ndarray, weights: Array | None) -> Array:
+    """Sum values (batch, ..., rows) over rows, with weights (batch, rows)."""
+    if weights is None:
+        if values.dtype == bool:
+            return np.add.reduce(values.view(np.uint8), axis=-1, dtype=np.uint32).astype(float)
+        return values.sum(axis=-1)
+    return np.vecdot(values, weights if values.ndim == 2 else weights[:, None, :])
+
+
+def total_log(values: Array, weights: Array | None) -> Array:
+    """Sum the logarithms of values (batch, rows), none of which is below 1e-30."""
+    whole = values.shape[-1] // 8 * 8
+    if weights is not None or values.size < 1024:
+        return total(np.log(values), weights)
+    # A product of eight cannot underflow, and saves seven logarithms.
+    products = values[:, :whole].reshape(len(values), 8, -1).prod(axis=1)
+    return np.log(products).sum(axis=-1) + np.log(values[:, whole:]).sum(axis=-1)
+
+
+def combine(coefficients: Array, X: Array) -> Array:
+    """Multiply coefficients (batch, m, p) by a design (batch or 1, p, rows)."""
+    batch, m, p = coefficients.shape
+    if len(X) == 1:
+        return (coefficients.reshape(batch * m, p) @ X[0]).reshape(batch, m, X.shape[-1])
+    return coefficients @ X
+
+
+def project(values: Array, X: Array) -> Array:
+    """Sum values (batch, m, rows) times each column of a design: (batch, m, p)."""
+    batch, m, n = values.shape
+    if len(X) == 1:
+        return (values.reshape(batch * m, n) @ X[0].T).reshape(batch, m, X.shape[1])
+    return values @ X.mT
+
+
+def gram(X: Array, weights: Array) -> Array:
+    """Form X diag(w) X' for weights (batch, m, rows): (batch, m, p, p)."""
+    batch, m, n = weights.shape
+    p = X.shape[1]
+    if len(X) == 1 and batch * m > p > 0 and p * p * n < 2**24:
+        # Many weightings of one design: a single product with its column pairs serves them all.
+        pairs = np.concatenate([X[0, j] * X[0, j:] for j in range(p)])
+        return project(weights, pairs[None])[..., triangle(p)]
+    return np.stack([(X * weights[:, j, None]) @ X.mT for j in range(m)], axis=1)
+
+
+@cache
+def triangle(size: int) -> Indices:
+    """Map each cell of a symmetric matrix to its place in the packed upper triangle."""
+    places = np.zeros((size, size), dtype=np.intp)
+    places[np.triu_indices(size)] = np.arange(size * (size + 1) // 2)
+    return np.maximum(places, places.T)
+
+
+def bordered(corner: Array, border: Array, rest: Array) -> Array:
+    """Assemble symmetric matrices from blocks (batch, p, p), (batch, a, p) and (batch, a, a)."""
+    p, a = corner.shape[-1], rest.shape[-1]
+    matrix = np.empty((len(corner), p + a, p + a))
+    matrix[:, :p, :p], matrix[:, p:, p:] = corner, rest
+    matrix[:, p:, :p], matrix[:, :p, p:] = border, border.mT
+    return matrix
+
+
+def group_sums(values: Array, groups: Indices, n_groups: int) -> Array:
+    """Sum values (..., rows) within groups coded from 0: (..., n_groups)."""
+    flat = values.reshape(-1, values.shape[-1])
+    sums = [np.bincount(groups, row, n_groups) for row in flat]
+    return np.reshape(sums, (*values.shape[:-1], n_groups))

@@ -1,0 +1,62 @@
+"""The binary family: P(y = 1) = cdf(eta)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, total_log
+from ..links import Link, Logit
+from ..sample import Sample
+from .base import CategoricalFamily, Derivatives
+from .scalar import ScalarFamily, Terms, chain
+
+_TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Binary(CategoricalFamily, ScalarFamily):
+    link: Link
+    name = "binary"
+    n_categories = 2
+
+    def loglik(self, sample: Sample, eta: Array, extra: Array) -> Array:
+        link, x = self.link, eta[:, 0]
+        if link.symmetric:
+            return link.log_cdf(x * _signs(sample))
+        return np.where(sample.y, link.log_cdf(x), link.log_sf(x))
+
+    def terms(self, sample: Sample, eta: Array, extra: Array) -> Terms:
+        loglik = self.loglik(sample, eta[:, None], extra)
+        d_eta = np.exp(self.link.log_pdf(eta) - loglik) * _signs(sample)
+        return Terms(loglik, d_eta, d_eta * (d_eta - self.link.slope(eta)))
+
+    def derivatives(self, sample: Sample, params: Array) -> Derivatives:
+        """Work with probabilities, which is quick, unless one is too small to trust."""
+        link, signs = self.link, _signs(sample)
+        if not link.symmetric:
+            return super().derivatives(sample, params)
+        margin = self.predictors(sample, params)[:, 0] * signs
+        if isinstance(link, Logit):
+            ratio = np.exp(np.negative(margin, out=margin), out=margin)
+            observed = 1 / (1 + ratio)
+            ratio *= observed
+            curvature = ratio * observed
+        else:
+            observed, ratio, slope = link.curves(margin)
+            ratio /= observed
+            curvature = ratio * (ratio - slope)
+        if not observed.min() > _TINY:
+            return super().derivatives(sample, params)
+        ratio *= signs
+        return Derivatives(total_log(observed, sample.weights), *chain(sample, ratio, curvature))
+
+    def mean(self, eta: Array, extra: Array) -> Array:
+        event = self.link.cdf(eta)
+        return np.concatenate([1 - event, event], axis=1)
+
+    def guess(self, sample: Sample) -> Array:
+        return self.link.ppf(self.shares(sample)[:, 1:])
+
+
+def _signs(sample: Sample) -> Array:
+    return (sample.y * 2 - 1).astype(float)

@@ -1,0 +1,189 @@
+"""A batch of fitted models, as the measures see it."""
+
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+from scipy import special
+
+from .arrays import Array, row_blocks, total
+from .families import CategoricalFamily, Family
+from .sample import Sample
+from .solver import evaluate, invert, null_sample, solve
+
+
+class Fits:
+    """Everything that a measure may ask of a batch of fits, each computed on first use.
+
+    Every array leads with the batch axis (or with 1, where the batch shares it) and ends with
+    the rows. A single model is a batch of one.
+
+    Parameters
+    ----------
+    family, sample, params
+        The models. `params` is (batch, k), or None if `known` gives the predictions.
+    **known
+        Values of the attributes below that the caller already has.
+    """
+
+    ddof: int = 0
+    """Subtracted from the number of observations in the latent variance."""
+    sampling: bool = False
+    """Whether the weights are sampling weights, scaled to a mean of 1."""
+
+    def __init__(self, family: Family, sample: Sample, params: Array | None, **known: Any) -> None:
+        self.family, self.sample, self._params = family, sample, params
+        self.__dict__.update(known)
+
+    def but(self, **known: Any) -> "Fits":
+        """A copy with some attributes set. What was computed from the old ones is kept."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__, **known)
+        return copy
+
+    # The models
+
+    @property
+    def params(self) -> Array:
+        return cast(Array, self._params)
+
+    @cached_property
+    def extra(self) -> Array:
+        """Cut-points or a log scale: (batch, extras)."""
+        return self.family.split(self.params)[1]
+
+    @cached_property
+    def n_params(self) -> Any:
+        """Free parameters, intercepts and cut-points included."""
+        return self.params.shape[1]
+
+    @property
+    def n_params_null(self) -> int:
+        return self.family.n_params(int(self.family.has_intercept))
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The inverse observed information: (batch, k, k)."""
+        information = evaluate(self.family, self.sample, self.params).information
+        return invert(information, concave=self.family.concave)[0]
+
+    # The outcome
+
+    @property
+    def y(self) -> np.ndarray:
+        """Category codes from 0 (1 is the event), or the measured outcome: (batch, rows)."""
+        return self.sample.y
+
+    @cached_property
+    def nobs(self) -> Array:
+        return self.sample.size
+
+    @cached_property
+    def counts(self) -> Array:
+        """Observations in each category: (batch, categories)."""
+        return cast(CategoricalFamily, self.family).counts(self.sample)
+
+    @cached_property
+    def null_shares(self) -> Array:
+        """The category shares that a forecaster with no predictors would use."""
+        return self.counts / self.nobs[:, None]
+
+    def mean(self, values: np.ndarray) -> Array:
+        """Average values (batch, rows) or (batch, m, rows) over the rows, with the weights."""
+        nobs = self.nobs if values.ndim == 2 else self.nobs[:, None]
+        return total(values, self.sample.weights) / nobs
+
+    # Predictions
+
+    @cached_property
+    def linear_predictor(self) -> Array:
+        """(batch, equations, rows), offset included."""
+        return self.family.predictors(self.sample, self.params)
+
+    @cached_property
+    def probabilities(self) -> Array:
+        """(batch, categories, rows); for a measured outcome, its expected value."""
+        return self.family.mean(self.linear_predictor, self.extra)
+
+    @cached_property
+    def probability(self) -> Array:
+        """The probability of the event in a binary model: (batch, rows)."""
+        if "probabilities" in self.__dict__:
+            return self.probabilities[:, 1]
+        return cast(CategoricalFamily, self.family).link.cdf(self.linear_predictor[:, 0])
+
+    @property
+    def ranking(self) -> Array:
+        """Scores that order a binary model's rows as `probability` does, without saturating."""
+        if self._params is None and "linear_predictor" not in self.__dict__:
+            return np.clip(special.logit(self.probability), -800, 800)
+        return self.linear_predictor[:, 0]
+
+    @cached_property
+    def predictor_covariance(self) -> Array:
+        """The covariance of the linear predictors over the rows: (batch, equations, equations)."""
+        eta, weights = self.linear_predictor, self.sample.weights
+        centred = eta - self.mean(eta)[:, :, None]
+        weighted = centred if weights is None else centred * weights[:, None, :]
+        if eta.shape[1] == 1:
+            return np.vecdot(weighted, centred)[:, :, None] / self.nobs[:, None, None]
+        return weighted @ centred.mT / self.nobs[:, None, None]
+
+    @property
+    def predictor_variance(self) -> Array:
+        """Each equation's explained latent variance, divided by N - `ddof`: (batch, equations)."""
+        variance = np.diagonal(self.predictor_covariance, axis1=1, axis2=2)
+        return variance * (self.nobs / (self.nobs - self.ddof))[:, None]
+
+    @property
+    def error_variance(self) -> float:
+        """The variance of the latent error, which the link fixes."""
+        return cast(CategoricalFamily, self.family).link.variance
+
+    @cached_property
+    def squared_error(self) -> Array:
+        """The mean squared gap between category indicators and probabilities, summed over them."""
+        if self.family.name == "binary":
+            miss = self.y - self.probability
+            return 2 * self.mean(np.square(miss, out=miss))
+        miss = cast(CategoricalFamily, self.family).indicators(self.y) - self.probabilities
+        return self.mean(np.einsum("bjn,bjn->bn", miss, miss))
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        """The most probable category of each row; the first of them in a tie."""
+        if self.family.name == "binary":
+            return (self.probability > 0.5).view(np.int8)
+        p = self.probabilities
+        best, choice = p[:, 0].copy(), np.zeros((len(p), p.shape[-1]), dtype=np.int16)
+        for category in range(1, p.shape[1]):
+            np.maximum(choice, (p[:, category] > best) * np.int16(category), out=choice)
+            np.maximum(best, p[:, category], out=best)
+        return choice
+
+    # Likelihoods
+
+    @cached_property
+    def pointwise_loglik(self) -> Array:
+        """Each row's unweighted log-likelihood: (batch, rows)."""
+        eta, extra = self.linear_predictor, self.extra
+        blocks = row_blocks(self.sample.n_rows, len(eta) * (eta.shape[1] + 4))
+        parts = [self.family.loglik(self.sample.rows(r), eta[..., r], extra) for r in blocks]
+        return np.concatenate(parts, axis=-1)
+
+    @cached_property
+    def loglik(self) -> Array:
+        return total(self.pointwise_loglik, self.sample.weights)
+
+    @cached_property
+    def loglik_null(self) -> Array:
+        """The maximum with intercepts or cut-points only, keeping the weights and the offset."""
+        if isinstance(self.family, CategoricalFamily) and self.sample.offset is None:
+            return special.xlogy(self.counts, self.null_shares).sum(axis=1)
+        return solve(self.family, null_sample(self.family, self.sample)).value
+
+    @property
+    def lr(self) -> Array:
+        """Twice the gain in log-likelihood over the null."""
+        gain = self.loglik - self.loglik_null
+        return np.where(np.abs(gain) < 1e-13 * np.abs(self.loglik_null), 0.0, 2 * gain)

@@ -1,0 +1,128 @@
+"""The one block runner: independent blocks of work, on one core, many, or a Dask cluster."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .errors import OptionError, Pseudor2Error, check_count, require
+
+Block = TypeVar("Block")
+Output = TypeVar("Output")
+
+
+def run_blocks(
+    work: Callable[[Block], Output],
+    blocks: Iterable[Block],
+    *,
+    n_jobs: int = 1,
+    scheduler: Any = None,
+    progress: bool | None = False,
+    total: int | None = None,
+    size: Callable[[Output], int] = lambda output: 1,
+    unit: str = "block",
+) -> Iterator[Output]:
+    """Yield `work(block)` for every block, in order, holding only a few at a time.
+
+    Each block runs with one BLAS thread, so the results do not depend on the workers.
+
+    Parameters
+    ----------
+    n_jobs
+        Processes on this machine; -1 means one a core.
+    scheduler
+        The address of a Dask scheduler, or a `distributed.Client`. It overrides `n_jobs`.
+    progress
+        Show a bar. None shows it in a terminal or a notebook, once a second has passed.
+    total, size, unit
+        The bar's length, how far each output advances it, and what it counts.
+    """
+    if n_jobs != -1:
+        check_count("n_jobs (or -1 for all cores)", n_jobs, 1, 1024)
+    task = partial(_on_one_thread, work)
+    outputs: Any
+    if scheduler is not None:
+        outputs = _on_cluster(task, blocks, scheduler)
+    elif n_jobs == 1:
+        outputs = (task(block) for block in blocks)
+    else:
+        import joblib
+
+        parallel = joblib.Parallel(n_jobs, return_as="generator", batch_size=1)
+        outputs = parallel(joblib.delayed(task)(block) for block in blocks)
+    with closing(outputs):
+        if progress is False:
+            yield from outputs
+            return
+        from tqdm.auto import tqdm
+
+        hidden, delay = (None, 1) if progress is None else (False, 0)
+        with tqdm(total=total, unit=unit, unit_scale=True, disable=hidden, delay=delay) as bar:
+            for output in outputs:
+                bar.update(size(output))
+                yield output
+
+
+def generator(rng: Any) -> np.random.Generator:
+    """Turn a user's `rng` (None, a seed or a generator) into a generator."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise OptionError(
+            f"rng must be None, a whole number from 0 or a NumPy generator, not {rng!r}."
+        ) from error
+
+
+def root_seed(rng: Any) -> int:
+    """One integer from which every block's stream derives. A user's integer seed is kept."""
+    source = generator(rng)
+    return int(rng) if isinstance(rng, int | np.integer) else int(source.integers(2**63))
+
+
+def stream(seed: int, *key: int) -> np.random.Generator:
+    """The random stream of one block, fixed by its key whoever runs it and whenever."""
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
+
+
+def _on_one_thread(work: Callable[[Block], Output], block: Block) -> Output:
+    with _thread_pools(os.getpid()).limit(limits=1, user_api="blas"):
+        return work(block)
+
+
+@cache
+def _thread_pools(process: int) -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _on_cluster(
+    task: Callable[[Block], Output], blocks: Iterable[Block], scheduler: Any
+) -> Iterator[Output]:
+    distributed = require("distributed", "dask", "Running on a cluster")
+    own = not isinstance(scheduler, distributed.Client)
+    try:
+        client = (
+            distributed.Client(scheduler, timeout=10, set_as_default=False) if own else scheduler
+        )
+    except (OSError, ValueError) as error:
+        raise Pseudor2Error(
+            f"No Dask scheduler answers at {scheduler}. Start one with 'dask scheduler', "
+            "or check the address."
+        ) from error
+    pending: deque[Any] = deque()
+    try:
+        window = 4 * max(sum(client.nthreads().values()), 1)
+        for block in blocks:
+            pending.append(client.submit(task, block, pure=False))
+            if len(pending) >= window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        if own:
+            client.close()

@@ -1,0 +1,102 @@
+"""Decide exactly whether a categorical outcome is separated, and by which columns.
+
+The estimates are infinite if some direction of the parameters raises one row's likelihood and
+lowers none. That is a linear programme; the sparsest such direction names the columns.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .arrays import Array, Indices
+from .families import CategoricalFamily, Multinomial, Ordinal
+from .sample import Sample
+
+_ROWS_A_ROUND = 1000
+_MOST_SEARCHES = 8
+
+
+def separating_columns(family: CategoricalFamily, sample: Sample) -> Indices:
+    """The columns of a single fit's design that separate its outcome; empty if none do."""
+    X = sample.X[0]
+    varies = np.ptp(X, axis=1) > 0
+    shift = X.mean(axis=1) * varies if not (family.has_intercept and varies.all()) else 0 * varies
+    spread = np.where(varies, X.std(axis=1), np.maximum(np.abs(X[:, 0]), 1e-300))
+    sample = replace(sample, X=((X - shift[:, None]) / spread[:, None])[None], offset=None)
+    found = np.zeros(len(X), dtype=bool)
+    for _ in range(_MOST_SEARCHES):
+        direction = _direction(family, sample, varies, found)
+        if direction is None:
+            break
+        size = np.abs(family.split(direction[None])[0][0]).max(axis=0) * varies
+        if not size.any():
+            break
+        found |= size > 1e-7 * size.max()
+    return np.flatnonzero(found)
+
+
+def _direction(
+    family: CategoricalFamily, sample: Sample, costly: np.ndarray, banned: np.ndarray
+) -> Array | None:
+    """Solve the programme on a few rows, adding those that its answer harms until none is."""
+    from scipy.optimize import linprog
+
+    def spread(flags: np.ndarray) -> np.ndarray:
+        return np.append(np.tile(flags, family.n_equations), np.zeros(family.n_extra, dtype=bool))
+
+    contrasts = _contrasts(family)
+    k = family.n_params(sample.n_columns)
+    mean_margin = _gradients(family, sample, contrasts.sum(axis=1, keepdims=True), summed=True)
+    cost = np.tile(spread(costly) + 1e-6, 2)
+    bounds = [(0, 0 if out else None) for out in np.tile(spread(banned), 2)]
+    rows = np.unique(np.linspace(0, sample.n_rows - 1, _ROWS_A_ROUND).astype(np.intp))
+    while True:
+        margins = _gradients(family, sample.rows(rows), contrasts)
+        answer = linprog(
+            cost,
+            A_ub=np.hstack([-margins, margins]),
+            b_ub=np.zeros(len(margins)),
+            A_eq=np.hstack([mean_margin, -mean_margin]) / sample.n_rows,
+            b_eq=[1.0],
+            bounds=bounds,
+        )
+        if answer.status != 0:
+            return None
+        direction = answer.x[:k] - answer.x[k:]
+        eta = family.predictors(sample, direction[None])[0]
+        extra = direction[k - family.n_extra :]
+        worst = np.empty(sample.n_rows)
+        for category, contrast in enumerate(contrasts):
+            member = sample.y[0] == category
+            moves = contrast[:, : len(eta)] @ eta[:, member]
+            worst[member] = (moves + (contrast[:, len(eta) :] @ extra)[:, None]).min(axis=0)
+        harmed = np.setdiff1d(np.flatnonzero(worst < -1e-6), rows)
+        if not len(harmed):
+            return direction
+        rows = np.union1d(rows, harmed[np.argsort(worst[harmed])[:_ROWS_A_ROUND]])
+
+
+def _contrasts(family: CategoricalFamily) -> Array:
+    """For each category, the mixes of (eta, extras) whose rise raises its probability."""
+    J = family.n_categories
+    if isinstance(family, Ordinal):
+        above = np.hstack([np.ones((J - 1, 1)), -np.eye(J - 1)])  # eta minus each cut-point
+        none = np.zeros((1, J))
+        return np.stack([np.vstack([none, above]), np.vstack([-above, none])], axis=1)
+    logits = np.eye(J)[:, family.others if isinstance(family, Multinomial) else [1]]
+    return np.stack([np.delete(logits[j] - logits, j, axis=0) for j in range(J)])
+
+
+def _gradients(
+    family: CategoricalFamily, sample: Sample, contrasts: Array, summed: bool = False
+) -> Array:
+    """How each margin of each row moves with the parameters: (margins, k)."""
+    m, parts = family.n_equations, []
+    for category, contrast in enumerate(contrasts):
+        X = sample.X[0][:, sample.y[0] == category].T
+        ones = np.ones((len(X), 1))
+        if summed:
+            X, ones = X.sum(axis=0, keepdims=True), ones.sum(axis=0, keepdims=True)
+        parts.append(np.hstack([np.kron(contrast[:, :m], X), np.kron(contrast[:, m:], ones)]))
+    gradients = np.vstack(parts)
+    return gradients.sum(axis=0, keepdims=True) if summed else gradients

@@ -1,0 +1,224 @@
+"""The one Newton solver. It climbs a whole batch of objectives at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import Array, Indices, Mask, combine
+from .families import Derivatives, Family
+from .sample import Sample
+
+Objective = Callable[[Array, Indices | slice], Derivatives]
+"""Evaluates parameters (some, k) for the named members of the batch."""
+
+_RIDGE = 1e-14
+_SINGULAR = 1e11
+_LARGE = 30_000
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Where each climb ended.
+
+    Attributes
+    ----------
+    params, value : (batch, k), (batch,)
+    covariance : (batch, k, k)
+        The inverse of the observed information, taken just before the last, tiny step.
+    start_value : (batch,)
+    step : (batch, k)
+        That last step.
+    converged : (batch,)
+        Nothing more is to be gained.
+    unbounded : (batch,)
+        The information is singular, or the estimates keep running though the likelihood has
+        levelled off: collinear columns, or separation.
+    """
+
+    params: Array
+    value: Array
+    covariance: Array
+    start_value: Array
+    step: Array
+    converged: Mask
+    unbounded: Mask
+
+    @property
+    def ok(self) -> Mask:
+        """Which fits reached a finite, unique maximum."""
+        return self.converged & ~self.unbounded
+
+
+def evaluate(family: Family, sample: Sample, params: Array) -> Derivatives:
+    """Sum a family's log-likelihood and derivatives over all rows, a block at a time."""
+    width = len(params) * (family.n_equations**2 // 2 + family.n_extra + 2)
+    with np.errstate(all="ignore"):  # a wild trial step gives inf or NaN, and is then halved
+        blocks = (family.derivatives(block, params) for block in sample.blocks(width))
+        sums = next(blocks)
+        for block in blocks:
+            sums = Derivatives(*(a + b for a, b in zip(sums, block, strict=True)))
+    return sums
+
+
+def solve(
+    family: Family,
+    sample: Sample,
+    start: Array | None = None,
+    *,
+    tol: float | None = None,
+    max_iter: int = 100,
+) -> Solution:
+    """Maximise a family's likelihood for every fit of a batch.
+
+    The design must have full rank and not be nearly collinear; see `Basis`. `start` is
+    (batch or 1, k). A fit stops when its next step would gain less than `tol`, and takes that
+    step, so its error is of the order of `tol` standard errors. Up to 1e-6 is safe where the
+    covariance is not needed to many digits.
+    """
+    if start is None:
+        start = _start(family, sample)
+    start = np.broadcast_to(start, (max(len(start), sample.batch), start.shape[1]))
+    solution = maximize(
+        lambda params, fits: evaluate(family, sample.select(fits), params),
+        start,
+        concave=family.concave,
+        tol=min(1e-14 * float(sample.size.max()), 1e-8) if tol is None else tol,
+        max_iter=max_iter,
+    )
+    return replace(solution, unbounded=solution.unbounded | _running(family, sample, solution))
+
+
+def maximize(
+    objective: Objective,
+    start: Array,
+    *,
+    concave: bool = True,
+    tol: float = 1e-10,
+    max_iter: int = 100,
+) -> Solution:
+    """Newton's method with step halving, on every row of `start` (batch, k)."""
+    batch, k = start.shape
+    here = np.array(start, dtype=float)
+    value, gradient, information = (np.array(part) for part in objective(here, slice(None)))
+    end = Solution(
+        here.copy(),
+        value.copy(),
+        np.empty((batch, k, k)),
+        value.copy(),
+        np.empty((batch, k)),
+        np.zeros(batch, dtype=bool),
+        np.zeros(batch, dtype=bool),
+    )
+    active, stuck = np.arange(batch), np.zeros(batch, dtype=bool)
+    for iteration in range(max_iter + 1):
+        covariance, singular = invert(information, concave=concave)
+        with np.errstate(invalid="ignore", over="ignore"):
+            step = (covariance @ gradient[:, :, None])[:, :, 0]
+            gain = 0.5 * np.vecdot(step, gradient)
+        broken = ~np.isfinite(gain + value)
+        level = (np.abs(gain) < tol) & ~broken
+        done = level | stuck | broken | (iteration == max_iter)
+        if done.any():
+            ended, last = active[done], (level & ~singular)[done]
+            end.params[ended] = here[done] + np.where(last[:, None], step[done], 0)
+            end.value[ended] = value[done] + np.where(last, gain[done], 0)
+            end.covariance[ended], end.step[ended] = covariance[done], step[done]
+            end.converged[ended] = (level | (stuck & (np.abs(gain) < 1e-5)))[done]
+            end.unbounded[ended] = (singular & ~broken)[done]
+            if done.all():
+                break
+            active, here, step, value = active[~done], here[~done], step[~done], value[~done]
+        members = slice(None) if len(active) == batch else active
+        here, (value, gradient, information), stuck = _advance(
+            objective, members, active, here, step, value
+        )
+    return end
+
+
+def invert(information: Array, *, concave: bool = True) -> tuple[Array, Mask]:
+    """Invert information matrices (batch, k, k), and say which are singular.
+
+    Rows and columns are scaled first, so the predictors' units do not matter. Without
+    `concave`, negative curvature is reflected, which keeps a Newton step uphill; such a
+    matrix counts as singular.
+    """
+    identity = np.eye(information.shape[-1])
+    diagonal = np.abs(np.diagonal(information, axis1=1, axis2=2))
+    scale = np.maximum(diagonal, 1e-150) ** -0.5
+    outer = scale[:, :, None] * scale[:, None, :]
+    with np.errstate(invalid="ignore"):
+        scaled = information * outer + _RIDGE * identity
+    broken = ~np.isfinite(scaled).all(axis=(1, 2))
+    scaled[broken] = identity
+    if concave:
+        try:
+            inverse, bent = np.linalg.inv(scaled), broken
+        except np.linalg.LinAlgError:
+            return invert(information, concave=False)
+    else:
+        values, vectors = np.linalg.eigh(scaled)
+        inverse = (vectors / np.maximum(np.abs(values), _RIDGE)[:, None, :]) @ vectors.mT
+        bent = broken | (values < 0).any(axis=1)
+    inflation = np.diagonal(inverse, axis1=1, axis2=2)
+    singular = bent | ((inflation > _SINGULAR) | (inflation <= 0)).any(axis=1)
+    inverse[broken] = np.nan
+    return inverse * outer, np.asarray(singular)
+
+
+def null_sample(family: Family, sample: Sample) -> Sample:
+    """The same rows, weights and offset, with nothing but an intercept or cut-points."""
+    return replace(sample, X=np.ones((1, int(family.has_intercept), sample.n_rows)))
+
+
+def _advance(
+    objective: Objective,
+    members: Indices | slice,
+    active: Indices,
+    here: Array,
+    step: Array,
+    value: Array,
+) -> tuple[Array, Derivatives, Mask]:
+    """Take the steps, halving those that lead downhill. Also say which fits cannot move."""
+    floor = value - 1e-13 * np.abs(value)
+    there = here + step
+    found = objective(there, members)
+    stuck = np.zeros(len(here), dtype=bool)
+    worse = np.flatnonzero(~(found.value >= floor))
+    for attempt in range(1, 32):
+        if not len(worse):
+            break
+        stuck[worse] = attempt == 31
+        fraction = 0.0 if attempt == 31 else 0.5 ** (attempt * (attempt + 5) // 6)
+        there[worse] = here[worse] + fraction * step[worse]
+        retried = objective(there[worse], active[worse])
+        for whole, part in zip(found, retried, strict=True):
+            whole[worse] = part
+        worse = worse[~(retried.value >= floor[worse])]
+    return there, found, stuck
+
+
+def _start(family: Family, sample: Sample) -> Array:
+    """Start a large single fit from the maximum for a sixteenth of its rows."""
+    start = family.start(sample)
+    if sample.batch == 1 and sample.n_rows > max(_LARGE, 400 * start.shape[1]):
+        rows = np.sort(np.random.default_rng(0).integers(sample.n_rows, size=sample.n_rows // 16))
+        pilot = solve(family, sample.rows(rows), tol=1e-2, max_iter=10)
+        if pilot.converged[0] and _tame(family, sample.rows(rows), pilot):
+            return pilot.params
+    return start
+
+
+def _tame(family: Family, sample: Sample, pilot: Solution) -> bool:
+    moves = combine(family.split(pilot.step)[0], sample.X)
+    return bool(np.abs(moves).max(initial=0) < 0.5 and np.abs(pilot.covariance).max() < 1e8)
+
+
+def _running(family: Family, sample: Sample, solution: Solution) -> Mask:
+    """Whether the last step still moved some row's linear predictor, though it gained nothing."""
+    if family.link_name == "identity":
+        return np.zeros(len(solution.step), dtype=bool)
+    moves = combine(family.split(np.nan_to_num(solution.step))[0], sample.X)
+    if sample.weights is not None:
+        moves *= sample.weights[:, None, :] > 0
+    return np.maximum(moves.max(axis=(1, 2)), -moves.min(axis=(1, 2))) > 0.02

@@ -1,0 +1,159 @@
+"""`fitstat`: every measure of one fit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..adapters.predictions import from_predictions, from_summary
+from ..adapters.registry import Given, to_record
+from ..core.arrays import Array
+from ..core.errors import check_choice
+from ..core.families import Multinomial
+from ..core.record import Record
+from .latent import share_explained
+from .registry import Measure, select_measures
+from .statistics import Entry, FitStats, labels_of
+
+
+def fitstat(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    measures: str | Iterable[str] | None = None,
+    ddof: int = 0,
+    base: Any = None,
+    weights: Any = None,
+    weight_type: str | None = None,
+    offset: Any = None,
+    new_data: bool | None = None,
+    null: str = "evaluated",
+    ci: float | None = None,
+    rng: Any = None,
+) -> FitStats:
+    """Measure the fit of a binary, ordinal or multinomial model."""
+    check_choice("ddof", ddof, (0, 1))
+    check_choice("null", null, ("evaluated", "training"))
+    record = to_record(model, Given(X, y, weights, weight_type, offset, new_data, null))
+    if base is not None:
+        record = record.rebased(base)
+    record = replace(record, fits=record.fits.but(ddof=ddof))
+    chosen = select_measures(measures, record.kinds or [record.family.name])
+    return report(record, chosen, [entry for m in chosen for entry in measure_entries(record, m)])
+
+
+def fitstat_from_predictions(
+    y: Any,
+    probabilities: Any = None,
+    *,
+    measures: str | Iterable[str] | None = None,
+    ddof: int = 0,
+    ci: float | None = None,
+    rng: Any = None,
+    **model: Any,
+) -> FitStats:
+    """Measure fit from outcomes and their probabilities or linear predictors.
+
+    Takes the arguments of `from_predictions`; for more options, pass that to `fitstat`.
+    """
+    record = from_predictions(y, probabilities, **model)
+    return fitstat(record, measures=measures, ddof=ddof, ci=ci, rng=rng)
+
+
+def fitstat_from_summary(
+    counts: Sequence[float] | Mapping[Any, float],
+    *,
+    lr_chi2: float | None = None,
+    loglik: float | None = None,
+    lr_df: int | None = None,
+    family: str | None = None,
+    measures: str | Iterable[str] | None = None,
+) -> FitStats:
+    """Recover the likelihood measures from the figures printed in a paper.
+
+    Parameters
+    ----------
+    counts
+        The number of observations in each category of the outcome.
+    lr_chi2, loglik
+        The LR statistic against the intercept-only model, or else the log-likelihood.
+    lr_df
+        The LR test's degrees of freedom, for the test and the information criteria.
+
+    Examples
+    --------
+    >>> stats = fitstat_from_summary([888, 370, 238, 58, 130, 210], lr_chi2=452.2916, lr_df=50)
+    >>> round(stats.mcfadden, 4)
+    0.0813
+    """
+    record = from_summary(counts, lr_chi2=lr_chi2, loglik=loglik, lr_df=lr_df, family=family)
+    stats = fitstat(record, measures=measures)
+    return replace(
+        stats, description=(f"Observations: {record.nobs:,.10g} in {len(counts)} categories",)
+    )
+
+
+def why_undefined(record: Record, measure: Measure) -> str:
+    """The reason that this fit cannot give a measure; empty if it can."""
+    if not measure.applies(record.kinds or [record.family.name]):
+        return f"it is defined only for {' and '.join(measure.families)} models"
+    return next((record.withheld[need] for need in measure.needs if need in record.withheld), "")
+
+
+def measure_entries(record: Record, measure: Measure) -> list[Entry]:
+    """A measure's value for each equation, or NaN with the reason."""
+    if measure.name in record.supplied:
+        return [Entry(measure.name, None, **vars(record.supplied[measure.name]))]
+    equations = (measure.per_equation and record.equations) or (None,)
+    reason = why_undefined(record, measure)
+    values = np.full(len(equations), np.nan) if reason else measure(record.fits)[0]
+    return [
+        Entry(measure.name, equation, value, note=(reason or measure.undefined) * (value != value))
+        for equation, value in zip(equations, values.tolist(), strict=True)
+    ]
+
+
+def report(
+    record: Record,
+    measures: Sequence[Measure],
+    entries: Sequence[Entry],
+    notes: Sequence[str] = (),
+    level: float | None = None,
+) -> FitStats:
+    """Wrap entries with what the record says of itself. No row of data is kept."""
+    names = {entry.measure for entry in entries if not np.isnan(entry.estimate)}
+    if record.cov_type != "classical" and "lr_p" in names:
+        independent = (
+            f"The model's standard errors are {record.cov_type}, but the LR test and the "
+            "information criteria assume independent rows and a correct likelihood."
+        )
+        notes = [independent, *notes]
+    paired = isinstance(record.family, Multinomial) and any(
+        m.name == "mckelvey_zavoina" for m in measures
+    )
+    return FitStats(
+        tuple(entries),
+        labels_of(measures),
+        record.title,
+        record.describe(),
+        (*record.notes, *notes),
+        record.categories,
+        record.base,
+        level,
+        _pairwise(record) if paired else None,
+    )
+
+
+def _pairwise(record: Record) -> Array:
+    family, fits = record.family, record.fits
+    assert isinstance(family, Multinomial)
+    if "latent" in record.withheld:
+        return np.full((family.n_categories,) * 2, np.nan)
+    logits = np.eye(family.n_categories)[:, family.others]
+    covariance = logits @ fits.predictor_covariance[0] @ logits.T
+    own = np.diag(covariance)
+    variance = (own[:, None] + own - 2 * covariance) * (record.nobs / (record.nobs - fits.ddof))
+    np.fill_diagonal(variance, np.nan)
+    return share_explained(np.maximum(variance, 0), fits)

@@ -1,0 +1,89 @@
+"""Measures on the latent outcome y* = linear predictor + error."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.basis import Basis
+from ..core.families import Multinomial, get_family
+from ..core.fits import Fits
+from ..core.solver import solve
+from .registry import register_measure
+
+latent = partial(
+    register_measure, needs=["latent"], per_equation=True, group="latent", range=(0, 1)
+)
+
+
+def share_explained(variance: Array, fits: Fits) -> Array:
+    return variance / (variance + fits.error_variance)
+
+
+@latent(
+    "mckelvey_zavoina",
+    label="McKelvey-Zavoina R²",
+    formula="V / (V + s)",
+    reference="McKelvey and Zavoina (1975); per equation, Langer (2016)",
+)
+def mckelvey_zavoina(fits: Fits) -> Array:
+    return share_explained(fits.predictor_variance, fits)
+
+
+@latent(
+    "mckelvey_zavoina_separate",
+    label="McKelvey-Zavoina R², separate logits",
+    families=["multinomial"],
+    needs=["latent", "design", "maximum"],
+    default=False,
+    formula="V / (V + s) of a binary logit on the rows of one category and the base",
+    reference="Begg and Gray (1984); Langer (2016)",
+    undefined="the separate logit of these two categories is separated or collinear",
+)
+def mckelvey_zavoina_separate(fits: Fits) -> Array:
+    family, sample, logit = fits.family, fits.sample, get_family("binary")
+    assert isinstance(family, Multinomial)
+    values = []
+    for category, start in zip(
+        family.others, family.split(fits.params)[0].swapaxes(0, 1), strict=True
+    ):
+        inside = (sample.y == category) | (sample.y == family.base)
+        pair = replace(sample, y=(sample.y == category).view(np.int8))
+        if sample.batch == 1:  # on these rows alone, some columns may have become redundant
+            pair = pair.rows(np.flatnonzero(inside[0]))
+            basis = Basis.of(logit, pair.X[0])
+            pair, start = basis.working(pair), basis.reduce(start)
+        else:
+            pair = replace(
+                pair, weights=inside * (1.0 if sample.weights is None else sample.weights)
+            )
+        solution = solve(logit, pair, start, tol=1e-9)
+        value = mckelvey_zavoina(Fits(logit, pair, solution.params, ddof=fits.ddof))[:, 0]
+        values.append(np.where(solution.ok, value, np.nan))
+    return np.column_stack(values)
+
+
+@latent(
+    "var_ystar",
+    label="Variance of y*",
+    group="detail",
+    range=(0, np.inf),
+    better=None,
+    formula="V + s",
+)
+def var_ystar(fits: Fits) -> Array:
+    return fits.predictor_variance + fits.error_variance
+
+
+@latent(
+    "var_error",
+    label="Variance of the error",
+    group="detail",
+    per_equation=False,
+    range=(0, np.inf),
+    better=None,
+    formula="s",
+)
+def var_error(fits: Fits) -> float:
+    return fits.error_variance

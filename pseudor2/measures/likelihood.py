@@ -1,0 +1,108 @@
+"""Pseudo-R²s built from the log-likelihoods of the model and of the null."""
+
+from functools import partial
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.families import CATEGORICAL, FAMILIES
+from ..core.fits import Fits
+from .registry import register_measure
+
+DISCRETE = (*CATEGORICAL, "poisson", "negative_binomial")
+"""Families whose likelihood is a probability, so that a perfect model has L = 0."""
+
+ratio = partial(
+    register_measure, families=DISCRETE, needs=["likelihood"], group="likelihood", range=(0, 1)
+)
+
+
+@ratio("mcfadden", label="McFadden R²", formula="1 - L / L0", reference="McFadden (1974)")
+def mcfadden(fits: Fits) -> Array:
+    return fits.lr / (-2 * fits.loglik_null)
+
+
+@ratio(
+    "mcfadden_adj",
+    label="McFadden R², adjusted",
+    needs=["likelihood", "maximum", "counted"],
+    range=(-np.inf, 1),
+    formula="1 - (L - k) / L0",
+    reference="Ben-Akiva and Lerman (1985)",
+)
+def mcfadden_adj(fits: Fits) -> Array:
+    return mcfadden(fits) + fits.n_params / fits.loglik_null
+
+
+@ratio(
+    "cox_snell",
+    label="Cox-Snell R²",
+    families=[family for family in FAMILIES if family != "linear"],
+    formula="1 - exp(-G / N)",
+    reference="Maddala (1983); Cox and Snell (1989)",
+)
+def cox_snell(fits: Fits) -> Array:
+    return -np.expm1(-fits.lr / fits.nobs)
+
+
+@ratio(
+    "nagelkerke",
+    label="Nagelkerke R²",
+    formula="cox_snell / (1 - exp(2 L0 / N))",
+    reference="Cragg and Uhler (1970); Nagelkerke (1991)",
+)
+def nagelkerke(fits: Fits) -> Array:
+    return cox_snell(fits) / -np.expm1(2 * fits.loglik_null / fits.nobs)
+
+
+_WORSE_THAN_NULL = "the model is so much worse than the null that G + N is not positive"
+
+
+@ratio(
+    "aldrich_nelson",
+    label="Aldrich-Nelson R²",
+    formula="G / (G + N)",
+    reference="Aldrich and Nelson (1984)",
+    undefined=_WORSE_THAN_NULL,
+)
+def aldrich_nelson(fits: Fits) -> Array:
+    return np.where(fits.lr + fits.nobs > 0, fits.lr / (fits.lr + fits.nobs), np.nan)
+
+
+@ratio(
+    "veall_zimmermann",
+    label="Veall-Zimmermann R²",
+    formula="aldrich_nelson (N - 2 L0) / (-2 L0)",
+    reference="Veall and Zimmermann (1992)",
+    undefined=_WORSE_THAN_NULL,
+)
+def veall_zimmermann(fits: Fits) -> Array:
+    return aldrich_nelson(fits) * (1 - fits.nobs / (2 * fits.loglik_null))
+
+
+@ratio(
+    "ugba_gertheiss",
+    label="Ugba-Gertheiss R²",
+    families=CATEGORICAL,
+    formula="1 - (L / L0)^√(2J)",
+    reference="Ugba and Gertheiss (2023)",
+)
+def ugba_gertheiss(fits: Fits) -> Array:
+    return 1 - np.maximum(1 - mcfadden(fits), 0) ** np.sqrt(2 * fits.counts.shape[1])
+
+
+@ratio("r_squared", label="R²", families=["linear"], formula="1 - RSS / TSS")
+def r_squared(fits: Fits) -> Array:
+    return cox_snell(fits)  # the same number, where both variances are at their maxima
+
+
+@ratio(
+    "r_squared_adj",
+    label="R², adjusted",
+    families=["linear"],
+    needs=["likelihood", "maximum"],
+    range=(-np.inf, 1),
+    formula="1 - (1 - R²) (N - 1) / (N - p), for p coefficients",
+)
+def r_squared_adj(fits: Fits) -> Array:
+    return 1 - (1 - r_squared(fits)) * (fits.nobs - 1) / (fits.nobs - fits.n_params + 1)

@@ -1,0 +1,100 @@
+"""Measures that compare predicted probabilities with the outcomes."""
+
+from functools import partial
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.fits import Fits
+from .registry import register_measure
+
+accuracy = partial(register_measure, group="prediction", range=(0, 1))
+
+
+@accuracy(
+    "efron",
+    label="Efron R²",
+    formula="1 - Σ(y - p)² / Σ(y - ȳ)², summed over the categories' indicators",
+    reference="Lave (1970); Efron (1978); the sum over several categories is ours",
+)
+def efron(fits: Fits) -> Array:
+    guess, shares = fits.null_shares, fits.counts / fits.nobs[:, None]
+    return 1 - fits.squared_error / (1 + np.vecdot(guess, guess - 2 * shares))
+
+
+@accuracy(
+    "tjur",
+    label="Tjur R²",
+    families=["binary"],
+    range=(-1, 1),
+    formula="mean p of the events - mean p of the others",
+    reference="Tjur (2009)",
+)
+def tjur(fits: Fits) -> Array:
+    rate = fits.counts[:, 1] / fits.nobs
+    p = fits.probability
+    return (fits.mean(p * fits.y) - rate * fits.mean(p)) / (rate * (1 - rate))
+
+
+@accuracy("count", label="Count R²", formula="share predicted right", reference="Long (1997)")
+def count(fits: Fits) -> Array:
+    return fits.mean(fits.predicted == fits.y)
+
+
+@accuracy(
+    "count_adj",
+    label="Count R², adjusted",
+    range=(-np.inf, 1),
+    formula="(count - m) / (1 - m), m the commonest category's share",
+    reference="Long (1997)",
+)
+def count_adj(fits: Fits) -> Array:
+    guess = fits.null_shares.argmax(axis=1)[:, None]
+    commonest = np.take_along_axis(fits.counts, guess, axis=1)[:, 0] / fits.nobs
+    return (count(fits) - commonest) / (1 - commonest)
+
+
+@accuracy(
+    "auc",
+    label="Area under the ROC curve",
+    families=["binary"],
+    formula="P(an event's p exceeds a non-event's), ties counting half",
+    reference="Hanley and McNeil (1982)",
+)
+def auc(fits: Fits) -> Array:
+    # Scores become integers, so that rounding noise cannot break a tie, and carry the outcome
+    # in their last bit, so that one sort of plain values orders both.
+    score = fits.ranking
+    reach = np.maximum(np.maximum(score.max(axis=-1), -score.min(axis=-1)), 1e-3)[:, None]
+    keys = np.rint(score * (2.0**40 / reach)).astype(np.int64)
+    keys = np.broadcast_to(keys * 2 + fits.y, (max(len(keys), fits.sample.batch), keys.shape[-1]))
+    weights = fits.sample.weights
+    if weights is None:
+        keys = np.sort(keys, axis=-1)
+        events = keys & 1
+        others = 1 - events
+    else:
+        order = np.argsort(keys, axis=-1)
+        keys, weights = np.take_along_axis(keys, order, -1), np.take_along_axis(weights, order, -1)
+        events = weights * (keys & 1)
+        others = weights - events
+    below = others.cumsum(axis=-1)  # at an event, this includes the non-events tied with it
+    wins = np.einsum("bn,bn->b", events, below)
+    keys >>= 1
+    fresh = keys[:, 1:] != keys[:, :-1]
+    if not fresh.all():
+        strictly = np.maximum.accumulate(below[:, :-1] * fresh, axis=-1)
+        wins = (wins + np.einsum("bn,bn->b", events[:, 1:], strictly)) / 2
+    return wins / fits.counts.prod(axis=1)
+
+
+@accuracy(
+    "brier",
+    label="Brier score",
+    range=(0, 2),
+    better="lower",
+    formula="mean (y - p)²; with several categories, summed over them",
+    reference="Brier (1950)",
+)
+def brier(fits: Fits) -> Array:
+    return fits.squared_error / (2 if fits.family.name == "binary" else 1)
