@@ -1,1 +1,16 @@
-"""Tables and plots."""
+"""Regression tables, comparisons, plots, and hooks into other libraries' tables."""
+
+from .comparison import Comparison, compare
+from .plots import plot_measures, plot_pairwise
+from .regression import RegressionTable, regression_table
+from .summaries import summary
+
+__all__ = [
+    "Comparison",
+    "RegressionTable",
+    "compare",
+    "plot_measures",
+    "plot_pairwise",
+    "regression_table",
+    "summary",
+]

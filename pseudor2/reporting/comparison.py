@@ -1,0 +1,277 @@
+"""`compare`: measures side by side, with their differences and tests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.errors import ModelError, OptionError
+from ..core.record import Record
+from ..core.tables import Result, Section, Spanner, Table, format_number
+from ..measures.fitstat import measure_entries
+from ..measures.registry import Measure, get_measure
+from ..measures.statistics import Entry, FitStats, format_interval, format_measure
+from . import lineup
+from .estimates import describe
+from .lineup import Names
+from .nesting import LikelihoodRatio, likelihood_ratio
+from .plots import plot_measures
+from .samples import require_same_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+COMPARED = (
+    *("mckelvey_zavoina", "mckelvey_zavoina_adj", "mcfadden", "mcfadden_adj", "cox_snell"),
+    *("nagelkerke", "efron", "tjur", "count", "count_adj", "auc", "brier"),
+    *("r_squared", "r_squared_adj", "r2_marginal", "r2_conditional", "icc"),
+    *("loglik", "aic", "bic", "dic", "waic", "looic", "n_params", "nobs"),
+)
+_GRADES = ((10, "very strong"), (6, "strong"), (2, "positive"), (0, "weak"))  # Raftery (1995)
+_DENSITIES = ("linear", "weibull")
+
+
+def compare(
+    *models: Any,
+    names: Names = None,
+    measures: Names = None,
+    base: Any = None,
+    ddof: int = 0,
+    ci: float | None = None,
+    cluster: Any = None,
+    draws: int = 1000,
+    rng: Any = None,
+) -> Comparison:
+    """Compare models of the same rows, each with the one before it.
+
+    Gives their measures and the differences, the LR test where one model is nested in the other,
+    and Raftery's (1995) grade of the evidence from BIC.
+
+    Parameters
+    ----------
+    *models, names
+        Two or more fitted models, or one list or dict of them. Give a scikit-learn classifier as
+        ``(classifier, X, y)``.
+    measures
+        Their names, or "all". The default is a selection of those that apply.
+    base
+        The base of multinomial equations; by default that of the first such model.
+    ddof, ci, cluster, draws, rng
+        As in `fitstat`. With `ci`, the differences get intervals too, which allow for the models'
+        sharing their rows.
+
+    Raises
+    ------
+    DataError
+        If the rows, the outcomes or the weights differ.
+
+    Examples
+    --------
+    >>> import pseudor2 as pr, statsmodels.api as sm
+    >>> data = sm.datasets.spector.load_pandas().data
+    >>> result = compare(pr.fit("GRADE ~ GPA", data), pr.fit("GRADE ~ GPA + PSI", data))
+    >>> result.tests[["lr_chi2", "lr_p", "evidence", "favours"]].round(3)
+       lr_chi2   lr_p  evidence favours
+    0    6.165  0.013  positive     (2)
+    """
+    records = lineup.records_of(models[0] if len(models) == 1 else list(models), names, base)
+    if len(records) < 2:
+        raise OptionError("compare needs at least two models. For a single one, use pr.fitstat.")
+    require_same_rows(list(records.values()), list(records))
+    if len({record.family.name in _DENSITIES for record in records.values()}) > 1:
+        raise ModelError(
+            "A model of a continuous outcome cannot be compared with a model of categories or "
+            "counts: one likelihood is a density and the other a probability. "
+            "pr.regression_table sets them side by side."
+        )
+    records = _on_one_base(records)
+    chosen = lineup.choose_measures(records.values(), measures, COMPARED)
+    sampled = {} if ci is None else {"cluster": cluster, "draws": draws, "rng": rng}
+    stats = lineup.statistics_of(records, chosen, ddof=ddof, ci=ci, **sampled)
+    chosen = lineup.worth_showing(chosen, stats.values()) if measures is None else chosen
+
+    limits: Sequence[Mapping[str, Any]] = [{}] * (len(records) - 1)
+    if ci is not None:
+        from ..measures.intervals import difference_intervals
+
+        scaled = [replace(r, fits=r.fits.but(ddof=ddof)) for r in records.values()]
+        limits = difference_intervals(scaled, chosen, ci, **sampled)
+    steps = tuple(
+        Step(
+            model=new,
+            against=old,
+            differences=tuple(_differences(stats[old], stats[new], chosen, ranges)),
+            test=likelihood_ratio(records[old], records[new]),
+            bic=_bic(records[new]) - _bic(records[old]),
+        )
+        for (old, new), ranges in zip(pairwise(records), limits, strict=True)
+    )
+    notes = [
+        *lineup.merge_notes({k: [describe(r, {})] for k, r in records.items()}),
+        *lineup.merge_notes({k: lineup.remarks(stats[k], chosen) for k in records}),
+    ]
+    return Comparison(stats, {m.name: m.label for m in chosen}, steps, tuple(notes), ci)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One model set against the one before it. `bic` is its BIC minus that model's."""
+
+    model: str
+    against: str
+    differences: tuple[Entry, ...]
+    test: LikelihoodRatio
+    bic: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.model} − {self.against}"
+
+    @property
+    def evidence(self) -> str | None:
+        if abs(self.bic) < 1e-6:
+            return "none"
+        return next((grade for least, grade in _GRADES if abs(self.bic) >= least), None)
+
+    @property
+    def favours(self) -> str | None:
+        if self.evidence in (None, "none"):
+            return None
+        return self.model if self.bic < 0 else self.against
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """The result of `compare`. `stats` holds each model's `FitStats` by name."""
+
+    stats: Mapping[str, FitStats]
+    measures: Mapping[str, str]
+    steps: tuple[Step, ...]
+    notes: tuple[str, ...]
+    level: float | None
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """One row a pair: the LR test, the difference in BIC, its grade, and whom it favours."""
+        return pd.DataFrame(
+            {
+                "model": step.model,
+                "against": step.against,
+                "lr_chi2": step.test.chi2,
+                "lr_df": step.test.df,
+                "lr_p": step.test.p,
+                "bic_difference": step.bic,
+                "evidence": step.evidence,
+                "favours": step.favours,
+                "note": step.test.note,
+            }
+            for step in self.steps
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a value: model, against, measure, equation, estimate, lower, upper, note.
+
+        Rows with `against` hold the model's value minus that model's, and then their tests:
+        lr_test_chi2, lr_test_df, lr_test_p, and bic_evidence with the verdict in its note.
+        """
+        found: list[tuple[str, str | None, Entry]] = [
+            (name, None, entry)
+            for name, stats in self.stats.items()
+            for entry in stats.entries
+            if entry.measure in self.measures
+        ]
+        for step in self.steps:
+            test = {"chi2": step.test.chi2, "df": step.test.df, "p": step.test.p}
+            entries = [Entry(f"lr_test_{k}", None, v, note=step.test.note) for k, v in test.items()]
+            verdict = " for ".join(filter(None, (step.evidence, step.favours)))
+            entries.append(Entry("bic_evidence", None, step.bic, note=verdict))
+            found += [(step.model, step.against, e) for e in (*step.differences, *entries)]
+        frame = pd.DataFrame({"model": m, "against": a, **vars(e)} for m, a, e in found)
+        frame["equation"] = pd.Series([entry.equation for *_, entry in found], dtype=object)
+        return frame
+
+    def table(self, digits: int = 3) -> Table:
+        count = len(self.stats)
+        tests = [[label, *[""] * count, *cells] for label, cells in self._tests(digits).items()]
+        verdicts = {
+            step.name: [f"{'No ' * np.isnan(step.test.chi2).item()}LR test: {step.test.note}."]
+            if step.test.note
+            else []
+            for step in self.steps
+        }
+        notes = [*self.notes, *lineup.merge_notes(verdicts)]
+        return Table(
+            ["", *self.stats, *(step.name for step in self.steps)],
+            [*self._measure_rows(digits), Section(), *tests],
+            title="Comparison of models",
+            notes=notes + ([lineup.interval_note(self.level)] if self.level else []),
+            spanners=[Spanner("Model", 1, count + 1), Spanner("Difference", count + 1, 2 * count)],
+        )
+
+    def plot(self, measures: Names = None, *, ax: Axes | None = None) -> Axes:
+        """Draw the models' measures, with their intervals; see `plot_measures`."""
+        return plot_measures(dict(self.stats), measures=measures, ax=ax)
+
+    def _measure_rows(self, digits: int) -> Iterator[list[str]]:
+        sources = [s.entries for s in self.stats.values()] + [s.differences for s in self.steps]
+        columns = [{(e.measure, e.equation): e for e in entries} for entries in sources]
+        base = next((s.base for s in self.stats.values() if s.base is not None), None)
+        for name, label in self.measures.items():
+            keys = dict.fromkeys(key for column in columns for key in column if key[0] == name)
+            if (name, None) not in keys:
+                yield [label, *[""] * len(columns)]
+            for key in sorted(keys, key=lambda key: key[1] is not None):
+                entries = [column.get(key) for column in columns]
+                equation = f"  {key[1]}" + ("" if base is None else f" vs. {base}")
+                cells = (format_measure(name, e.estimate, digits) if e else "" for e in entries)
+                yield [label if key[1] is None else equation, *cells]
+                ranges = [format_interval(e.lower, e.upper, digits) if e else "" for e in entries]
+                if any(ranges):
+                    yield ["", *ranges]
+
+    def _tests(self, digits: int) -> dict[str, list[str]]:
+        tests, rows = [step.test for step in self.steps], {}
+        if not all(np.isnan(test.chi2) for test in tests):
+            rows["LR test χ²"] = [format_number(t.chi2, digits) or "n/a" for t in tests]
+            rows["  degrees of freedom"] = [format_measure("lr_df", t.df) for t in tests]
+            rows["  p-value"] = [format_measure("lr_p", t.p, digits) for t in tests]
+        if any(step.evidence for step in self.steps):
+            rows["Evidence from BIC"] = [step.evidence or "n/a" for step in self.steps]
+            rows["  in favour of"] = [step.favours or "" for step in self.steps]
+        return rows
+
+
+def _on_one_base(records: Mapping[str, Record]) -> dict[str, Record]:
+    """Set all multinomial equations against one category, so that they can be subtracted."""
+    base = next((record.base for record in records.values() if record.base is not None), None)
+    return {
+        name: r.rebased(base)
+        if r.base not in (None, base) and base in r.categories and r.sample.offset is None
+        else r
+        for name, r in records.items()
+    }
+
+
+def _bic(record: Record) -> float:
+    return measure_entries(record, get_measure("bic"))[0].estimate
+
+
+def _differences(
+    old: FitStats, new: FitStats, measures: Sequence[Measure], limits: Mapping[str, Any]
+) -> Iterator[Entry]:
+    before = {(entry.measure, entry.equation): entry.estimate for entry in old.entries}
+    for measure in measures:
+        if measure.name == "nobs" or measure.name.endswith("_p"):
+            continue
+        if measure.per_equation and old.base != new.base:
+            continue
+        for place, entry in enumerate(e for e in new.entries if e.measure == measure.name):
+            if (key := (entry.measure, entry.equation)) in before:
+                ranges = [float(side[place]) for side in limits.get(measure.name, ())]
+                lower, upper = ranges or (np.nan, np.nan)
+                yield Entry(*key, entry.estimate - before[key], lower, upper)

@@ -1,0 +1,7 @@
+"""`summary`."""
+
+from typing import Any
+
+
+def summary(result: Any) -> Any:
+    raise NotImplementedError
