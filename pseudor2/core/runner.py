@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -25,7 +25,8 @@ def run_blocks(
     total: int | None = None,
     size: Callable[[Output], int] = lambda output: 1,
     unit: str = "block",
-) -> Iterator[Output]:
+    initial: int = 0,
+) -> Generator[Output, None, None]:
     """Yield `work(block)` for every block, in order, holding only a few at a time.
 
     Each block runs with one BLAS thread, so the results do not depend on the workers.
@@ -38,11 +39,10 @@ def run_blocks(
         The address of a Dask scheduler, or a `distributed.Client`. It overrides `n_jobs`.
     progress
         Show a bar. None shows it in a terminal or a notebook, once a second has passed.
-    total, size, unit
-        The bar's length, how far each output advances it, and what it counts.
+    total, size, unit, initial
+        The bar's length, how far each output advances it, what it counts, and where it starts.
     """
-    if n_jobs != -1:
-        check_count("n_jobs (or -1 for all cores)", n_jobs, 1, 1024)
+    check_jobs(n_jobs)
     task = partial(_on_one_thread, work)
     outputs: Any
     if scheduler is not None:
@@ -61,10 +61,17 @@ def run_blocks(
         from tqdm.auto import tqdm
 
         hidden, delay = (None, 1) if progress is None else (False, 0)
-        with tqdm(total=total, unit=unit, unit_scale=True, disable=hidden, delay=delay) as bar:
+        look = {"unit": unit, "unit_scale": True, "disable": hidden, "delay": delay}
+        with tqdm(total=total, initial=initial, **look) as bar:
             for output in outputs:
                 bar.update(size(output))
                 yield output
+
+
+def check_jobs(n_jobs: Any) -> None:
+    """Refuse anything but a number of processes, or -1."""
+    if n_jobs != -1:
+        check_count("n_jobs (or -1 for all cores)", n_jobs, 1, 1024)
 
 
 def generator(rng: Any) -> np.random.Generator:
@@ -89,8 +96,16 @@ def stream(seed: int, *key: int) -> np.random.Generator:
 
 
 def _on_one_thread(work: Callable[[Block], Output], block: Block) -> Output:
+    _keep_heap(os.getpid())
     with _thread_pools(os.getpid()).limit(limits=1, user_api="blas"):
         return work(block)
+
+
+@cache
+def _keep_heap(process: int) -> None:
+    """Free one large array, untouched. glibc then keeps that much for reuse, instead of
+    returning every batch's temporaries to the system and faulting them in again."""
+    np.empty(30 * 2**20, dtype=np.uint8)
 
 
 @cache
@@ -124,5 +139,6 @@ def _on_cluster(
         while pending:
             yield pending.popleft().result()
     finally:
+        pending.clear()  # releases the futures, so a user's own client stops working on them
         if own:
             client.close()

@@ -1,0 +1,98 @@
+"""One cell of a study's grid, and how its replications are cut into batches and blocks."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from ..core.families import CategoricalFamily, get_family
+from ..core.runner import stream
+from ..measures.registry import Measure
+from .generator import generate
+from .population import Draw, Population
+
+# Changing these changes every seed's results, so `folder.FORMAT` must then change too.
+_BATCH_FLOATS = 2**17
+_BATCHES_A_BLOCK = 32
+
+_population = lru_cache(maxsize=256)(Population)  # cells that differ in n calibrate once
+
+
+class Column(NamedTuple):
+    """One series of values: a measure, and its equation (from 1) if it has several."""
+
+    measure: Measure
+    equation: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """All that a worker needs to replicate one combination of the factors.
+
+    A batch is drawn from its own stream and fitted at once. A block is the run of batches that
+    one worker takes. Neither depends on the workers, nor on the study's other cells.
+    """
+
+    factors: dict[str, Any]
+    measures: tuple[Measure, ...]
+    replications: int
+    seed: int
+    ci: float | None = None
+    draws: int = 0
+    generator: Callable[..., Any] | None = None
+
+    @cached_property
+    def family(self) -> CategoricalFamily:
+        factors = self.factors
+        categories = len(factors["shares"]) if "shares" in factors else factors["categories"]
+        return cast(CategoricalFamily, get_family(factors["family"], factors["link"], categories))
+
+    @property
+    def population(self) -> Population:
+        return _population(*(self.factors[field.name] for field in fields(Population)))
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        several = self.family.n_equations > 1
+        equations = range(1, self.family.n_equations + 1)
+        return [
+            Column(measure, equation)
+            for measure in self.measures
+            for equation in (equations if several and measure.per_equation else [None])
+        ]
+
+    @cached_property
+    def batch_size(self) -> int:
+        regressors = 8 if self.generator else self.population.n_columns + 1
+        width = max(regressors + self.family.n_categories - 2, 4) * self.factors["n"]
+        return min(max(_BATCH_FLOATS // width, 1), 512)
+
+    def blocks(self) -> Iterator[range]:
+        """The replications of each block."""
+        size = self.batch_size * (1 if self.ci else _BATCHES_A_BLOCK)
+        return _cut(range(self.replications), size)
+
+    def batches(self, block: range) -> Iterator[range]:
+        return _cut(block, self.batch_size)
+
+    def draw(self, batch: range) -> Draw:
+        rng = self.stream(batch)
+        if self.generator is not None:
+            return generate(self.generator, self.factors, self.family, rng, len(batch))
+        return self.population.draw(rng, len(batch), self.factors["n"])
+
+    def stream(self, batch: range, purpose: int = 0) -> np.random.Generator:
+        return stream(self.seed, self._key, batch.start, purpose)
+
+    @cached_property
+    def _key(self) -> int:
+        spelled = json.dumps(self.factors, sort_keys=True).encode()
+        return int.from_bytes(hashlib.sha256(spelled).digest()[:8])
+
+
+def _cut(whole: range, size: int) -> Iterator[range]:
+    return (whole[start : start + size] for start in range(0, len(whole), size))

@@ -1,0 +1,169 @@
+"""A study's numbers as data frames."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .cell import Cell, Column
+from .grid import spell
+from .plan import Plan
+from .replicate import BENCHMARKS, Status
+from .tally import Finished, Tally, regress, summarise, summarise_intervals
+
+FAILURES = {
+    Status.missing_category: "lacked a category",
+    Status.collinear: "had collinear regressors",
+    Status.separated: "were separated",
+    Status.not_converged: "did not converge",
+}
+_UNKNOWN = {
+    "population": "the generator gives no population_r2, and the design no true_r2",
+    "ols": "the generator gives no latent outcome",
+    "windmeijer": "the true probabilities are constant or not given",
+}
+
+
+def cells(plan: Plan, tallies: list[Tally]) -> pd.DataFrame:
+    """One row a cell: its factors, and how its replications ended."""
+    counts = np.array([tally.status for tally in tallies], dtype=np.int64)
+    frame = pd.DataFrame(plan.grid).rename_axis("cell").reset_index()
+    failures = {f"n_{status.name}": counts[:, status] for status in FAILURES}
+    return frame.assign(n_used=counts[:, Status.ok], n_failed=counts[:, 1:].sum(axis=1), **failures)
+
+
+def results(plan: Plan, tallies: list[Tally], benchmark: str) -> pd.DataFrame:
+    """One row for each cell, measure and equation."""
+    table: defaultdict[str, list[Any]] = defaultdict(list)
+    for number, (cell, tally) in enumerate(zip(plan.cells, tallies, strict=True)):
+        used, k = tally.values[0].astype(np.int64), len(cell.columns)
+        part: dict[str, Any] = {
+            "cell": [number] * k,
+            **{name: [cell.factors.get(name)] * k for name in plan.factors},
+            "measure": [column.measure.name for column in cell.columns],
+            "equation": [column.equation for column in cell.columns],
+            "benchmark": [benchmark] * k,
+            **summarise(tally, benchmark),
+            **(summarise_intervals(tally) if plan.ci else {}),
+            "n_used": used,
+            "n_failed": plan.replications - used,
+            **{f"n_{status.name}": [int(tally.status[status])] * k for status in FAILURES},
+            "n_undefined": int(tally.status[Status.ok]) - used,
+            "note": [_note(cell, tally, place, benchmark) for place in range(k)],
+        }
+        for name, values in part.items():
+            table[name].extend(values)
+    return pd.DataFrame(table).astype({"equation": "Int64"})
+
+
+def failures(counts: Any) -> str:
+    """Counts by status, in words."""
+    return ", ".join(f"{int(counts[s]):,} {words}" for s, words in FAILURES.items() if counts[s])
+
+
+def _note(cell: Cell, tally: Tally, place: int, benchmark: str) -> str:
+    """Why replications are left out of a row, or its numbers are NaN."""
+    fitted, used = int(tally.status[Status.ok]), int(tally.values[0, place])
+    if not fitted:
+        return f"every replication failed: {failures(tally.status)}"
+    notes = [failures(tally.status)]
+    if used < fitted:
+        measure = cell.columns[place].measure
+        endless = "latent" in measure.needs and np.isnan(cell.family.link.variance)
+        reason = "the link's error has no variance" if endless else measure.undefined
+        notes.append(f"undefined in {fitted - used:,}: {reason}")
+    if used and not tally.errors[0, list(BENCHMARKS).index(benchmark), place]:
+        notes.append(f"no benchmark: {_UNKNOWN[benchmark]}")
+    if cell.ci and tally.intervals[0, place] < used:
+        notes.append(f"no interval in {used - int(tally.intervals[0, place]):,}")
+    if used == 1:
+        notes.append("one replication gives no Monte Carlo error")
+    return "; ".join(filter(None, notes))
+
+
+def ranking(frame: pd.DataFrame) -> pd.DataFrame:
+    """Order each family's measures by their mean RMSE, over the cells that have one for all."""
+    frame = frame.assign(abs_bias=frame["bias"].abs())
+    statistics = ["rmse", "abs_bias", "bias", *(["coverage"] if "coverage" in frame else [])]
+    by_cell = frame.groupby(["family", "cell", "measure"], sort=False)[statistics].mean()
+    ranked = []
+    for family, rows in by_cell.groupby(level="family", sort=False):
+        rmse = (
+            rows["rmse"].droplevel("family").unstack("measure").dropna(axis=1, how="all").dropna()
+        )
+        shared = rows.index.get_level_values("cell").isin(rmse.index)
+        means = rows.mask(np.outer(~shared, [True] * len(statistics)))
+        means = means.groupby(level="measure", sort=False).mean()
+        wins = rmse.eq(rmse.min(axis=1), axis=0).sum().reindex(means.index, fill_value=0)
+        means = means.assign(best_in=wins, cells=len(rmse)).sort_values("rmse", kind="stable")
+        means = means.reset_index()
+        means.insert(0, "rank", means["rmse"].rank(method="min").astype("Int64"))
+        means.insert(0, "family", family)
+        ranked.append(means)
+    return pd.concat(ranked, ignore_index=True)
+
+
+def regression(plan: Plan, tallies: list[Tally], benchmark: str) -> pd.DataFrame:
+    """Regress the benchmark on each measure, over all replications of a family's cells."""
+    pooled: dict[tuple[str, str], Any] = defaultdict(float)
+    for cell, tally in zip(plan.cells, tallies, strict=True):
+        sums = tally.errors[:, list(BENCHMARKS).index(benchmark)]
+        for place, column in enumerate(cell.columns):
+            pooled[cell.family.name, column.measure.name] += sums[:, place]
+    return pd.DataFrame(
+        {"family": family, "measure": measure, **regress(sums), "n_values": int(sums[0])}
+        for (family, measure), sums in pooled.items()
+    )
+
+
+def value_columns(plan: Plan) -> list[str]:
+    """The columns of `values`, the same for every block."""
+    by_family = {(cell.family.name, cell.family.n_equations): cell for cell in plan.cells}
+    equations = max(count for _, count in by_family)
+    benchmarks = [name for name, _, _ in _benchmark_columns(equations)]
+    ends = ["", "_lower", "_upper"] if plan.ci else [""]
+    measures = [_name(c) + end for cell in by_family.values() for c in cell.columns for end in ends]
+    return ["cell", *plan.factors, "replication", "status", *benchmarks, *dict.fromkeys(measures)]
+
+
+def values(plan: Plan, block: Finished, columns: list[str]) -> pd.DataFrame:
+    """One row for each replication of a block."""
+    cell, found, size = plan.cells[block.number], block.values, len(block.replications)
+    assert found is not None
+    table: dict[str, Any] = {
+        "cell": block.number,
+        **{name: [value] * size for name, value in cell.factors.items()},
+        "replication": np.array(block.replications),
+        "status": np.array([status.name for status in Status])[found.status],
+    }
+    for name, benchmark, equation in _benchmark_columns(cell.family.n_equations):
+        table[name] = found.benchmarks[:, benchmark, equation]
+    for place, column in enumerate(cell.columns):
+        for end, array in {
+            "": found.measures,
+            "_lower": found.lower,
+            "_upper": found.upper,
+        }.items():
+            table[_name(column) + end] = array[:, place]
+    return pd.DataFrame(table).reindex(columns=columns)
+
+
+def spelled(frame: pd.DataFrame, plan: Plan, digits: int = 6) -> pd.DataFrame:
+    """Write the factors that are lists, such as the shares, as text."""
+    lists = [f for f in plan.factors if f in frame and isinstance(plan.levels(f)[0], tuple)]
+    texts = {f: {level: spell(level, digits) for level in plan.levels(f)} for f in lists}
+    return frame.assign(**{f: [texts[f].get(level) for level in frame[f]] for f in lists})
+
+
+def _name(column: Column) -> str:
+    return column.measure.name + (f"[{column.equation}]" if column.equation else "")
+
+
+def _benchmark_columns(equations: int) -> list[tuple[str, int, int]]:
+    each = range(1, equations + 1) if equations > 1 else ()
+    return [
+        (f"{name}_r2" + (f"[{equation}]" if equation else ""), place, equation)
+        for place, name in enumerate(BENCHMARKS)
+        for equation in (0, *(each if name != "windmeijer" else ()))
+    ]

@@ -1,0 +1,96 @@
+"""Data from a user's own function, checked and stacked into a batch."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import DataError, OptionError, unknown
+from ..core.families import CategoricalFamily
+from .population import Draw
+
+_PARTS = ("X", "y", "latent", "probabilities", "population_r2")
+
+
+def parameters(generator: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
+    """The generator's named parameters after the first, and whether it takes any other."""
+    found = list(inspect.signature(generator).parameters.values()) if callable(generator) else []
+    if not found or found[0].kind in (found[0].KEYWORD_ONLY, found[0].VAR_KEYWORD):
+        raise OptionError("generator must be a function like generator(rng, n, ...).")
+    named = {p.name: p for p in found[1:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    return named, found[-1].kind is found[-1].VAR_KEYWORD
+
+
+def generate(
+    generator: Callable[..., Any],
+    factors: dict[str, Any],
+    family: CategoricalFamily,
+    rng: np.random.Generator,
+    batch: int,
+) -> Draw:
+    """Call the generator once for each replication of a batch."""
+    named, takes_any = parameters(generator)
+    arguments = {name: value for name, value in factors.items() if takes_any or name in named}
+    sets = [_checked(generator(rng, **arguments), factors, family) for _ in range(batch)]
+    if len({tuple((name, part.shape) for name, part in one.items()) for one in sets}) > 1:
+        raise DataError(
+            "Within a cell, the generator must always return the same parts and shapes."
+        )
+    return Draw(**{name: np.stack([one[name] for one in sets]) for name in sets[0]})
+
+
+def _checked(data: Any, factors: dict[str, Any], family: CategoricalFamily) -> dict[str, Any]:
+    if isinstance(data, tuple) and len(data) <= len(_PARTS):
+        data = dict(zip(_PARTS, data, strict=False))
+    if not isinstance(data, Mapping) or data.get("X") is None or data.get("y") is None:
+        raise DataError(
+            "The generator must return (X, y), (X, y, latent), or a dict with X, y and any of "
+            "latent, probabilities and population_r2."
+        )
+    for name in data.keys() - set(_PARTS):
+        raise DataError(unknown("part of the generator's result", name, _PARTS))
+    n, J, equations = factors["n"], family.n_categories, family.n_equations
+    X, y = _columns("X", data["X"], n), _columns("y", data["y"], n, 1)[0]
+    if ((y != np.rint(y)) | (y < 0) | (y >= J)).any():
+        raise DataError(
+            f"The generator's y must hold the category codes 0 to {J - 1}. Recode it, or set "
+            "family and categories in the design."
+        )
+    if (X[0] == 1).all() and len(X) > 1:  # the user's own constant
+        X = X[1:]
+    parts = {"y": y.astype(np.int8), "X": np.vstack([np.ones(n), X])}
+    if data.get("latent") is not None:
+        parts["latent"] = _columns("latent", data["latent"], n, equations)
+    if data.get("probabilities") is not None:
+        p = _columns("probabilities", data["probabilities"], n, *([1, 2] if J == 2 else [J]))
+        parts["probabilities"] = p[-1:] if J == 2 else p
+    r2 = data.get("population_r2", factors.get("true_r2"))
+    if r2 is not None:
+        r2 = _numbers("population_r2", r2).ravel()
+        if len(r2) not in (1, equations) or not ((r2 >= 0) & (r2 <= 1)).all():
+            raise DataError(
+                "The generator's population_r2 must be a number from 0 to 1, or one an equation."
+            )
+        parts["population_r2"] = np.broadcast_to(r2, equations)
+    return parts
+
+
+def _columns(name: str, values: Any, n: int, *widths: int) -> Array:
+    """Turn (rows,) or (rows, columns) into (columns, rows)."""
+    array = _numbers(name, values)
+    table = array[:, None] if array.ndim == 1 else array
+    shaped = table.ndim == 2 and len(table) == n and table.size
+    if not shaped or (widths and table.shape[1] not in widths):
+        raise DataError(
+            f"The generator's {name} must have shape ({n}, {widths[0] if widths else 'columns'}), "
+            f"a row for each of the design's n, not {array.shape}."
+        )
+    return table.T
+
+
+def _numbers(name: str, values: Any) -> Array:
+    from ..core.frames import numeric
+
+    return numeric(values, f"generator's values of {name}").copy()  # it may reuse its arrays

@@ -1,0 +1,168 @@
+"""A study's settings, all checked before any work starts."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from ..core.errors import OptionError, check_choice, check_count, check_level, listing, unknown
+from ..core.runner import root_seed
+from ..measures.registry import Measure, select_measures
+from .cell import Cell
+from .claims import Claim, read_claims
+from .files import read_study
+from .grid import FACTORS, Factors, check_whole, expand, is_list
+from .replicate import BENCHMARKS
+from .tally import Block
+
+FORMAT = 1
+CLASSIC = (
+    "mckelvey_zavoina",
+    "mcfadden",
+    "mcfadden_adj",
+    "cox_snell",
+    "nagelkerke",
+    "aldrich_nelson",
+    "veall_zimmermann",
+    "efron",
+    "tjur",
+)
+MOST_ROWS = 10**12  # drawn in a whole study: days of one core
+
+_TEXTS = ("name", "title", "description", "choices")
+_KEYS = (
+    *_TEXTS,
+    *("format", "replications", "seed", "measures", "benchmark", "ci", "draws", "design", "claims"),
+)
+_RESULT_COLUMNS = {
+    *("cell", "measure", "equation", "benchmark", "mean", "sd", "target", "bias", "rmse", "limit"),
+    *("coverage", "width", "note", "status", "replication", "value"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A checked study. `seed` is None until the user, the file or the run has chosen one."""
+
+    name: str
+    title: str
+    description: str
+    choices: str
+    grid: list[Factors]
+    notes: list[str]
+    measures: list[Measure]
+    replications: int
+    seed: int | None
+    benchmark: str | None
+    ci: float | None
+    draws: int
+    generator: Callable[..., Any] | None
+    claims: tuple[Claim, ...] = ()
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        settings = self.replications, self.seed or 0, self.ci, self.draws, self.generator
+        return [
+            Cell(
+                factors,
+                tuple(m for m in self.measures if m.applies([factors["family"]])),
+                *settings,
+            )
+            for factors in self.grid
+        ]
+
+    @cached_property
+    def factors(self) -> list[str]:
+        return list(dict.fromkeys(name for cell in self.grid for name in cell))
+
+    def levels(self, factor: str) -> list[Any]:
+        return list(dict.fromkeys(cell[factor] for cell in self.grid if factor in cell))
+
+    @cached_property
+    def varying(self) -> list[str]:
+        """The factors that tell the cells apart."""
+        names = [name for name in self.factors if len(self.levels(name)) > 1]
+        pairs = {(cell["link"], cell.get("error")) for cell in self.grid}
+        if "error" in names and len(pairs) == len(self.levels("link")):
+            names.remove("error")
+        return names
+
+    def blocks(self, keep_values: bool = False) -> Iterator[Block]:
+        for number, cell in enumerate(self.cells):
+            for replications in cell.blocks():
+                yield Block(number, cell, replications, keep_values)
+
+
+def make_plan(
+    study: Any, *, rng: Any, generator: Callable[..., Any] | None, **overrides: Any
+) -> Plan:
+    """Read and check a study. An override that is not None replaces the study's own setting."""
+    if isinstance(study, str | os.PathLike):
+        study = read_study(study)
+    if not isinstance(study, Mapping):
+        raise OptionError(
+            f"A study is a dict, a TOML file's path or a bundled name, not {type(study).__name__}."
+        )
+    spec = {key: v for key, v in [*study.items(), *overrides.items()] if v is not None}
+    _check_keys(spec)
+    grid, notes = expand(spec.get("design"), generator)
+    for factor in _RESULT_COLUMNS.intersection(name for cell in grid for name in cell):
+        raise OptionError(f"The results have a column named {factor!r}. Rename that factor.")
+    seed = check_count("seed", spec["seed"], 0) if "seed" in spec else None
+    name, benchmark = spec.get("name", "study"), spec.get("benchmark")
+    plan = Plan(
+        name=name,
+        title=spec.get("title", "Monte Carlo study" if name == "study" else name),
+        description=spec.get("description", ""),
+        choices=spec.get("choices", ""),
+        grid=grid,
+        notes=notes,
+        measures=_measures(spec.get("measures"), {cell["family"] for cell in grid}),
+        replications=check_whole("replications", spec.get("replications", 1000), 1, 10**9),
+        seed=seed if rng is None else root_seed(rng),
+        benchmark=None if benchmark is None else check_choice("benchmark", benchmark, BENCHMARKS),
+        ci=check_level("ci", spec["ci"]) if "ci" in spec else None,
+        draws=check_whole("draws", spec.get("draws", 200), 100, 100_000),
+        generator=generator,
+    )
+    rows = plan.replications * sum(cell["n"] for cell in grid)
+    if rows > MOST_ROWS:
+        raise OptionError(
+            f"The study would draw {rows:.2g} rows (replications × n, over {len(grid):,} cells), "
+            f"past the limit of {MOST_ROWS:.0g}. Use fewer replications, or split the study."
+        )
+    return replace(plan, claims=read_claims(spec.get("claims", []), plan))
+
+
+def _check_keys(spec: dict[str, Any]) -> None:
+    if spec.get("format", FORMAT) != FORMAT:
+        raise OptionError(
+            f"The study has format {spec['format']!r}, but this pseudor2 reads format {FORMAT}. "
+            "Upgrade pseudor2."
+        )
+    for key, value in spec.items():
+        if key in FACTORS:
+            raise OptionError(f"{key} is a factor. Move it into the design.")
+        if key not in _KEYS:
+            raise OptionError(unknown("study key", key, _KEYS))
+        if key in _TEXTS and not isinstance(value, str):
+            raise OptionError(f"{key} must be text, not {value!r}.")
+
+
+def _measures(names: Any, families: set[str]) -> list[Measure]:
+    if names is not None and not (isinstance(names, str) or is_list(names)):
+        raise OptionError(f"measures must list the names of measures, not {names!r}.")
+    measures = select_measures(CLASSIC if names is None else names, families)
+    if isinstance(names, str) and names == "all":  # tests and criteria estimate no R²
+        measures = [m for m in measures if m.group not in ("test", "criteria", "detail")]
+    for measure in measures:
+        if names is not None and not measure.applies(families):
+            raise OptionError(
+                f"The measure {measure.name!r} is for {listing(measure.families)} models, and the "
+                "design has none. Remove it."
+            )
+    for family in sorted(families):
+        if not any(measure.applies([family]) for measure in measures):
+            raise OptionError(f"measures lists none that applies to the {family} family. Add one.")
+    return [measure for measure in measures if measure.applies(families)]

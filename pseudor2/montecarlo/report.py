@@ -1,0 +1,211 @@
+"""A study in words: the table that it prints as, and its Markdown report."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ..core.tables import Section, Table, format_number
+from ..core.tables.markdown import _paragraph as paragraph
+from . import frames
+from .figures import FIGURES
+from .files import is_bundled
+from .grid import spell
+from .plan import Plan
+from .replicate import BENCHMARKS
+
+if TYPE_CHECKING:
+    from .study import Study
+
+_MOST_MISSES = 60
+_MOST_CELLS = 300
+_HEADINGS = {"rmse": "RMSE", "abs_bias": "Absolute bias", "bias": "Bias", "coverage": "Coverage"}
+
+
+def overview(study: Study, digits: int) -> Table:
+    """The ranking, then the failures and the verdicts."""
+    ranking = _ranking(study, study.benchmark, digits)
+    verdicts = [f"{c.verdict.capitalize()}: {c.claim}" for c in study.claims().itertuples()]
+    notes = [*_failures(study), *_gaps(study), *study.plan.notes, *verdicts]
+    return Table(
+        ranking.columns, ranking.rows, study.plan.title, [_size(study), *ranking.lead], notes
+    )
+
+
+def report(study: Study, figures: list[str]) -> str:
+    """The whole report, which shows the named figures."""
+    plan = study.plan
+    parts = [f"# {paragraph(plan.title)}", *_prose(plan.description), paragraph(_size(study))]
+    if is_bundled(plan.name):
+        options = f"--seed {study.seed} --replications {plan.replications}"
+        parts += [f"```sh\npseudor2 study run {plan.name} --out {plan.name} {options}\n```"]
+    if plan.claims:
+        parts += ["## Verdicts", _verdicts(study)]
+    parts += ["## Design", *_prose(plan.choices), _design(plan), *map(paragraph, plan.notes)]
+    parts += ["## Ranking"]
+    for benchmark in dict.fromkeys([study.benchmark, *BENCHMARKS]):
+        if benchmark == study.benchmark or study.ranking(benchmark=benchmark)["cells"].any():
+            parts.append(_ranking(study, benchmark, 3))
+    if figures:
+        parts += [
+            "## Figures",
+            "A dot is a cell; a line joins the averages over the other factors.",
+        ]
+        parts += [f"![{FIGURES[name]}]({name})" for name in figures]
+    if study.regression()["n_values"].any():
+        parts += ["## Regression of the OLS R² on each measure", _regression(study)]
+    parts += ["## Failed replications", *map(paragraph, [*_failures(study), *_gaps(study)])]
+    parts += _failed_cells(study)
+    parts += _misses(study)
+    parts += ["## Means by cell", _means(study)]
+    return "\n\n".join(p if isinstance(p, str) else p.to_markdown() for p in parts) + "\n"
+
+
+def _prose(text: str) -> list[str]:
+    return [
+        paragraph(" ".join(p.split())) for p in textwrap.dedent(text).split("\n\n") if p.strip()
+    ]
+
+
+def _size(study: Study) -> str:
+    cells, each = len(study.plan.grid), study.plan.replications
+    return f"{cells:,} cell{'s' * (cells > 1)} of {each:,} replications, seed {study.seed}."
+
+
+def _by_family(plan: Plan, frame: pd.DataFrame, cells: Any) -> Iterator[list[str] | Section]:
+    """A row for each measure, made by `cells`, under a heading for each family."""
+    labels = {measure.name: measure.label for measure in plan.measures}
+    for family, rows in frame.groupby("family", sort=False):
+        if len(plan.levels("family")) > 1:
+            yield Section(str(family).capitalize())
+        yield from ([labels[row["measure"]], *cells(row)] for row in rows.to_dict("records"))
+
+
+def _ranking(study: Study, benchmark: str, digits: int) -> Table:
+    ranking = study.ranking(benchmark=benchmark)
+    shown = [name for name in _HEADINGS if name in ranking]
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        numbers = [format_number(row[name], digits) for name in shown]
+        return [*numbers, f"{row['best_in']} of {row['cells']}"]
+
+    return Table(
+        ["Measure", *map(_HEADINGS.__getitem__, shown), "Best in cells"],
+        list(_by_family(study.plan, ranking, cells)),
+        lead=[f"Averages over the cells, against {BENCHMARKS[benchmark]}."],
+    )
+
+
+def _regression(study: Study) -> Table:
+    def cells(row: dict[str, Any]) -> list[str]:
+        return [format_number(row[k]) for k in ("intercept", "slope", "r_squared", "residual_sd")]
+
+    return Table(
+        ["Measure", "Intercept", "Slope", "R²", "Residual SD"],
+        list(_by_family(study.plan, study.regression(), cells)),
+        lead=["Over all replications. A perfect stand-in has intercept 0, slope 1 and R² 1."],
+    )
+
+
+def _verdicts(study: Study) -> Table:
+    claims = study.claims().to_dict("records")
+    rows = [
+        [
+            str(claim["number"]),
+            claim["claim"],
+            claim["verdict"],
+            f"{claim['met']} of {claim['cases']}",
+            *(format_number(claim[name]) for name in ("lowest", "average", "highest")),
+        ]
+        for claim in claims
+    ]
+    return Table(
+        ["", "Claim", "Verdict", "Cases met", "Lowest", "Average", "Highest"],
+        rows,
+        notes=[
+            "A claim holds if every case meets its test, holds in part if at least half do, and "
+            "otherwise fails. The three numbers describe the tested value over the cases.",
+            *(f"Test {claim['number']}: {claim['rule']}" for claim in claims),
+        ],
+        text_columns=(0, 1, 2),
+    )
+
+
+def _design(plan: Plan) -> Table:
+    rows = [[name, ", ".join(map(spell, plan.levels(name)))] for name in plan.factors]
+    return Table(["Factor", "Values"], rows, text_columns=(0, 1))
+
+
+def _failures(study: Study) -> list[str]:
+    counts: Any = sum(tally.status for tally in study.tallies)
+    failed, total = int(counts[1:].sum()), int(counts.sum())
+    if not failed:
+        return ["No replication failed."]
+    lines = [f"{failed:,} of {total:,} replications are left out: {frames.failures(counts)}."]
+    empty = sum(not tally.status[0] for tally in study.tallies)
+    return lines + [f"Cells in which every replication failed: {empty:,}."] * bool(empty)
+
+
+def _gaps(study: Study) -> list[str]:
+    """The measures that were undefined in fits that succeeded."""
+    undefined = study.to_frame().groupby("measure", sort=False)["n_undefined"].sum()
+    return [
+        f"{name} was undefined {count:,} times; the results' note column says why."
+        for name, count in undefined.items()
+        if count
+    ]
+
+
+def _by_cell(plan: Plan, frame: pd.DataFrame, shown: list[str], most: int, lead: str) -> Table:
+    """Some columns beside the factors that tell the cells apart."""
+    factors = plan.varying or ["n"]
+    head = frame.head(most)
+    labels = [[spell(plan.grid[cell].get(name, "")) for name in factors] for cell in head["cell"]]
+    numbers = Table.from_frame(head[shown].reset_index(drop=True))
+    rest = len(frame) - most
+    return Table(
+        [*factors, *numbers.columns],
+        [[*label, *row] for label, row in zip(labels, numbers.rows, strict=True)],  # type: ignore[misc]
+        lead=[lead],
+        notes=[f"And {rest:,} more rows; results.csv has every cell."] * (rest > 0),
+        text_columns=[*range(len(factors)), *(len(factors) + j for j in numbers.text_columns)],
+    )
+
+
+def _failed_cells(study: Study) -> list[Table]:
+    cells = study.cells().sort_values("n_failed", ascending=False, kind="stable")
+    failed = cells[cells["n_failed"] > 0]
+    causes = [f"n_{status.name}" for status in frames.FAILURES]
+    lead = "A cell's statistics describe only its other replications."
+    return [_by_cell(study.plan, failed, causes, _MOST_MISSES, lead)] if len(failed) else []
+
+
+def _misses(study: Study) -> list[str | Table]:
+    tables: list[str | Table] = []
+    for claim in study.claims().itertuples():
+        cases = study.cases(claim.number).rename(columns={"se": "MC error"})
+        missed = cases[~cases["met"] & cases["cell"].notna()]
+        if len(missed) and claim.verdict == "holds in part":
+            shown = ["measure"] * (cases["measure"].nunique() > 1)
+            shown += ["equation"] * bool(missed["equation"].notna().any())
+            lead = (
+                f"Claim {claim.number}: {claim.claim} Of {len(missed)} misses, "
+                f"{claim.near_misses} lie within two Monte Carlo errors of the bound."
+            )
+            shown += ["value", "MC error"]
+            tables.append(_by_cell(study.plan, missed, shown, _MOST_MISSES, lead))
+    return ["## Where claims hold only in part", *tables] if tables else []
+
+
+def _means(study: Study) -> Table:
+    results, names = study.to_frame(), [measure.name for measure in study.plan.measures]
+    means = results.groupby(["cell", "measure"])["mean"].mean().unstack()[names]
+    means.insert(0, "benchmark", results.groupby("cell")["target"].mean())
+    lead = (
+        f"The benchmark is {BENCHMARKS[study.benchmark]}. Equations are averaged. The largest "
+        f"Monte Carlo error of a mean is {format_number(results['mean_se'].max(), 4) or 'unknown'}."
+    )
+    return _by_cell(study.plan, means.reset_index(), ["benchmark", *names], _MOST_CELLS, lead)

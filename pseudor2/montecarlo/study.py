@@ -1,0 +1,161 @@
+"""The result of a study."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ..core.errors import check_choice, check_count
+from ..core.runner import run_blocks
+from ..core.tables import Result, Table
+from . import figures, frames, report
+from .claims import judge, verdict
+from .plan import Plan
+from .replicate import BENCHMARKS
+from .tally import Tally, run_block
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Result):
+    """What `run_study` found. It prints as the ranking of the measures, with the verdicts.
+
+    Wherever a method takes a `benchmark`, None means the study's own, and the choices are:
+
+    - "population": the population R² of the latent outcome on the fitted regressors. It is
+      `true_r2` unless some are omitted.
+    - "ols": the R² of least squares on the latent outcome, in each replication.
+    - "windmeijer": the squared correlation of true and fitted probabilities, in each replication.
+    """
+
+    plan: Plan
+    tallies: list[Tally]
+    _results: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    @property
+    def seed(self) -> int:
+        """Pass it as `rng` to repeat the run."""
+        assert self.plan.seed is not None
+        return self.plan.seed
+
+    @cached_property
+    def benchmark(self) -> str:
+        """The study's own: "population", unless it names another or a generator lacks that."""
+        known = sum(tally.errors[0].sum(axis=1) for tally in self.tallies)
+        available = [name for name, count in zip(BENCHMARKS, known, strict=True) if count]  # type: ignore[call-overload]
+        return self.plan.benchmark or next(iter(available), "population")
+
+    def to_frame(self, *, benchmark: str | None = None) -> pd.DataFrame:
+        """One row for each cell and measure, and for each equation of a per-equation measure.
+
+        The columns are `cell` and the factors; `measure` and `equation`; the `mean` and `sd` of
+        the measure; the `benchmark`, its mean `target`, and `bias` and `rmse` against it; with
+        intervals, their `coverage` of the measure's own `limit`, and their `width`; `n_used`,
+        `n_failed` and its causes; and a `note`. A column ending in `_se` is a Monte Carlo error.
+        With ``benchmark="all"``, each row comes once for every benchmark.
+        """
+        if isinstance(benchmark, str) and benchmark == "all":
+            return pd.concat(map(self._against, BENCHMARKS), ignore_index=True)
+        return self._against(benchmark).copy()
+
+    def cells(self) -> pd.DataFrame:
+        """One row a cell: its factors, and how many replications failed for each cause."""
+        return frames.cells(self.plan, self.tallies)
+
+    def ranking(self, *, benchmark: str | None = None) -> pd.DataFrame:
+        """Each family's measures in order of mean RMSE; `best_in` counts the cells that each won."""
+        return frames.ranking(self._against(benchmark))
+
+    def regression(self, *, benchmark: str = "ols") -> pd.DataFrame:
+        """The regression of the OLS R² on each measure, over all replications of a family.
+
+        A perfect stand-in has intercept 0, slope 1 and `r_squared` 1.
+        """
+        check_choice("benchmark", benchmark, BENCHMARKS)
+        return frames.regression(self.plan, self.tallies, benchmark)
+
+    def claims(self) -> pd.DataFrame:
+        """One row a claim: its `verdict`, how many `cases` `met` it, and their values' range.
+
+        `near_misses` counts the misses that lie within two Monte Carlo errors of the bound.
+        """
+        rows = [
+            {"number": number, "claim": claim.text}
+            | verdict(claim, self.cases(number))
+            | {"rule": claim.rule(claim.benchmark or self.benchmark)}
+            for number, claim in enumerate(self.plan.claims, 1)
+        ]
+        return pd.DataFrame(rows, columns=None if rows else ["number", "claim", "verdict"])
+
+    def cases(self, claim: int) -> pd.DataFrame:
+        """The cases of the claim with this number (from 1): each one's `value`, and if it `met`."""
+        chosen = self.plan.claims[check_count("claim", claim, 1, len(self.plan.claims)) - 1]
+        cases = judge(chosen, self.plan, self._against(chosen.benchmark))
+        factors = self.cells()[["cell", *self.plan.factors]].astype({"cell": cases["cell"].dtype})
+        return factors.merge(cases, how="right", on="cell")
+
+    def replications(self, cell: int | None = None, **options: Any) -> pd.DataFrame:
+        """One row a replication, of one cell or all: its status, benchmarks and measures.
+
+        The values are not stored but computed again from the seed. `options` are `n_jobs`,
+        `scheduler` and `progress`.
+        """
+        for option in options:
+            check_choice("option", option, ["n_jobs", "scheduler", "progress"])
+        if cell is not None:
+            check_count("cell", cell, 0, len(self.tallies) - 1)
+        blocks = (block for block in self.plan.blocks(True) if cell in (None, block.number))
+        columns, finished = (
+            frames.value_columns(self.plan),
+            run_blocks(run_block, blocks, **options),
+        )
+        return pd.concat(
+            [frames.values(self.plan, b, columns) for b in finished], ignore_index=True
+        )
+
+    def data(self, cell: int = 0, replication: int = 0) -> pd.DataFrame:
+        """One replication's data: `y`, the fitted regressors `x1`..., and the truth behind them."""
+        chosen = self.plan.cells[check_count("cell", cell, 0, len(self.tallies) - 1)]
+        check_count("replication", replication, 0, chosen.replications - 1)
+        place = replication % chosen.batch_size
+        draw = chosen.draw(range(chosen.replications)[replication - place :][: chosen.batch_size])
+        table = {"y": draw.y[place].astype(int)}
+        table |= {f"x{j}": column for j, column in enumerate(draw.X[place]) if j}
+        for name, part, first in (
+            ("latent", draw.latent, 1),
+            ("probability", draw.probabilities, 0),
+        ):
+            for j, column in enumerate(() if part is None else part[place], first):
+                table[name if part is not None and part.shape[1] == 1 else f"{name}{j}"] = column
+        return pd.DataFrame(table)
+
+    def plot(
+        self, measure: str | None = None, *, benchmark: str | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Plot the mean of every measure, or of one by its shares, against the true R²."""
+        return figures.against_truth(self.plan, self._against(benchmark), measure, ax)
+
+    def plot_bias(
+        self,
+        measure: str | None = None,
+        *,
+        by: str = "n",
+        benchmark: str | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot the bias of every measure, or of one by its shares, along a factor."""
+        return figures.along(self.plan, self._against(benchmark), "bias", by, measure, ax)
+
+    def table(self, digits: int = 3) -> Table:
+        return report.overview(self, digits)
+
+    def _against(self, benchmark: str | None) -> pd.DataFrame:
+        name = self.benchmark if benchmark is None else benchmark
+        if check_choice("benchmark", name, BENCHMARKS) not in self._results:
+            self._results[name] = frames.results(self.plan, self.tallies, name)
+        return self._results[name]
