@@ -12,12 +12,17 @@ from .core.errors import Pseudor2Error as Pseudor2Error
 from .core.errors import Pseudor2Warning as Pseudor2Warning
 from .core.fits import Fits as Fits
 from .core.tables import Table as Table
+from .measures.calibration import calibration as calibration
+from .measures.classification import classification_table as classification_table
 from .measures.fitstat import fitstat as fitstat
 from .measures.fitstat import fitstat_from_predictions as fitstat_from_predictions
 from .measures.fitstat import fitstat_from_summary as fitstat_from_summary
 from .measures.listing import list_measures as list_measures
 from .measures.registry import register_measure as register_measure
+from .measures.scoring import scorer as scorer
 from .measures.statistics import FitStats as FitStats
+from .measures.validation import bootstrap_validate as bootstrap_validate
+from .measures.validation import cross_validate as cross_validate
 from .montecarlo import run_study as run_study
 from .multilevel import Priors as Priors
 from .multilevel import fit_multilevel as fit_multilevel
@@ -25,6 +30,9 @@ from .quantities import simulate as simulate
 from .reporting import compare as compare
 from .reporting import regression_table as regression_table
 from .reporting import summary as summary
+from .reporting.diagnostic_plots import plot_calibration as plot_calibration
+from .reporting.diagnostic_plots import plot_roc as plot_roc
+from .reporting.diagnostic_plots import plot_separation as plot_separation
 from .robustness import extreme_bounds as extreme_bounds
 from .theories import fit_mixture as fit_mixture
 from .theories import nonnested_test as nonnested_test

@@ -73,7 +73,7 @@ def adapt(model: Any, given: Given) -> Record:
     )
     source = replace(record.source, frame=as_frame(given.X) if is_frame(given.X) else None)
     remark = "The null is an intercept-only model of the evaluated rows."
-    return replace(record, source=source, notes=(*notes, remark))
+    return replace(record, source=source, notes=(*notes, remark), held_out=bool(given.new_data))
 
 
 def _unwrap(model: Any) -> tuple[list[Any], Any]:

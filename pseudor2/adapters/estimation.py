@@ -70,10 +70,13 @@ def maximum_likelihood(
     elif foreign is not None and not doubt:
         notes.append(_stale(foreign, start_value, solution.value[0]))
         warn(notes[-1])
-    if covariance is None:
+    if covariance is None or (family.n_extra and not covariance[-1, -1]):
         if problem.weight_type == "sampling" and cov_type == "classical":
             cov_type = "robust"
-        covariance = _covariance(problem, basis, sample, solution, cov_type, clusters)
+        own = _covariance(problem, basis, sample, solution, cov_type, clusters)
+        if covariance is not None:  # the library treats the scale as known
+            own[:-1, :-1], own[-1, :-1], own[:-1, -1] = covariance[:-1, :-1], 0, 0
+        covariance = own
     known.update(loglik=solution.value, covariance=solution.covariance)
     return problem.record(
         problem.fits(solution.params, sample, **known),
@@ -99,7 +102,7 @@ def firth(problem: Problem, *, cov_type: str, clusters: Indices | None) -> Recor
     withheld, notes = _structure(problem, basis)
     withheld["maximum"] = "the fit is penalised (Firth), so it does not maximise the likelihood"
     return problem.record(
-        problem.fits(solution.params, sample, **known),
+        problem.fits(solution.params, sample, firth=True, **known),
         withheld,
         tuple(notes),
         params=basis.restore(solution.params)[0],
@@ -153,7 +156,13 @@ def _condition(problem: Problem, all_seen: bool = True) -> tuple[Basis, Sample, 
     basis = Basis.of(problem.family, problem.sample.X[0])
     if not basis.n_params:
         raise DataError("The model has no intercept and no predictors, so nothing can be fitted.")
-    return basis, basis.working(problem.sample), {} if counts is None else {"counts": counts}
+    known = {} if counts is None else {"counts": counts}
+    if problem.sample.weights is None:
+        n = problem.sample.n_rows
+        known["design_covariance"] = (basis.gram / n - np.outer(basis.sums, basis.sums) / n**2)[
+            None
+        ]
+    return basis, basis.working(problem.sample), known
 
 
 def _structure(problem: Problem, basis: Basis) -> tuple[dict[Need, str], list[str]]:

@@ -13,16 +13,14 @@ from ..core.fits import Fits
 from ..core.frames import as_frame, is_frame
 from ..core.record import Need, Record
 from ..core.sample import Sample
-from ..core.solver import null_sample, solve
 from ..core.source import Source
 from .formula import complete_rows
 from .outcomes import as_series, check_measured, code_categories
 from .preparation import with_counts
-from .problem import Problem, one_a_row
+from .problem import OTHER_ROWS, Problem, one_a_row
 from .registry import Given
 
-_OTHER_ROWS = "these are not the rows that the model was fitted to"
-OUT_OF_SAMPLE: dict[Need, str] = dict.fromkeys(("maximum", "design", "covariance"), _OTHER_ROWS)
+OUT_OF_SAMPLE: dict[Need, str] = dict.fromkeys(("maximum", "design", "covariance"), OTHER_ROWS)
 OWN_NULL = "Out-of-sample fit. The null is an intercept-only model of the evaluated rows."
 
 
@@ -46,12 +44,10 @@ def on_new_data(record: Record, given: Given) -> Record:
     )
 
 
-def training_null(trained: Fits, sample: Sample) -> dict[str, Array]:
-    """The likelihood of other rows under the training rows' null, and that null's shares."""
-    family = trained.family
-    params = solve(family, null_sample(family, trained.sample)).params
-    known = {"loglik_null": Fits(family, null_sample(family, sample), params).loglik}
-    if isinstance(family, CategoricalFamily):
+def training_null(trained: Fits, sample: Sample) -> dict[str, Any]:
+    """What `Fits` of other rows need in order to be judged against the training rows' null."""
+    known = {"pointwise_loglik_null": trained.null_on(sample), "fixed_null": True}
+    if isinstance(trained.family, CategoricalFamily):
         known["null_shares"] = trained.null_shares
     return known
 

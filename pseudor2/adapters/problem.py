@@ -15,6 +15,7 @@ from ..core.sample import Sample
 from ..core.source import Source
 
 WEIGHT_TYPES = ("frequency", "sampling")
+OTHER_ROWS = "these are not the rows that the model was fitted to"
 _UNCOUNTED = (
     "sampling weights give the likelihood no scale; if the weights count observations, "
     "pass weight_type='frequency'"
@@ -110,6 +111,7 @@ class Problem:
         if self.family.link_name == "cauchit":
             withheld.setdefault("latent", "the cauchit link's latent error has no variance")
         own = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        own["held_out"] = withheld.get("maximum") == OTHER_ROWS
         own["notes"] = (*self.notes, *notes)
         return Record(**own, fits=fits, withheld=withheld, **fields)
 

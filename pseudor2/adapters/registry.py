@@ -1,7 +1,7 @@
 """Choose the adapter for a model, by class name, so that matching imports nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -66,6 +66,8 @@ def to_record(model: Any, given: Given = Given()) -> Record:
         )
     if given.X is not None:
         return _adapter("new_data").on_new_data(record, given)
+    if given.new_data and record.params is None:  # raw predictions, said to be for new rows
+        return replace(record, held_out=True)
     if any(value is not None for value in (given.y, given.weights, given.offset)) or given.new_data:
         raise OptionError(
             "y, weights and offset describe new rows, so they need X. This model holds its own."

@@ -49,15 +49,13 @@ def adapt(result: Any, weight_type: str | None = None) -> Record:
         )
     model = result.model
     kind = type(model).__name__
-    if kind not in READERS:
-        cause = _REFUSED.get(kind, f"the supported classes are {', '.join(READERS)}")
-        raise ModelError(f"statsmodels' {kind} is not supported: {cause}.")
+    read = _reader(model)
     if model.endog is None:
         raise DataError(
             "The result's data were removed (remove_data), and the measures need each row. "
             "Fit it again, or save it with remove_data=False."
         )
-    problem, params, jacobian = READERS[kind](result, weight_type)
+    problem, params, jacobian = read(result, weight_type)
     problem = replace(problem, notes=(*problem.notes, *_ignored(model, kind)))
     if (
         "Regularized" in type(result).__name__
@@ -209,6 +207,21 @@ READERS: dict[str, Callable[[Any, str | None], Reading]] = {
     "OrderedModel": _ordinal,
     "MNLogit": _multinomial,
 }
+
+
+def _reader(model: Any) -> Callable[[Any, str | None], Reading]:
+    """Go by the exact class, since GEE, GLMGam and others inherit from supported ones."""
+    kind = type(model).__name__
+    if kind in READERS and (kind != "GLM" or type(model.family).__name__ == "Binomial"):
+        return READERS[kind]
+    if kind in _REFUSED:
+        raise ModelError(f"statsmodels' {kind} is not supported: {_REFUSED[kind]}.")
+    from .statsmodels_measured import READERS as MEASURED
+
+    if kind not in MEASURED:
+        known = ", ".join(READERS | MEASURED)
+        raise ModelError(f"statsmodels' {kind} is not supported. These are: {known}.")
+    return MEASURED[kind]
 
 
 def _ignored(model: Any, kind: str) -> list[str]:

@@ -65,13 +65,33 @@ def project(values: Array, X: Array) -> Array:
 
 def gram(X: Array, weights: Array) -> Array:
     """Form X diag(w) X' for weights (batch, m, rows): (batch, m, p, p)."""
-    batch, m, n = weights.shape
+    if _shared_widely(X, weights):
+        return project(weights, _pairs(X))[..., triangle(X.shape[1])]
+    return np.stack([(X * weights[:, j, None]) @ X.mT for j in range(weights.shape[1])], axis=1)
+
+
+def quadratic(X: Array, matrices: Array) -> Array:
+    """Form x' A x for each row x and matrices (batch, m, p, p): (batch, m, rows)."""
+    if _shared_widely(X, matrices):
+        first, second = np.triu_indices(X.shape[1])
+        packed = matrices[..., first, second] + matrices[..., second, first] * (first != second)
+        return combine(packed, _pairs(X))
+    forms = [np.einsum("bpn,bpn->bn", matrices[:, j] @ X, X) for j in range(matrices.shape[1])]
+    return np.stack(forms, axis=1)
+
+
+def _shared_widely(X: Array, many: Array) -> bool:
+    """Whether one design serves so many products that its column pairs are worth forming."""
+    _, p, n = X.shape
+    return len(X) == 1 and many.shape[0] * many.shape[1] > p > 0 and p * p * n < 2**24
+
+
+def _pairs(X: Array) -> Array:
     p = X.shape[1]
-    if len(X) == 1 and batch * m > p > 0 and p * p * n < 2**24:
-        # Many weightings of one design: a single product with its column pairs serves them all.
-        pairs = np.concatenate([X[0, j] * X[0, j:] for j in range(p)])
-        return project(weights, pairs[None])[..., triangle(p)]
-    return np.stack([(X * weights[:, j, None]) @ X.mT for j in range(m)], axis=1)
+    pairs, start = np.empty((1, p * (p + 1) // 2, X.shape[2])), 0
+    for j in range(p):
+        np.multiply(X[0, j], X[0, j:], out=pairs[0, start : (start := start + p - j)])
+    return pairs
 
 
 @cache

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from .arrays import Array, Indices, gram, project, weigh
+from .arrays import Array, Indices, gram, project, quadratic, weigh
 from .families import Binary, Derivatives
 from .sample import Sample
 from .solver import Solution, evaluate, invert, maximize
 
 
-def solve_firth(family: Binary, sample: Sample) -> Solution:
+def solve_firth(
+    family: Binary, sample: Sample, start: Array | None = None, *, tol: float = 1e-18
+) -> Solution:
     """Maximise the log-likelihood plus half the log-determinant of the Fisher information."""
 
     def objective(params: Array, fits: Indices | slice) -> Derivatives:
@@ -19,7 +21,7 @@ def solve_firth(family: Binary, sample: Sample) -> Solution:
         with np.errstate(all="ignore"):
             weight, growth = _fisher_weights(family, some, params)
             fisher = gram(some.X, weight)[:, 0]
-            leverage = weight * np.sum((invert(fisher)[0] @ some.X) * some.X, axis=1)[:, None]
+            leverage = weight * quadratic(some.X, invert(fisher)[0][:, None])
             return Derivatives(
                 plain.value + 0.5 * np.linalg.slogdet(fisher)[1],
                 plain.gradient + 0.5 * project(leverage * growth, some.X)[:, 0],
@@ -27,7 +29,8 @@ def solve_firth(family: Binary, sample: Sample) -> Solution:
                 fisher + gram(some.X, leverage * _unit(weight, some))[:, 0],
             )
 
-    solution = maximize(objective, family.start(sample), tol=1e-18, max_iter=1000)
+    start = family.start(sample) if start is None else np.repeat(start, sample.batch, axis=0)
+    solution = maximize(objective, start, tol=tol, max_iter=1000)
     fisher = gram(sample.X, _fisher_weights(family, sample, solution.params)[0])[:, 0]
     return replace(solution, covariance=invert(fisher)[0])
 
@@ -41,4 +44,6 @@ def _fisher_weights(family: Binary, sample: Sample, params: Array) -> tuple[Arra
 
 
 def _unit(weight: Array, sample: Sample) -> Array:
-    return weight if sample.weights is None else weight / sample.weights[:, None]
+    return (
+        weight if sample.weights is None else weight / np.maximum(sample.weights[:, None], 1e-300)
+    )

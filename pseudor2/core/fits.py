@@ -6,7 +6,8 @@ from typing import Any, cast
 import numpy as np
 from scipy import special
 
-from .arrays import Array, row_blocks, total
+from .arrays import Array, gram, project, row_blocks, total, weigh
+from .covariance import sandwich
 from .families import CategoricalFamily, Family
 from .sample import Sample
 from .solver import evaluate, invert, null_sample, solve
@@ -30,6 +31,10 @@ class Fits:
     """Subtracted from the number of observations in the latent variance."""
     sampling: bool = False
     """Whether the weights are sampling weights, scaled to a mean of 1."""
+    firth: bool = False
+    """Whether the estimates are Firth's, so that refits must be too."""
+    fixed_null: bool = False
+    """Whether the null comes from other rows, through `pointwise_loglik_null`."""
 
     def __init__(self, family: Family, sample: Sample, params: Array | None, **known: Any) -> None:
         self.family, self.sample, self._params = family, sample, params
@@ -67,6 +72,32 @@ class Fits:
         information = evaluate(self.family, self.sample, self.params).information
         return invert(information, concave=self.family.concave)[0]
 
+    @cached_property
+    def sampling_covariance(self) -> Array:
+        """How the estimates vary between samples: `covariance`, or a sandwich for sampling weights."""
+        if not self.sampling:
+            return self.covariance
+        each = zip(self.params, self.covariance, strict=True)
+        return np.stack(
+            [
+                sandwich(self.family, self.sample.select([i]), params[None], bread, sampling=True)
+                for i, (params, bread) in enumerate(each)
+            ]
+        )
+
+    @cached_property
+    def design_covariance(self) -> Array:
+        """The covariance of the design's columns over the rows: (batch, columns, columns)."""
+        moments, sums = np.zeros(1), np.zeros(1)
+        for block in self.sample.blocks(self.sample.batch):
+            weights = (
+                np.ones((len(block.X), block.n_rows)) if block.weights is None else block.weights
+            )
+            moments = moments + gram(block.X, weights[:, None])[:, 0]
+            sums = sums + project(weights[:, None], block.X)
+        nobs = self.nobs[:, None, None]
+        return moments / nobs - sums.mT * sums / nobs**2
+
     # The outcome
 
     @property
@@ -92,6 +123,12 @@ class Fits:
         """Average values (batch, rows) or (batch, m, rows) over the rows, with the weights."""
         nobs = self.nobs if values.ndim == 2 else self.nobs[:, None]
         return total(values, self.sample.weights) / nobs
+
+    def variance_of_mean(self, deviations: Array) -> Array:
+        """The sampling variance of `mean`, for values that are centred on it."""
+        weights = self.sample.weights if self.sampling else None
+        nobs = self.nobs if deviations.ndim == 2 else self.nobs[:, None]
+        return self.mean(weigh(deviations * deviations, weights)) / nobs
 
     # Predictions
 
@@ -178,9 +215,24 @@ class Fits:
     @cached_property
     def loglik_null(self) -> Array:
         """The maximum with intercepts or cut-points only, keeping the weights and the offset."""
+        if self.fixed_null:
+            return total(self.pointwise_loglik_null, self.sample.weights)
         if isinstance(self.family, CategoricalFamily) and self.sample.offset is None:
             return special.xlogy(self.counts, self.null_shares).sum(axis=1)
         return solve(self.family, null_sample(self.family, self.sample)).value
+
+    @cached_property
+    def pointwise_loglik_null(self) -> Array:
+        return self.null_on(self.sample)
+
+    def null_on(self, sample: Sample) -> Array:
+        """The log-likelihood of each of any rows under these fits' nulls: (batch, rows)."""
+        family = self.family
+        if isinstance(family, CategoricalFamily) and self.sample.offset is None:
+            with np.errstate(divide="ignore"):
+                return np.take_along_axis(np.log(self.null_shares), sample.y.astype(np.intp), 1)
+        params = solve(family, null_sample(family, self.sample)).params
+        return Fits(family, null_sample(family, sample), params).pointwise_loglik
 
     @property
     def lr(self) -> Array:

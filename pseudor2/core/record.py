@@ -61,6 +61,8 @@ class Record:
         "frequency", "sampling" or None. Sampling weights are scaled to a mean of 1.
     cov_type, clusters
         The kind of `covariance`, in words, and each row's cluster code if it is clustered.
+    held_out
+        Whether these are other rows than the model was fitted to.
     withheld
         What this fit cannot offer, each with its reason.
     notes
@@ -84,6 +86,7 @@ class Record:
     cov_type: str = "classical"
     clusters: Indices | None = None
     name: str = ""
+    held_out: bool = False
     withheld: Mapping[Need, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
@@ -199,7 +202,8 @@ class Record:
             return (contrasts @ old.split(params)[0]).reshape(params.shape)
 
         known: dict[str, Any] = dict(vars(self.fits), family=family)
-        known.pop("predictor_covariance", None)
+        for derived in ("predictor_covariance", "sampling_covariance", "_latent_variance"):
+            known.pop(derived, None)
         if "linear_predictor" in known:
             known["linear_predictor"] = contrasts @ known["linear_predictor"]
         if "covariance" in known:

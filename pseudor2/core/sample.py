@@ -49,7 +49,7 @@ class Sample:
             return np.full(1, float(self.n_rows))
         return self.weights.sum(axis=-1)
 
-    def select(self, fits: np.ndarray | slice) -> Self:
+    def select(self, fits: np.ndarray | slice | list[int]) -> Self:
         """Keep some fits of the batch."""
         return self._map(lambda part: part if len(part) == 1 else part[fits])
 

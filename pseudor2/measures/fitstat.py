@@ -9,9 +9,11 @@ import numpy as np
 from ..adapters.predictions import from_predictions, from_summary
 from ..adapters.registry import Given, to_record
 from ..core.arrays import Array
-from ..core.errors import check_choice
+from ..core.errors import OptionError, check_choice, check_count, check_level
 from ..core.families import Multinomial
 from ..core.record import Record
+from .bootstrap import MOST_DRAWS
+from .intervals import record_intervals
 from .latent import share_explained
 from .registry import Measure, select_measures
 from .statistics import Entry, FitStats, labels_of
@@ -31,17 +33,74 @@ def fitstat(
     new_data: bool | None = None,
     null: str = "evaluated",
     ci: float | None = None,
+    cluster: Any = None,
+    draws: int = 1000,
     rng: Any = None,
 ) -> FitStats:
-    """Measure the fit of a binary, ordinal or multinomial model."""
+    """Measure the fit of a binary, ordinal or multinomial model.
+
+    Parameters
+    ----------
+    model
+        A statsmodels result, a scikit-learn classifier or pipeline, or any pseudor2 model.
+    X, y
+        The rows to evaluate. scikit-learn models need them. For other models they are new data,
+        and `y` can be left out if `X` is a frame that holds the formula's outcome.
+    measures
+        Names to compute, or "all" to add the costly ones. See `list_measures`.
+    ddof
+        1 divides the latent variance by N - 1, as Stata does.
+    base
+        For a multinomial model, the category to set the equations against. No refit is needed.
+    weights, offset
+        Those of the rows in `X`: values, or column names.
+    weight_type
+        "frequency" if the weights count observations, or "sampling". By default whole numbers
+        are frequencies, except statsmodels' `var_weights` on a 0/1 outcome.
+    new_data
+        Whether `X` and `y` are other rows than the model was fitted to. By default this is told
+        from whether the estimates maximise their likelihood.
+    null
+        On new data, the baseline: the intercept-only model of the "evaluated" or of the
+        "training" rows.
+    ci
+        A confidence level, such as 0.95, for an interval around every pseudo-R².
+    cluster, draws, rng
+        For intervals: a column or values whose groups are resampled whole (by default the
+        model's own clusters), the number of resamples, and a seed or generator.
+
+    Examples
+    --------
+    >>> import statsmodels.api as sm
+    >>> data = sm.datasets.spector.load_pandas().data
+    >>> result = sm.Logit.from_formula("GRADE ~ GPA + TUCE + PSI", data).fit(disp=0)
+    >>> round(fitstat(result).mckelvey_zavoina, 3)
+    0.536
+    """
     check_choice("ddof", ddof, (0, 1))
     check_choice("null", null, ("evaluated", "training"))
+    if ci is not None:
+        ci, draws = check_level("ci", ci), check_count("draws", draws, 20, MOST_DRAWS)
+    elif cluster is not None:
+        raise OptionError("cluster affects only the intervals, so give ci=0.95 too.")
     record = to_record(model, Given(X, y, weights, weight_type, offset, new_data, null))
     if base is not None:
         record = record.rebased(base)
     record = replace(record, fits=record.fits.but(ddof=ddof))
     chosen = select_measures(measures, record.kinds or [record.family.name])
-    return report(record, chosen, [entry for m in chosen for entry in measure_entries(record, m)])
+    entries = {m.name: measure_entries(record, m) for m in chosen}
+    notes: list[str] = []
+    if ci is not None:
+        found = record_intervals(record, chosen, ci, cluster=cluster, draws=draws, rng=rng)
+        notes = found.notes
+        for name, (lower, upper) in found.limits.items():
+            entries[name] = [
+                replace(e, lower=low, upper=high, note=e.note or found.missing.get(name, ""))
+                for e, low, high in zip(
+                    entries[name], lower[0].tolist(), upper[0].tolist(), strict=True
+                )
+            ]
+    return report(record, chosen, [e for some in entries.values() for e in some], notes, ci)
 
 
 def fitstat_from_predictions(
@@ -95,19 +154,12 @@ def fitstat_from_summary(
     )
 
 
-def why_undefined(record: Record, measure: Measure) -> str:
-    """The reason that this fit cannot give a measure; empty if it can."""
-    if not measure.applies(record.kinds or [record.family.name]):
-        return f"it is defined only for {' and '.join(measure.families)} models"
-    return next((record.withheld[need] for need in measure.needs if need in record.withheld), "")
-
-
 def measure_entries(record: Record, measure: Measure) -> list[Entry]:
     """A measure's value for each equation, or NaN with the reason."""
     if measure.name in record.supplied:
         return [Entry(measure.name, None, **vars(record.supplied[measure.name]))]
     equations = (measure.per_equation and record.equations) or (None,)
-    reason = why_undefined(record, measure)
+    reason = measure.why_not(record)
     values = np.full(len(equations), np.nan) if reason else measure(record.fits)[0]
     return [
         Entry(measure.name, equation, value, note=(reason or measure.undefined) * (value != value))

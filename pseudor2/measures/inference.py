@@ -13,7 +13,7 @@ from .registry import register_measure
 _SCALED = ["likelihood", "counted"]
 _POSITIVE = (0, np.inf)
 _RAFTERY = "Raftery (1995)"
-entry = partial(register_measure, families=FAMILIES, better=None)
+entry = partial(register_measure, families=FAMILIES, better=None, interval=None)
 test = partial(entry, group="test", needs=[*_SCALED, "maximum", "nested"], range=_POSITIVE)
 criterion = partial(entry, group="criteria", needs=[*_SCALED, "maximum"], better="lower")
 detail = partial(entry, group="detail", needs=_SCALED)

@@ -10,6 +10,7 @@ from ..core.basis import Basis
 from ..core.families import Multinomial, get_family
 from ..core.fits import Fits
 from ..core.solver import solve
+from .latent_bias import latent_variance
 from .registry import register_measure
 
 latent = partial(
@@ -24,6 +25,7 @@ def share_explained(variance: Array, fits: Fits) -> Array:
 @latent(
     "mckelvey_zavoina",
     label="McKelvey-Zavoina R²",
+    interval="latent",
     formula="V / (V + s)",
     reference="McKelvey and Zavoina (1975); per equation, Langer (2016)",
 )
@@ -32,11 +34,29 @@ def mckelvey_zavoina(fits: Fits) -> Array:
 
 
 @latent(
+    "mckelvey_zavoina_adj",
+    label="McKelvey-Zavoina R², bias-corrected",
+    needs=["latent", "design", "maximum"],
+    adjusts="mckelvey_zavoina",
+    formula="V / (V + s), with the small-sample bias of V and of the ratio taken off",
+    reference="This project's own",
+)
+def mckelvey_zavoina_adj(fits: Fits) -> Array:
+    shrunk, noise, variance, df = latent_variance(fits)
+    explained = np.maximum(shrunk - noise, 0)
+    spread = np.maximum(variance - 2 * noise**2 / df, 0) * (explained > 0)
+    share = share_explained(explained * (fits.nobs / (fits.nobs - fits.ddof))[:, None], fits)
+    # The ratio is concave in V, so noise in V pulls its mean down.
+    return share + (1 - share) * spread / (spread + (explained + fits.error_variance) ** 2)
+
+
+@latent(
     "mckelvey_zavoina_separate",
     label="McKelvey-Zavoina R², separate logits",
     families=["multinomial"],
     needs=["latent", "design", "maximum"],
     default=False,
+    interval=None,
     formula="V / (V + s) of a binary logit on the rows of one category and the base",
     reference="Begg and Gray (1984); Langer (2016)",
     undefined="the separate logit of these two categories is separated or collinear",
@@ -70,6 +90,7 @@ def mckelvey_zavoina_separate(fits: Fits) -> Array:
     group="detail",
     range=(0, np.inf),
     better=None,
+    interval=None,
     formula="V + s",
 )
 def var_ystar(fits: Fits) -> Array:
@@ -83,6 +104,7 @@ def var_ystar(fits: Fits) -> Array:
     per_equation=False,
     range=(0, np.inf),
     better=None,
+    interval=None,
     formula="s",
 )
 def var_error(fits: Fits) -> float:

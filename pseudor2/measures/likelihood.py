@@ -13,7 +13,12 @@ DISCRETE = (*CATEGORICAL, "poisson", "negative_binomial")
 """Families whose likelihood is a probability, so that a perfect model has L = 0."""
 
 ratio = partial(
-    register_measure, families=DISCRETE, needs=["likelihood"], group="likelihood", range=(0, 1)
+    register_measure,
+    families=DISCRETE,
+    needs=["likelihood"],
+    group="likelihood",
+    range=(0, 1),
+    interval="likelihood",
 )
 
 
@@ -27,6 +32,7 @@ def mcfadden(fits: Fits) -> Array:
     label="McFadden R², adjusted",
     needs=["likelihood", "maximum", "counted"],
     range=(-np.inf, 1),
+    adjusts="mcfadden",
     formula="1 - (L - k) / L0",
     reference="Ben-Akiva and Lerman (1985)",
 )
@@ -102,6 +108,7 @@ def r_squared(fits: Fits) -> Array:
     families=["linear"],
     needs=["likelihood", "maximum"],
     range=(-np.inf, 1),
+    adjusts="r_squared",
     formula="1 - (1 - R²) (N - 1) / (N - p), for p coefficients",
 )
 def r_squared_adj(fits: Fits) -> Array:

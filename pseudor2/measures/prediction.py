@@ -14,6 +14,7 @@ accuracy = partial(register_measure, group="prediction", range=(0, 1))
 @accuracy(
     "efron",
     label="Efron R²",
+    interval="share",
     formula="1 - Σ(y - p)² / Σ(y - ȳ)², summed over the categories' indicators",
     reference="Lave (1970); Efron (1978); the sum over several categories is ours",
 )
@@ -25,6 +26,7 @@ def efron(fits: Fits) -> Array:
 @accuracy(
     "tjur",
     label="Tjur R²",
+    interval="share",
     families=["binary"],
     range=(-1, 1),
     formula="mean p of the events - mean p of the others",
@@ -57,6 +59,7 @@ def count_adj(fits: Fits) -> Array:
 @accuracy(
     "auc",
     label="Area under the ROC curve",
+    interval="rank",
     families=["binary"],
     formula="P(an event's p exceeds a non-event's), ties counting half",
     reference="Hanley and McNeil (1982)",

@@ -11,7 +11,7 @@ from ..core.arrays import Array
 from ..core.errors import ModelError, OptionError, check_choice, unknown
 from ..core.families import CATEGORICAL
 from ..core.fits import Fits
-from ..core.record import Need
+from ..core.record import Need, Record
 
 Formula = Callable[[Fits], Any]
 
@@ -43,10 +43,18 @@ class Measure:
     reference: str = ""
     per_equation: bool = False
     default: bool = True
+    interval: str | None = "bootstrap"
+    adjusts: str | None = None
     undefined: str = "its formula has no finite value for this fit"
 
     def applies(self, kinds: Iterable[str]) -> bool:
         return not set(self.families).isdisjoint(kinds)
+
+    def why_not(self, record: Record) -> str:
+        """The reason that a fit cannot give this measure; empty if it can."""
+        if not self.applies(record.kinds or [record.family.name]):
+            return f"it is defined only for {' and '.join(self.families)} models"
+        return next((record.withheld[need] for need in self.needs if need in record.withheld), "")
 
     def __call__(self, fits: Fits) -> Array:
         """Evaluate on a batch: (batch, equations) if `per_equation`, else (batch, 1)."""
@@ -95,8 +103,10 @@ def register_measure(
         Allow a name that is taken.
     **traits
         `range`, `better` ("higher", "lower" or None), `group`, `formula`, `reference`,
-        `per_equation`, `default` (False keeps a costly measure out unless asked for), and
-        `undefined` (the reason to give when the formula has no value).
+        `per_equation`, `default` (False keeps a costly measure out unless asked for),
+        `undefined` (the reason to give when the formula has no value), `adjusts` (the measure
+        whose population value this one estimates), and `interval`: "bootstrap", "share" for an
+        R² that is 0 when the predictors explain nothing, or None.
 
     Examples
     --------

@@ -1,0 +1,54 @@
+"""The leading small-sample bias of a categorical model's estimates.
+
+Noise in the estimates bends the fitted probabilities by d = ½ tr(C ∂²π), C being the estimates'
+covariance. The estimates lean the other way to make up for it, by the information's inverse
+times Σ d ∂π / π (Cordeiro and McCullagh 1991; Kosmidis and Firth 2009).
+"""
+
+import numpy as np
+
+from .arrays import Array, combine, project, quadratic, total, triangle, weigh
+from .families import CategoricalFamily, Multinomial, Ordinal
+from .links import Logit
+from .sample import Sample
+
+
+def bias_score(family: CategoricalFamily, sample: Sample, params: Array, noise: Array) -> Array:
+    """The score (batch, k) whose Newton step removes the bias, for estimates of covariance `noise`."""
+    part = {Multinomial: _multinomial, Ordinal: _ordinal}.get(type(family), _binary)
+    width = len(params) * (family.n_equations**2 + 2 * family.n_extra + 2)
+    return np.sum([part(family, block, params, noise) for block in sample.blocks(width)], axis=0)  # type: ignore[operator]
+
+
+def _binary(family: CategoricalFamily, sample: Sample, params: Array, noise: Array) -> Array:
+    link, eta = family.link, family.predictors(sample, params)
+    below, density, slope = link.curves(eta)
+    lean = quadratic(sample.X, 0.5 * noise[:, None]) * slope * density
+    if not isinstance(link, Logit):
+        lean *= density / np.maximum(below * (1 - below), 1e-15)
+    return project(weigh(lean, sample.weights), sample.X)[:, 0]
+
+
+def _ordinal(family: Ordinal, sample: Sample, params: Array, noise: Array) -> Array:
+    p, X = sample.n_columns, sample.X
+    gaps = family.split(params)[1][:, :, None] - family.predictors(sample, params)
+    variance = quadratic(X, noise[:, None, :p, :p]) - 2 * combine(noise[:, p:, :p], X)
+    variance += np.diagonal(noise, axis1=1, axis2=2)[:, p:, None]
+    below, density, slope = family.link.curves(gaps)
+    bend = np.diff(0.5 * density * slope * variance, axis=1, prepend=0, append=0)
+    probabilities = np.maximum(np.diff(below, axis=1, prepend=0, append=1), 1e-15)
+    lean = weigh(-density * np.diff(bend / probabilities, axis=1), sample.weights)
+    return np.concatenate([-project(lean.sum(axis=1)[:, None], X)[:, 0], total(lean, None)], axis=1)
+
+
+def _multinomial(family: Multinomial, sample: Sample, params: Array, noise: Array) -> Array:
+    m, p = family.n_equations, sample.n_columns
+    eta = family.predictors(sample, params)
+    shares = family.mean(eta, params[:, :0])[:, family.others]
+    first, second = np.triu_indices(m)
+    blocks = noise.reshape(len(noise), m, p, m, p).transpose(0, 1, 3, 2, 4)[:, first, second]
+    covariance = quadratic(sample.X, blocks)[:, triangle(m)]
+    with_mean = np.einsum("brsn,bsn->brn", covariance, shares)
+    spread = np.einsum("brrn->brn", covariance) - 2 * with_mean
+    bend = 0.5 * shares * (spread - np.sum(shares * spread, axis=1, keepdims=True))
+    return project(weigh(bend, sample.weights), sample.X).reshape(len(bend), m * p)
