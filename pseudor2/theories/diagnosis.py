@@ -1,0 +1,166 @@
+"""Choose the maximum to report, and say what may be trusted of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..core.errors import ModelError, listing
+from ..core.solver import Solution, maximize
+from .climbing import COLLAPSED, REGULAR, UNBOUNDED, Peak
+from .likelihood import Likelihood
+from .search import Search, ranked
+
+_CHANCE = 0.001
+"""Under a spare theory the gain in likelihood is heavier-tailed than χ², so the bar is high."""
+_RIVAL = 2.0  # a maximum this close to the best fits about as well
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """The best peak, with a `doubt` that voids its inference, `cautions` and mere `remarks`."""
+
+    best: Peak
+    doubt: str
+    cautions: tuple[str, ...]
+    remarks: tuple[str, ...]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (_sentence(self.doubt), *self.cautions) if self.doubt else self.cautions
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.warnings, *self.remarks)
+
+
+def diagnose(
+    likelihood: Likelihood, names: tuple[Any, ...], alone: list[Solution], found: Search
+) -> Diagnosis:
+    """Raise if no start reached a maximum that is worth showing."""
+    candidates = ranked(found.peaks)
+    spikes = [peak for peak in (*found.peaks, *found.dropped) if peak.status == COLLAPSED]
+    heaps = [peak for peak in spikes if _is_heap(likelihood, peak)]
+    if heaps and (not candidates or 2 * sum(peak.starts for peak in heaps) > found.n_starts):
+        raise ModelError(f"{_sentence(_heap(names, heaps[0]))} No mixture is reported.")
+    if not candidates:
+        raise ModelError(_no_maximum(names, found))
+    best = candidates[0]
+    doubt = _spare(likelihood, names, alone, found, best) or _unbounded(names, best)
+
+    cautions, remarks = [], []
+    if heaps:
+        cautions.append(f"{_sentence(_heap(names, heaps[0]))} Those starts were set aside.")
+    elif spikes:
+        remarks.append(
+            f"{sum(peak.starts for peak in spikes)} of the starts ended in a variance that "
+            "collapses onto a few rows, and were set aside."
+        )
+    if found.screened_on:
+        remarks.append(
+            f"The starts ran on {found.screened_on:,} rows drawn at random, and the best of them "
+            "were finished on all rows."
+        )
+    higher = [p for p in candidates if p.status == UNBOUNDED and p.loglik > best.loglik]
+    rivals = [p for p in candidates[1:] if p.status == REGULAR and best.loglik - p.loglik < _RIVAL]
+    if higher and not doubt:
+        cautions.append(
+            f"Infinite coefficients would raise the log-likelihood by "
+            f"{higher[0].loglik - best.loglik:.2f}. This is the best finite maximum."
+        )
+    if rivals and not doubt:
+        shares = ", ".join(f"{share:.2f}" for share in rivals[0].sizes / rivals[0].sizes.sum())
+        cautions.append(
+            f"Another maximum is only {best.loglik - rivals[0].loglik:.2f} lower in "
+            f"log-likelihood, and gives the theories {shares} of the rows. The intervals describe "
+            "the best one alone."
+        )
+    if best.starts == 1 and not doubt:
+        cautions.append("Only one start reached this maximum. Fit again with more starts.")
+    return Diagnosis(best, doubt, tuple(cautions), tuple(remarks))
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _is_heap(likelihood: Likelihood, spike: Peak) -> bool:
+    """Whether a spike rests on more rows than chance can put on one line."""
+    own = likelihood.slices[spike.culprit]
+    return spike.sizes[spike.culprit] > max(5 * (own.stop - own.start), spike.sizes.sum() / 20)
+
+
+def _heap(names: tuple[Any, ...], spike: Peak) -> str:
+    share = spike.sizes[spike.culprit] / spike.sizes.sum()
+    return (
+        f"the variance of {names[spike.culprit]!r} collapses to zero: it fits {share:.0%} of the "
+        "rows exactly, so the likelihood has no maximum. Model rows that share one value (zeros, "
+        "a ceiling) or one exact rule apart, or use the ordinal family for a coarse outcome"
+    )
+
+
+def _no_maximum(names: tuple[Any, ...], found: Search) -> str:
+    peak = max(found.peaks, key=lambda peak: peak.starts)
+    name, size = names[peak.culprit], np.nan_to_num(peak.sizes[peak.culprit])
+    fault = (
+        f"the variance of {name!r} collapsed onto {size:.0f} rows"
+        if peak.status == COLLAPSED
+        else f"the theory {name!r} was emptied, to {size:.1f} rows"
+    )
+    return (
+        f"None of {found.n_starts} starts reached a proper maximum: {fault}. The data give that "
+        "theory no cases of its own. Drop it, or try more starts."
+    )
+
+
+def _unbounded(names: tuple[Any, ...], best: Peak) -> str:
+    if best.status == REGULAR:
+        return ""
+    if best.culprit == len(names):
+        return (
+            "the mixing coefficients have no finite, unique maximum: a mixing variable separates "
+            "the theories' units, or the shares are not identified. Simplify the mixing formula"
+        )
+    return (
+        f"the coefficients of {names[best.culprit]!r} have no finite, unique maximum: the outcome "
+        "is separated among its units, or the data cannot tell the theories apart. Give it fewer "
+        "terms, or group the rows that follow one theory"
+    )
+
+
+def _spare(
+    likelihood: Likelihood, names: tuple[Any, ...], alone: list[Solution], found: Search, best: Peak
+) -> str:
+    """Name the theories without which the mixture fits as well, up to chance."""
+    spare = {}
+    for m, own in enumerate(likelihood.slices[:-1]):
+        emptied = [p.loglik for p in found.peaks if p.sizes[m] < 0.5]
+        loss = best.loglik - max([_without(likelihood, alone, best, m), *emptied])
+        df = own.stop - own.start + likelihood.units.n_columns
+        if 2 * loss < special.chdtri(df, _CHANCE):
+            spare[names[m]] = max(loss, 0)
+    if not spare:
+        return ""
+    cost = f"lowers the log-likelihood by only {max(spare.values()):.2f}, which chance can explain"
+    if len(spare) == 1:
+        return (
+            f"the theory {listing(spare)} is as good as empty: leaving it out {cost}. Its share "
+            "and coefficients are not identified, so drop it"
+        )
+    return (
+        f"the theories {listing(spare)} are indistinguishable in these data, or empty: leaving "
+        f"any one of them out {cost}. Drop one, or group the rows that follow one theory"
+    )
+
+
+def _without(likelihood: Likelihood, alone: list[Solution], best: Peak, theory: int) -> float:
+    """The log-likelihood of the other theories, climbing from where they stand."""
+    others = [m for m in range(likelihood.n_theories) if m != theory]
+    if len(others) == 1:
+        return float(alone[others[0]].value[0])
+    smaller, start = likelihood.keep(others, best.params[None])
+    end = maximize(
+        lambda params, _: smaller.derivatives(params), start, concave=False, tol=0.01, max_iter=15
+    )
+    return float(np.nanmax([end.value[0], *(alone[m].value[0] for m in others)]))
