@@ -115,7 +115,7 @@ def compare(
         *lineup.merge_notes({k: [describe(r, {})] for k, r in records.items()}),
         *lineup.merge_notes({k: lineup.remarks(stats[k], chosen) for k in records}),
     ]
-    return Comparison(stats, {m.name: m.label for m in chosen}, steps, tuple(notes), ci)
+    return Comparison(stats, {m.name: m.label for m in chosen}, steps, tuple(notes))
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,6 @@ class Comparison(Result):
     measures: Mapping[str, str]
     steps: tuple[Step, ...]
     notes: tuple[str, ...]
-    level: float | None
 
     @property
     def tests(self) -> pd.DataFrame:
@@ -209,7 +208,7 @@ class Comparison(Result):
             ["", *self.stats, *(step.name for step in self.steps)],
             [*self._measure_rows(digits), Section(), *tests],
             title="Comparison of models",
-            notes=notes + ([lineup.interval_note(self.level)] if self.level else []),
+            notes=[*notes, *lineup.interval_notes(self.stats.values())],
             spanners=[Spanner("Model", 1, count + 1), Spanner("Difference", count + 1, 2 * count)],
         )
 
@@ -227,7 +226,7 @@ class Comparison(Result):
                 yield [label, *[""] * len(columns)]
             for key in sorted(keys, key=lambda key: key[1] is not None):
                 entries = [column.get(key) for column in columns]
-                equation = f"  {key[1]}" + ("" if base is None else f" vs. {base}")
+                equation = f"  {lineup.contrast(key[1], base)}"
                 cells = (format_measure(name, e.estimate, digits) if e else "" for e in entries)
                 yield [label if key[1] is None else equation, *cells]
                 ranges = [format_interval(e.lower, e.upper, digits) if e else "" for e in entries]

@@ -64,7 +64,7 @@ def columns_of(
     name: str, record: Record, level: float, exponentiate: bool, labels: Mapping[Any, str]
 ) -> list[Column]:
     """Split a model into one column for each equation."""
-    estimates = _estimates(record, level)
+    estimates = estimates_of(record, level)
     equations = list(dict.fromkeys(e.equation for e in estimates if e.equation is not None))
     terms = {key: read_term(*key, record.source) for key in {(e.term, e.kind) for e in estimates}}
     columns = []
@@ -85,7 +85,8 @@ def columns_of(
     return columns
 
 
-def _estimates(record: Record, level: float) -> list[Estimate]:
+def estimates_of(record: Record, level: float) -> list[Estimate]:
+    """The parameters to report. None has a value if the likelihood has no finite maximum."""
     if record.params is None and not record.kinds:
         return []
     frame = record.coefficients(level)

@@ -106,15 +106,16 @@ def worth_showing(measures: Sequence[Measure], stats: Iterable[FitStats]) -> lis
     return [m for place, m in enumerate(measures) if m.name in valued or place == 0]
 
 
-def remarks(stats: FitStats, measures: Sequence[Measure]) -> list[str]:
-    """A model's notes, then what must be said of these measures and is not said there."""
+def remarks(stats: FitStats, measures: Sequence[Measure], first: Sequence[str] = ()) -> list[str]:
+    """A model's notes after `first`, then whatever else must be said of these measures."""
     labels = {measure.name: measure.label for measure in measures}
-    said = " ".join(stats.notes).lower()
+    notes = [*first, *stats.notes]
+    said = " ".join(notes).lower()
     reasons: dict[str, dict[str, None]] = {}
     for entry in stats.entries:
         if entry.note and entry.measure in labels and entry.note.lower() not in said:
             reasons.setdefault(entry.note, {})[labels[entry.measure]] = None
-    return [*stats.notes, *(f"{'; '.join(shown)}: {why}." for why, shown in reasons.items())]
+    return [*notes, *(f"{'; '.join(shown)}: {why}." for why, shown in reasons.items())]
 
 
 def merge_notes(notes: Mapping[str, Iterable[str]]) -> list[str]:
@@ -129,9 +130,15 @@ def merge_notes(notes: Mapping[str, Iterable[str]]) -> list[str]:
     ]
 
 
+def contrast(equation: Any, base: Any) -> str:
+    return str(equation) if base is None else f"{equation} vs. {base}"
+
+
 def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:].rstrip('.')}."
 
 
-def interval_note(level: float) -> str:
-    return f"Brackets under fit statistics hold {100 * level:g}% intervals."
+def interval_notes(stats: Iterable[FitStats]) -> list[str]:
+    ranged = (s for s in stats if any(not np.isnan(entry.lower) for entry in s.entries))
+    levels = dict.fromkeys(100 * (s.level or 0.95) for s in ranged)
+    return [f"Brackets under fit statistics hold {level:g}% intervals." for level in levels]

@@ -49,7 +49,7 @@ def likelihood_ratio(a: Record, b: Record) -> LikelihoodRatio:
     elif at_boundary:
         note = "variances of 0 lie on the boundary, so p is an upper bound"
     elif a.cov_type != "classical" or b.cov_type != "classical":
-        note = "it assumes independent rows and a correct likelihood, which robust errors do not"
+        note = "unlike the robust errors, it assumes independent rows and a correct likelihood"
     return LikelihoodRatio(chi2, df, p, note)
 
 

@@ -130,9 +130,8 @@ def _statistics(
 
 
 def _key(stats: FitStats, entry: Entry) -> tuple[str, str]:
-    if entry.equation is None:
-        return entry.measure, ""
-    return entry.measure, f"{entry.equation}" + ("" if stats.base is None else f" vs. {stats.base}")
+    pair = "" if entry.equation is None else lineup.contrast(entry.equation, stats.base)
+    return entry.measure, pair
 
 
 def _rows(stats: Mapping[str, FitStats], measures: Names) -> dict[tuple[str, str], int]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..adapters import table_makers
 from ..core.errors import OptionError, check_choice, check_count, check_level
 from ..core.record import Record
 from ..core.tables import Result, Section, Spanner, Table, format_number, format_p
@@ -15,12 +16,14 @@ from ..core.tables.numbers import MAX_DIGITS
 from ..measures.statistics import Entry, FitStats, format_interval, format_measure
 from . import lineup
 from .estimates import OMITTED, Column, Estimate, cautions, columns_of, describe
+from .hooks import to_sheet
 from .lineup import Names, as_list
 from .rows import term_rows
 from .terms import Term
 
 SHOWN = ("se", "z", "p", "interval", "none")
 _STARS = (0.05, 0.01, 0.001)
+_ANCILLARY = {"cut": "cut-points", "scale": "scale parameters"}
 
 
 def regression_table(
@@ -113,7 +116,9 @@ def regression_table(
         records, chosen, ddof=ddof, ci=ci, cluster=cluster, draws=draws, rng=rng
     )
     chosen = lineup.worth_showing(chosen, stats.values()) if measures is None else chosen
-    doubts = {k: [*cautions(r), *lineup.remarks(stats[k], chosen)] for k, r in records.items()}
+    doubts = {k: lineup.remarks(stats[k], chosen, cautions(r)) for k, r in records.items()}
+    descriptions = lineup.merge_notes({k: [describe(r, labels)] for k, r in records.items()})
+    remarks = [*lineup.interval_notes(stats.values()), *term_notes, *lineup.merge_notes(doubts)]
     return RegressionTable(
         columns=tuple(columns),
         terms=terms,
@@ -123,9 +128,9 @@ def regression_table(
         show=show,
         stars=thresholds,
         title=title,
-        descriptions=lineup.merge_notes({k: [describe(r, labels)] for k, r in records.items()}),
-        legend=_legend(records, columns, show, level, thresholds, exponentiate),
-        notes=(*term_notes, *lineup.merge_notes(doubts), *as_list(notes or ())),
+        descriptions=descriptions + (_scales(columns) if exponentiate else []),
+        legend=_legend(records, columns, show, level, thresholds),
+        notes=(*remarks, *as_list(notes or ())),
         digits=digits,
     )
 
@@ -143,7 +148,7 @@ class RegressionTable(Result):
     stars: tuple[float, ...]
     title: str
     descriptions: Sequence[str]
-    legend: Sequence[str]
+    legend: str
     notes: Sequence[str]
     digits: int
 
@@ -171,10 +176,35 @@ class RegressionTable(Result):
 
     def table(self, digits: int | None = None) -> Table:
         digits = self.digits if digits is None else digits
+        body: list[Sequence[str] | Section]
         body = [*self._term_rows(digits), Section(), *self.fit_rows(digits)]
+        if len({column.ratio for column in self.columns}) > 1:
+            scales = [(column.ratio or "coefficients")[:-1] for column in self.columns]
+            body = [["Estimate", *scales], Section(), *body]
         headings, spanners = self._header()
-        notes = [*self.descriptions, *self.legend, *self.interval_notes(), *self.notes]
+        notes = [*self.descriptions, self.legend, *self.notes]
         return Table(["", *headings], body, self.title, notes=notes, spanners=spanners)
+
+    def to_summary_col(self, **options: Any) -> Any:
+        """Build this table with statsmodels' ``summary_col``, which takes the `options`."""
+        defaults = {"stars": bool(self.stars), "float_format": f"%.{self.digits}f"}
+        return table_makers.to_summary_col(to_sheet(self), **{**defaults, **options})
+
+    def to_stargazer(self) -> Any:
+        """Build this table as a ``Stargazer``, to adjust and render with its own methods."""
+        table = table_makers.to_stargazer(to_sheet(self))
+        table.sig_digits, table.confidence_intervals = self.digits, self.show == "interval"
+        if len(self.stars) == 3:
+            table.significance_levels(list(self.stars))
+        return table
+
+    def to_maketables(self, **options: Any) -> Any:
+        """Build this table as a maketables ``ETable``, which takes the `options`."""
+        number = f":.{self.digits}f"
+        defaults: dict[str, Any] = {"coef_fmt": f"b{number}* \n (se{number})"}
+        if len(self.stars) == 3:
+            defaults["signif_code"] = sorted(self.stars)
+        return table_makers.to_maketables(to_sheet(self), **{**defaults, **options})
 
     def fit_rows(self, digits: int) -> Iterator[list[str]]:
         """The rows under the coefficients, as a label and one cell a column."""
@@ -187,10 +217,6 @@ class RegressionTable(Result):
             ranges = [format_interval(e.lower, e.upper, digits) if e else "" for e in entries]
             if any(ranges):
                 yield ["", *ranges]
-
-    def interval_notes(self) -> list[str]:
-        ranged = (s for s in self.stats.values() if any(e.lower == e.lower for e in s.entries))
-        return [lineup.interval_note(stats.level or 0.95) for stats in ranged][:1]
 
     def _entry(self, column: Column, measure: str) -> Entry | None:
         for entry in self.stats[column.model].entries:
@@ -241,17 +267,10 @@ def _tested(e: Estimate) -> bool:
     return e.kind == "coefficient" and not np.isnan(e.p)
 
 
-def _legend(
-    records: Mapping[str, Record],
-    columns: Sequence[Column],
-    show: str,
-    level: float,
-    stars: Sequence[float],
-    exponentiate: bool,
-) -> list[str]:
-    """Say what the numbers in the cells are."""
+def _scales(columns: Sequence[Column]) -> list[str]:
+    """Say which estimates were exponentiated, and what they are then called."""
     scales: dict[str, list[str]] = {}
-    for name, group in groupby(columns if exponentiate else (), lambda column: column.model):
+    for name, group in groupby(columns, lambda column: column.model):
         own = list(group)
         uniform = len({column.ratio for column in own}) == 1
         scales[name] = [
@@ -259,12 +278,25 @@ def _legend(
             f"{c.ratio or 'coefficients, not exponentiated'}."
             for c in own
         ]
-    estimates = [e for column in columns for e in column.estimates.values() if e.se == e.se]
+    kinds = {e.kind for c in columns if c.ratio for e in c.estimates.values()}
+    plain = " and ".join(words for kind, words in _ANCILLARY.items() if kind in kinds)
+    return lineup.merge_notes(scales) + [lineup.sentence(f"{plain} are not exponentiated")] * bool(
+        plain
+    )
+
+
+def _legend(
+    records: Mapping[str, Record],
+    columns: Sequence[Column],
+    show: str,
+    level: float,
+    stars: Sequence[float],
+) -> str:
+    """Say what stands under and beside the estimates."""
+    estimates = [e for c in columns for e in c.estimates.values() if not np.isnan(e.se)]
     letters = sorted({"t" if r.family.name == "linear" else "z" for r in records.values()})
     what = {"se": "Standard errors", "z": f"{' or '.join(letters)} values", "p": "p-values"}
     parts = []
-    if exponentiate and any(e.kind != "coefficient" for e in estimates):
-        parts.append("Cut-points and scale parameters are not exponentiated.")
     if show == "interval" and estimates:
         parts.append(f"{100 * level:g}% intervals in brackets.")
     elif show != "none" and estimates:
@@ -273,7 +305,7 @@ def _legend(
         parts.append(f"{what[show]} in parentheses{rest}.")
     if stars and any(map(_tested, estimates)):
         parts.append(", ".join(f"{'*' * i} p < {p:g}" for i, p in enumerate(stars, 1)) + ".")
-    return [*lineup.merge_notes(scales), " ".join(parts)]
+    return " ".join(parts)
 
 
 def _thresholds(stars: Any) -> tuple[float, ...]:

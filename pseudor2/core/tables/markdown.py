@@ -29,7 +29,7 @@ def to_markdown(grid: Grid) -> str:
         disable_numparse=True,
         colalign=["left" if index in grid.text_columns else "right" for index in range(count)],
     )
-    blocks = [_bold(grid.title), *map(_paragraph, grid.lead), table, *map(_paragraph, grid.notes)]
+    blocks = [_bold(grid.title), *map(paragraph, grid.lead), table, *map(paragraph, grid.notes)]
     return "\n\n".join(filter(None, blocks))
 
 
@@ -45,6 +45,6 @@ def _bold(text: str) -> str:
     return f"**{_escape(text)}**" if text.strip() else ""
 
 
-def _paragraph(text: str) -> str:
+def paragraph(text: str) -> str:
     """Escape a line so that it opens no heading or list either."""
     return _BLOCK_START.sub(r"\g<0>\\", _escape(text), count=1)
