@@ -1,0 +1,116 @@
+"""Label a result's scenarios, and say how they were understood."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .scenarios import Scenario, Shares, Variables
+
+Settings = Sequence[tuple[dict[str, Any], ...]]
+"""For each result, the scenario as it is reported, or the pair that it compares."""
+
+SUMMARIES = ("estimate", "mean", "sd", "lower", "upper")
+UNSET = "unset"
+
+
+def cells(settings: Settings, labels: Sequence[Any]) -> pd.DataFrame:
+    """The scenario columns and the outcome, one row for each scenario and label."""
+    columns: dict[str, list[Any]] = {}
+    for name in dict.fromkeys(name for pair in settings for shown in pair for name in shown):
+        start, end = ([pair[side].get(name, UNSET) for pair in settings] for side in (0, -1))
+        if start == end:
+            columns[f"{name}_value" if name in ("outcome", *SUMMARIES) else name] = start
+        else:
+            columns[f"{name}_start"], columns[f"{name}_end"] = start, end
+    table = {name: [v for v in values for _ in labels] for name, values in columns.items()}
+    return pd.DataFrame({**table, "outcome": list(labels) * max(len(settings), 1)})
+
+
+def spell(value: Any) -> str:
+    """A scenario's value in a few digits."""
+    if isinstance(value, float | np.floating):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.6g}"
+    return str(value)
+
+
+def treatment(
+    variables: Variables, sides: list[list[Scenario]], others: str, kind: str
+) -> list[str]:
+    """Say what became of the variables that the user left unset."""
+    scenarios = list({tuple(s.shown): s for side in sides for s in side}.values())
+    free = [n for n in variables.frame.columns if any(n not in s.values for s in scenarios)]
+    held = {
+        name: value
+        for scenario in scenarios
+        for name, value in scenario.values.items()
+        if name not in scenario.shown
+        and not (name == variables.exposure and "exposure" in scenario.shown)
+    }
+    notes = []
+    if held:
+        values = [
+            f"{name} at its shares" if isinstance(value, Shares) else f"{name} = {spell(value)}"
+            for name, value in held.items()
+        ]
+        modes = " (the commonest level, for a factor with no order)"
+        modal = others == "median" and any(isinstance(value, str) for value in held.values())
+        notes.append(f"Held at their {others}s{modes * modal}: {_few(values)}.")
+    if free:
+        weighted = "" if (variables.weights == 1).all() else ", with their weights"
+        how = {
+            "predicted": "Each draw takes from one row, picked at random{}, the observed values of",
+            "whole_sample": "The rows keep{}, the observed values of" if weighted else "",
+        }.get(kind, "Averaged over the rows{}, at the observed values of")
+        how = how.format(weighted) or "The rows keep the observed values of"
+        notes.append(f"{how} {_few(free)}.")
+    if kind in ("predicted", "whole_sample"):
+        notes.append("The draws include the outcome's own noise; Estimate is the expected value.")
+    return notes
+
+
+def doubts(variables: Variables, sides: list[list[Scenario]]) -> list[str]:
+    """Flag values beyond the data, and ready-made products that a scenario leaves behind."""
+    scenarios = [scenario for side in sides for scenario in side]
+    notes = []
+    for name in dict.fromkeys(name for scenario in scenarios for name in scenario.outside):
+        low, high = map(spell, variables.span(name))
+        values = dict.fromkeys(spell(s.shown[name]) for s in scenarios if name in s.outside)
+        notes.append(
+            f"Outside the range of the data: {name} = {_few(list(values), 6)} "
+            f"(observed from {low} to {high})."
+        )
+    for named in dict.fromkeys(tuple(scenario.shown) for scenario in scenarios):
+        for product, recipe in _left_behind(variables, named):
+            notes.append(
+                f"{product} equals {recipe} in the data, but is a variable of its own and does not "
+                "follow the scenario. Set it too, or write that term in the formula."
+            )
+    return list(dict.fromkeys(notes))
+
+
+def _left_behind(variables: Variables, named: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    frame = variables.frame
+    names = [
+        n for n, kind in frame.dtypes.items() if kind.kind in "iuf" and n not in variables.levels
+    ]
+    unset = [j for j, name in enumerate(names) if name not in named]
+    if not unset or len(unset) == len(names) or len(names) > 200:
+        return
+    step = max(len(frame) // 256, 1)
+    values = np.array([frame[name].to_numpy(dtype=float)[::step] for name in names])
+    # Equal columns have equal sums under arbitrary weights, which finds candidates quickly.
+    weights = np.sqrt(np.arange(1, values.shape[1] + 1))
+    sums = values[unset] @ weights
+    for i in set(range(len(names))) - set(unset):
+        products = values @ (values[i] * weights)
+        for j, k in np.argwhere(np.isclose(products[:, None], sums, rtol=1e-6, atol=0)):
+            a, b, c = (frame[names[at]].to_numpy(dtype=float) for at in (i, j, unset[k]))
+            if unset[k] != j and c.any() and np.allclose(a * b, c, rtol=1e-6, atol=0):
+                yield names[unset[k]], f"{names[i]} × {names[j]}"
+
+
+def _few(items: Sequence[str], limit: int = 12) -> str:
+    rest = len(items) - limit
+    return ", ".join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,82 @@
+"""Results in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .remarks import spell
+
+if TYPE_CHECKING:
+    from .results import Quantities
+
+
+def sentences(result: Quantities, level: float) -> Iterator[str]:
+    lower, upper = result.interval(level)
+    each = len(result.estimate) // max(len(result.settings), 1)
+    for at, label in enumerate(result.cells["outcome"]):
+        pair = result.settings[at // each] if result.settings else ({},)
+        numbers = np.array([result.estimate[at], lower[at], upper[at]])
+        if result.kind == "predicted" and result.categories:  # an interval of 0 to 1 says nothing
+            share = 100 * result.draws[:, at].mean()
+            text = f"{result.name} is {label} in {share:.3g}% of the simulated cases"
+        else:
+            claim, low, high = _claim(result, label, pair, numbers)
+            text = f"{claim}, {100 * level:g}% interval {low} to {high}"
+        shared = [f"{n} = {spell(v)}" for n, v in pair[0].items() if pair[-1].get(n) == v]
+        if shared:
+            text = f"With {_joined(shared)}, {text}"
+        elif text.startswith(("the ", "changing ", "one ")):
+            text = text[0].upper() + text[1:]
+        yield text + (" (outside the range of the data)." if result.extrapolated[at] else ".")
+
+
+def _claim(
+    result: Quantities, label: Any, pair: tuple[dict[str, Any], ...], numbers: np.ndarray
+) -> tuple[str, str, str]:
+    """The statement about the estimate, and the interval's limits in the same units."""
+    kind, name = result.kind, result.name
+    chance = bool(result.categories) or kind == "probability"
+    subject = f"the probability that {name} is {label}" if chance else f"the expected {name}"
+    if kind == "risk_ratio":
+        value, low, high = _rounded(numbers)
+        return f"{_change(*pair)} multiplies {subject} by {value}", low, high
+    if kind == "first_difference":
+        falls = numbers[0] < 0
+        numbers = -numbers[[0, 2, 1]] if falls else numbers
+        value, low, high = _rounded(numbers * (100 if chance else 1))
+        verb, unit = "lowers" if falls else "raises", " points" * chance
+        return f"{_change(*pair)} {verb} {subject} by {value}{unit}", low, high
+    if kind == "whole_sample":
+        subject = f"the share with {name} = {label}" if chance else f"the sample's mean {name}"
+    elif kind == "predicted":
+        subject = f"one case's {name} is on average"
+    elif kind == "quantile":
+        subject = f"the {label} of {name}"
+    elif kind == "function":
+        subject, chance = str(label), False
+    value, low, high = (n + "%" * chance for n in _rounded(numbers * (100 if chance else 1)))
+    return f"{subject}{' is' * (kind != 'predicted')} {value}", low, high
+
+
+def _change(start: dict[str, Any], end: dict[str, Any]) -> str:
+    def value(side: dict[str, Any], name: str) -> str:
+        text = spell(side[name]) if name in side else "its own values"
+        return "its changed values" if text == "changed" else text
+
+    names = [name for name in {**start, **end} if start.get(name) != end.get(name)]
+    changes = [f"{name} from {value(start, name)} to {value(end, name)}" for name in names]
+    return f"changing {_joined(changes) or 'the scenario'}"
+
+
+def _rounded(numbers: np.ndarray) -> list[str]:
+    """Round an estimate and its limits to two digits of the interval's width."""
+    width = numbers[2] - numbers[1] or abs(numbers[0]) or 1
+    digits = int(np.clip(1 - np.floor(np.log10(width)), 0, 12))
+    return [f"{number:z,.{digits}f}" for number in numbers]
+
+
+def _joined(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
