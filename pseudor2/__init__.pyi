@@ -23,11 +23,15 @@ from .measures.scoring import scorer as scorer
 from .measures.statistics import FitStats as FitStats
 from .measures.validation import bootstrap_validate as bootstrap_validate
 from .measures.validation import cross_validate as cross_validate
+from .montecarlo import Study as Study
+from .montecarlo import list_studies as list_studies
 from .montecarlo import run_study as run_study
 from .multilevel import Priors as Priors
 from .multilevel import fit_multilevel as fit_multilevel
 from .quantities import simulate as simulate
 from .reporting import compare as compare
+from .reporting import plot_measures as plot_measures
+from .reporting import plot_pairwise as plot_pairwise
 from .reporting import regression_table as regression_table
 from .reporting import summary as summary
 from .reporting.diagnostic_plots import plot_calibration as plot_calibration

@@ -134,7 +134,7 @@ def _from_probabilities(
     sums = p.sum(axis=1, keepdims=True)
     if np.abs(sums - 1).max() > 0.011:
         raise DataError("Each row's probabilities must sum to 1. Check the columns.")
-    p = p / sums
+    p = p / np.where(np.abs(sums - 1) > 1e-9, sums, 1)  # rounded for print
     observed = np.take_along_axis(p, problem.sample.y[:, None, :].astype(np.intp), axis=1)[:, 0]
     if not observed.all():
         withheld["likelihood"] = (

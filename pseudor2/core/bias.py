@@ -14,7 +14,7 @@ from .sample import Sample
 
 
 def bias_score(family: CategoricalFamily, sample: Sample, params: Array, noise: Array) -> Array:
-    """The score (batch, k) whose Newton step removes the bias, for estimates of covariance `noise`."""
+    """The score (batch, k) whose Newton step removes the bias, given the covariance `noise`."""
     part = {Multinomial: _multinomial, Ordinal: _ordinal}.get(type(family), _binary)
     width = len(params) * (family.n_equations**2 + 2 * family.n_extra + 2)
     return np.sum([part(family, block, params, noise) for block in sample.blocks(width)], axis=0)  # type: ignore[operator]

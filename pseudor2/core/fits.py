@@ -74,7 +74,7 @@ class Fits:
 
     @cached_property
     def sampling_covariance(self) -> Array:
-        """How the estimates vary between samples: `covariance`, or a sandwich for sampling weights."""
+        """How the estimates vary: `covariance`, or with sampling weights a sandwich."""
         if not self.sampling:
             return self.covariance
         each = zip(self.params, self.covariance, strict=True)
@@ -153,7 +153,8 @@ class Fits:
     def ranking(self) -> Array:
         """Scores that order a binary model's rows as `probability` does, without saturating."""
         if self._params is None and "linear_predictor" not in self.__dict__:
-            return np.clip(special.logit(self.probability), -800, 800)
+            ranks = np.unique(self.probability, return_inverse=True)[1]
+            return ranks.reshape(self.probability.shape).astype(float)
         return self.linear_predictor[:, 0]
 
     @cached_property

@@ -101,7 +101,7 @@ def bootstrap_params(record: Record, *, draws: int, cluster: Any = None, rng: An
         again, _, finite = refit(record.fits, weights)
         found.append(again.params[finite])
     params = np.concatenate(found)
-    lost = f"{draws - len(params):,} of {draws:,} resamples were separated, collinear or lacked a category"
+    lost = f"{draws - len(params):,} of {draws:,} resamples were separated or lacked a category"
     if len(params) < max(0.8 * draws, 2):
         raise ModelError(
             f"Cannot bootstrap this fit: {lost}. Merge rare levels, or use normal draws."

@@ -1,4 +1,4 @@
-"""Calibration, ROC and separation plots. All take `X`, `y` and row options as `calibration` does."""
+"""Calibration, ROC and separation plots. They take the arguments of `calibration`."""
 
 from __future__ import annotations
 

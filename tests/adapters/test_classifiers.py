@@ -1,0 +1,173 @@
+"""scikit-learn models, raw predictions, and users' own adapters."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from sklearn import metrics
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+
+import pseudor2 as pr
+
+pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
+PREDICTORS = ["selfLR", "age", "educ"]
+
+
+def plain(**options):
+    return LogisticRegression(**{"C": np.inf, "max_iter": 2000, **options})
+
+
+def estimates(stats):
+    return stats.to_frame()["estimate"]
+
+
+@pytest.mark.parametrize(("outcome", "family"), [("vote", "binary"), ("party", "multinomial")])
+def test_unpenalised_fits_match_the_maximum(anes, outcome, family):
+    anes["party"] = anes.party.cat.reorder_categories(["rep", "dem", "ind"])
+    X, y = anes[PREDICTORS], anes[outcome]
+    own = pr.fit(f"{outcome} ~ selfLR + age + educ", anes.astype({"party": str}), family=family)
+    found = pr.fitstat(plain(solver="newton-cg").fit(X, y), X, y)
+    np.testing.assert_allclose(estimates(found), estimates(pr.fitstat(own)), rtol=1e-6)
+
+
+def test_the_default_penalty_is_recognised():
+    data = sm.datasets.spector.load_pandas()
+    X, y = data.exog, data.endog
+    stats = pr.fitstat(LogisticRegression().fit(X, y), X, y)
+    assert stats.mcfadden == pytest.approx(0.302, abs=1e-3)
+    assert all("penalised" in stats.reason(name) for name in ("aic", "lr_chi2", "mcfadden_adj"))
+    assert stats.mckelvey_zavoina > 0
+    tuned = LogisticRegressionCV(Cs=3, cv=2).fit(X, y)
+    assert "penalised" in pr.fitstat(tuned, X, y).reason("bic")
+    searched = GridSearchCV(LogisticRegression(), {"C": [1.0]}, cv=2).fit(X, y)
+    assert pr.fitstat(searched, X, y).mckelvey_zavoina == pytest.approx(stats.mckelvey_zavoina)
+
+
+def test_pipelines_count_parameters_by_rank(anes):
+    columns = make_column_transformer((OneHotEncoder(), ["w"]), (StandardScaler(), ["selfLR"]))
+    pipeline = make_pipeline(columns, plain(tol=1e-8)).fit(anes, anes.vote)
+    own = pr.fitstat(pr.fit("vote ~ C(w) + selfLR", anes))
+    np.testing.assert_allclose(estimates(pr.fitstat(pipeline, anes, "vote")), estimates(own), 1e-6)
+
+
+def test_a_solver_that_ran_out_is_finished(anes):
+    X, y = anes[PREDICTORS], anes.vote
+    model = plain(solver="saga", max_iter=100, random_state=0).fit(X, y)
+    with pytest.warns(pr.FitWarning, match="stale"):
+        assert pr.fitstat(model, X, y).mcfadden == pytest.approx(0.3167, abs=5e-5)
+    assert pr.fitstat(model, X, y, new_data=True).mcfadden < 0.2
+
+
+def test_class_weights_warn_and_are_not_clipped(anes):
+    X, y = anes[["age", "educ"]], anes.income == 1
+    with pytest.warns(pr.FitWarning, match="class_weight"):
+        assert pr.fitstat(plain(class_weight="balanced").fit(X, y), X, y).mcfadden < -1
+
+
+def test_sample_weights(anes):
+    X, y = anes[PREDICTORS], anes.vote
+    model = plain(tol=1e-8).fit(X, y, sample_weight=anes.w)
+    assert pr.fitstat(model, X, y, weights=anes.w).bic == pytest.approx(1758.64, abs=5e-3)
+
+
+def test_new_rows_are_never_refitted(anes):
+    X, y = anes[PREDICTORS], anes.vote
+    model = plain().fit(X[::2], y[::2])
+    stats, p = pr.fitstat(model, X[1::2], y[1::2]), model.predict_proba(X[1::2])
+    assert stats.mcfadden == pytest.approx(metrics.d2_log_loss_score(y[1::2], p))
+    assert stats.auc == pytest.approx(metrics.roc_auc_score(y[1::2], p[:, 1]))
+    assert np.isnan(stats.aic)
+    assert "evaluated rows" in " ".join(stats.notes)
+
+
+def test_saturated_probabilities_keep_their_likelihood():
+    X = np.linspace(-2, 2, 40, dtype=np.float32)[:, None]
+    model = LogisticRegression().fit(X, X[:, 0] > 0)
+    far = np.array([[40], [-40], [30]], dtype=np.float32)
+    expected = -float(model.decision_function(far)[0])
+    assert pr.fitstat(model, far, [False, False, True]).loglik == pytest.approx(expected, rel=1e-6)
+
+
+def test_any_classifier_gets_the_measures_of_probabilities(anes):
+    X, y = anes[PREDICTORS], anes.vote
+    forest = RandomForestClassifier(5, random_state=0).fit(X[::2], y[::2])
+    stats = pr.fitstat(forest, X, y)
+    assert stats.brier == pytest.approx(metrics.brier_score_loss(y, forest.predict_proba(X)[:, 1]))
+    assert stats.auc == pytest.approx(metrics.roc_auc_score(y, forest.predict_proba(X)[:, 1]))
+    assert "probability of 0" in stats.reason("mcfadden")
+    assert "latent" in stats.reason("mckelvey_zavoina")
+
+
+def test_scorers(anes):
+    X, y = anes[PREDICTORS], anes.vote
+    for ours, theirs in (("auc", "roc_auc"), ("brier", "neg_brier_score"), ("count", "accuracy")):
+        found = cross_val_score(plain(), X, y, cv=3, scoring=pr.scorer(ours))
+        np.testing.assert_allclose(found, cross_val_score(plain(), X, y, cv=3, scoring=theirs))
+    with pytest.raises(pr.OptionError, match="does not judge"):
+        pr.scorer("aic")
+
+
+def test_classifier_refusals(anes):
+    X, y = anes[PREDICTORS], anes.vote
+    model = plain().fit(X, y)
+    for arguments, message in (
+        ((model,), "keeps no data"),
+        ((model, X, y[:10]), "944 rows but y has 10"),
+        ((model, X[PREDICTORS[::-1]], y), "same order"),
+        ((model, X, y + 1), "not among the categories"),
+        ((plain(), X, y), "not fitted"),
+        ((LinearSVC().fit(X, y), X, y), "predict_proba"),
+    ):
+        with pytest.raises(pr.Pseudor2Error, match=message):
+            pr.fitstat(*arguments)
+
+
+@pytest.mark.parametrize("family", ["binary", "ordinal", "multinomial"])
+def test_raw_predictions_match_their_model(anes, family):
+    outcome = "vote" if family == "binary" else "party"
+    model = pr.fit(f"{outcome} ~ selfLR + age", anes, family=family, weights="w")
+    expected = dict(pr.fitstat(model).to_frame().groupby("measure")["estimate"].sum())
+    fits = model.record.fits
+    options = {"family": family, "link": "logit", "n_params": fits.n_params, "weights": anes.w}
+    cuts = {"cutpoints": fits.extra[0]} if family == "ordinal" else {}
+    for stats in (
+        pr.fitstat_from_predictions(anes[outcome], model.predict(), **options),
+        pr.fitstat_from_predictions(
+            anes[outcome], linear_predictor=fits.linear_predictor[0].T, **options, **cuts
+        ),
+    ):
+        found = stats.to_frame().dropna(subset="estimate").groupby("measure")["estimate"].sum()
+        assert set(expected) - set(found.index) == {"mckelvey_zavoina_adj"}
+        np.testing.assert_allclose(found, [expected[name] for name in found.index], rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("y", "p", "message"),
+    [
+        ([0, 1, 1], [0.2, 0.7], "3 rows"),
+        ([0, 1], [-0.2, 1.7], "linear_predictor"),
+        ([1, 1], [0.2, 0.7], "only one category"),
+        ([0, None], [0.2, 0.7], "missing"),
+        ([0, 1], [0.2, np.nan], "missing"),
+        ([0, 1, 2], [[0.5, 0.5, 0.5]] * 3, "sum to 1"),
+    ],
+)
+def test_bad_predictions(y, p, message):
+    with pytest.raises(pr.DataError, match=message):
+        pr.fitstat_from_predictions(y, p)
+
+
+def test_a_registered_adapter():
+    class Oracle:
+        chances = (0.1, 0.4, 0.6, 0.9)
+
+    @pr.register_adapter(Oracle)
+    def adapt(model, X, y):
+        return pr.from_predictions(y, model.chances)
+
+    assert pr.fitstat(Oracle(), y=[0, 0, 1, 1]).tjur == pytest.approx(0.5)
