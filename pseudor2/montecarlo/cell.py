@@ -16,8 +16,8 @@ from .generator import generate
 from .population import Draw, Population
 
 # Changing these changes every seed's results, so `folder.FORMAT` must then change too.
-_BATCH_FLOATS = 2**17
-_BATCHES_A_BLOCK = 32
+_BATCH_FLOATS = 2**18
+_BATCHES_A_BLOCK = 12
 
 _population = lru_cache(maxsize=256)(Population)  # cells that differ in n calibrate once
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +49,11 @@ class Claim:
     across: str | None = None
     average: bool = False
 
+    @property
+    def names(self) -> set[str]:
+        """Every measure that the claim needs."""
+        return {*self.measures, *self.over, *filter(None, [self.minus])}
+
     def covers(self, cell: Factors) -> bool:
         return all(cell.get(name) in values for name, values in self.where.items())
 
@@ -70,24 +75,24 @@ class Claim:
         bounds = {"at least": self.at_least, "at most": self.at_most}
         span = " and ".join(f"{side} {end:g}" for side, end in bounds.items() if math.isfinite(end))
         cells = "; ".join(f"{k} = {', '.join(map(spell, v))}" for k, v in self.where.items())
-        return f"The {words}{',' * (',' in words)} is {span}{f' ({cells})' * bool(cells)}."
+        return f"The {words}: {span}{f' ({cells})' * bool(cells)}."
 
 
-def read_claims(given: Any, plan: Plan) -> tuple[Claim, ...]:
-    """Check a study's claims against its design and its measures."""
+def read_claims(given: Any, plan: Plan, names: Iterable[str] | None = None) -> tuple[Claim, ...]:
+    """Check a study's claims against its design, and its measures or those named."""
     if not is_list(given) or not all(isinstance(claim, Mapping) for claim in given):
         raise OptionError("claims must be a list of tables: a [[claims]] section for each.")
-    claims = []
+    claims, names = [], list(names or (measure.name for measure in plan.measures))
     for number, claim in enumerate(given, 1):
         try:
-            claims.append(_read(dict(claim), plan))
+            claims.append(_read(dict(claim), plan, names))
         except OptionError as error:
             raise OptionError(f"Claim {number}: {error}") from None
     return tuple(claims)
 
 
-def _read(spec: dict[str, Any], plan: Plan) -> Claim:
-    keys, names = [f.name for f in fields(Claim)], [measure.name for measure in plan.measures]
+def _read(spec: dict[str, Any], plan: Plan, names: list[str]) -> Claim:
+    keys = [f.name for f in fields(Claim)]
     for key, value in spec.items():
         if key not in keys:
             raise OptionError(unknown("key", key, keys))

@@ -15,6 +15,7 @@ from .plan import Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
     from .study import Study
 
@@ -95,7 +96,7 @@ def _series(
             yield place, each.label, results[results["measure"] == each.name]
         return
     check_choice("measure", measure, [each.name for each in plan.measures])
-    names = [name for name in ("family", "shares") if name in plan.varying]
+    names: list[str] = [name for name in ("family", "shares") if name in plan.varying]
     names = names or [name for name in plan.varying if name not in ("n", "true_r2")][:1]
     labels = [
         ", ".join(f"{name} " * (name != "family") + spell(cell.get(name)) for name in names)
@@ -110,14 +111,14 @@ def _series(
 
 def _draw(ax: Axes, place: int, label: str, line: Any, dots: Any) -> None:
     if dots is not None:
-        ax.plot(*dots, ".", color=color(place), alpha=0.3, markersize=4, markeredgewidth=0)
-    style = {"marker": _MARKERS[place % len(_MARKERS)], "markersize": 3.5, "linewidth": 1.3}
-    ax.plot(*line, color=color(place), label=plain(label), **style)
+        ax.plot(*dots, ".", color=color(place), alpha=0.4, markersize=5, markeredgewidth=0)
+    marker = _MARKERS[place % len(_MARKERS)]
+    ax.plot(*line, color=color(place), label=plain(label), marker=marker, markersize=3.5, lw=1.3)
 
 
 def _finished(ax: Axes, plan: Plan, measure: str | None, own: bool) -> Axes:
     if measure is not None:
-        ax.set_title(plain(next(m.label for m in plan.measures if m.name == measure)), fontsize=10)
+        ax.set_title(plain(next(m.label for m in plan.measures if m.name == measure)), fontsize=9.5)
     if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
         beside: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if own else {}
         ax.legend(frameon=False, fontsize=8, **beside)
@@ -130,11 +131,11 @@ def _panels(plan: Plan, plot: Callable[[str, Axes], Axes], title: str) -> bytes:
     count = len(plan.measures)
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
-    figure = Figure((max(3.0 * columns, 6), 2.5 * rows + 1.1), dpi=90, layout="constrained")
+    figure = Figure((max(3.0 * columns, 6), 2.5 * rows + 1.1), dpi=120, layout="constrained")
     # Measures on another scale, such as AIC, would flatten the rest.
     alike = all(measure.range[1] <= 2 for measure in plan.measures)
     grid = figure.subplots(rows, columns, sharex=True, sharey=alike, squeeze=False).ravel()
-    legend = {}
+    legend: dict[str, Any] = {}
     for place, (measure, ax) in enumerate(zip(plan.measures, grid, strict=False)):
         plot(measure.name, ax).spines[["top", "right"]].set_visible(False)
         handles, labels = ax.get_legend_handles_labels()
@@ -150,7 +151,16 @@ def _panels(plan: Plan, plot: Callable[[str, Axes], Axes], title: str) -> bytes:
     figure.suptitle(title)
     if 0 < len(legend) <= _MOST_IN_LEGEND:
         style: dict[str, Any] = {"ncols": max(columns, 2), "frameon": False, "fontsize": 8}
-        figure.legend(legend.values(), legend, loc="outside lower center", **style)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=90, metadata={"Software": None})
-    return image.getvalue()
+        figure.legend(list(legend.values()), list(legend), loc="outside lower center", **style)
+    return _as_png(figure)
+
+
+def _as_png(figure: Figure) -> bytes:
+    """Save with a palette, which makes a line drawing a third of the size."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from PIL import Image  # comes with matplotlib
+
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+    image, content = Image.frombuffer("RGBA", size, pixels).convert("RGB"), io.BytesIO()
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(content, "png")
+    return content.getvalue()

@@ -21,7 +21,7 @@ from ..core.tables import safe_csv, write_file
 from . import frames
 from .figures import FIGURES, figures
 from .plan import Plan
-from .replicate import replicate
+from .replicate import BENCHMARKS, replicate
 from .report import report
 from .study import Study
 from .tally import Finished, Tally
@@ -30,7 +30,13 @@ FORMAT = 1
 """Of the manifest and the checkpoint. It also stands for the way that streams are laid out."""
 
 _MANIFEST, _CHECKPOINT, _VALUES = "manifest.json", "checkpoint.npz", "replications.csv"
-_TABLES = ("results.csv", "ranking.csv", "regression.csv", "claims.csv")
+_TABLES = (
+    "results.csv",
+    "ranking.csv",
+    "regression.csv",
+    "claims.csv",
+    *(f"against-{name}.csv" for name in BENCHMARKS),
+)
 _OURS = (_MANIFEST, _CHECKPOINT, _VALUES, "report.md", *_TABLES, *FIGURES)
 _ELSEWHERE = "Nothing was changed. Choose another folder, or delete this one."
 
@@ -102,10 +108,10 @@ class Folder:
     def finish(self, study: Study, state: Progress) -> None:
         """Write the tables, the figures and the report; then mark the run as finished."""
         self._checkpoint(state)
-        claims = study.claims() if study.plan.claims else None
-        tables = study.to_frame(benchmark="all"), study.ranking(), study.regression(), claims
-        for name, table in zip(_TABLES, tables, strict=True):
-            if table is not None:
+        tables = study.to_frame(), study.ranking(), study.regression(), study.claims()
+        others = (study.to_frame(benchmark=name) for name in BENCHMARKS)
+        for name, table in zip(_TABLES, (*tables, *others), strict=True):
+            if len(table):
                 write_file(self.path / name, safe_csv(frames.spelled(table, study.plan)))
         drawn = figures(study)
         for name, image in drawn.items():
@@ -172,7 +178,7 @@ class Folder:
         except (OSError, ValueError, KeyError, EOFError, BadZipFile):
             return state
         for part in (part for tally in state.tallies for part in tally):
-            part.flat, sums = sums[: part.size], sums[part.size :]
+            part[...], sums = sums[: part.size].reshape(part.shape), sums[part.size :]
         return Progress(state.tallies, bool(keeps_values), blocks, written)
 
     def _append(self, state: Progress, text: str) -> None:
@@ -217,7 +223,9 @@ def _manifest(plan: Plan) -> dict[str, Any]:
 def _users_code(plan: Plan) -> str | None:
     """Tell a user's functions apart, by their source and by what they give on a trial."""
     functions = [plan.generator, *(measure.function for measure in plan.measures)]
-    own = [f for f in functions if f and not getattr(f, "__module__", "").startswith("pseudor2.")]
+    own = [
+        f for f in functions if f and not str(getattr(f, "__module__", "")).startswith("pseudor2.")
+    ]
     if not own:
         return None
     marks = []

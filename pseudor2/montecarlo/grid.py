@@ -126,7 +126,7 @@ def expand(designs: Any, generator: Callable[..., Any] | None) -> tuple[list[Fac
             f"{MOST_CELLS:,}. List fewer values, or split the study."
         )
     cells: dict[tuple[Any, ...], Factors] = {}
-    notes: dict[str, None] = {}
+    left_out: dict[str, None] = {}
     for grid in grids:
         crossed = [dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values())]
         clashes = [_clash(cell, generator) for cell in crossed]
@@ -136,11 +136,12 @@ def expand(designs: Any, generator: Callable[..., Any] | None) -> tuple[list[Fac
             if clash and not used.issuperset(cell.items()):
                 raise OptionError(f"The design cannot be run: {clash}.")
             if clash:
-                notes[f"Some combinations of the factors are left out: {clash}."] = None
+                left_out[clash] = None
         for cell in possible:
             cell = _completed(cell) if generator is None else _for_generator(cell)
             cells[tuple(sorted(cell.items()))] = cell
-    return list(cells.values()), list(notes)
+    note = f"Combinations that no model has are left out: {'; '.join(left_out)}."
+    return list(cells.values()), [note] if left_out else []
 
 
 def _grid(design: Mapping[str, Any], generator: Callable[..., Any] | None) -> dict[str, list[Any]]:
@@ -198,7 +199,7 @@ def _for_generator(cell: Factors) -> Factors:
 def _completed(given: Factors) -> Factors:
     """Fill in the defaults, and check what depends on several factors."""
     J = _categories(given)
-    cell = {name: given.get(name, default) for name, default in DEFAULTS.items()}
+    cell: Factors = {name: given.get(name, default) for name, default in DEFAULTS.items()}
     cell["shares"] = cell["shares"] or (1 / J,) * J
     cell["error"] = cell["error"] or error_of_link(cell["family"], cell["link"])
     if cell["error"] is None:

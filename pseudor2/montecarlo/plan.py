@@ -8,10 +8,10 @@ from typing import Any
 
 from ..core.errors import OptionError, check_choice, check_count, check_level, listing, unknown
 from ..core.runner import root_seed
-from ..measures.registry import Measure, select_measures
+from ..measures.registry import MEASURES, Measure, select_measures
 from .cell import Cell
 from .claims import Claim, read_claims
-from .files import read_study
+from .files import is_bundled, read_study
 from .grid import FACTORS, Factors, check_whole, expand, is_list
 from .replicate import BENCHMARKS
 from .tally import Block
@@ -58,6 +58,7 @@ class Plan:
     ci: float | None
     draws: int
     generator: Callable[..., Any] | None
+    bundled: bool
     claims: tuple[Claim, ...] = ()
 
     @cached_property
@@ -98,6 +99,8 @@ def make_plan(
     study: Any, *, rng: Any, generator: Callable[..., Any] | None, **overrides: Any
 ) -> Plan:
     """Read and check a study. An override that is not None replaces the study's own setting."""
+    other_measures = overrides.get("measures") is not None
+    bundled = isinstance(study, str) and is_bundled(study) and not (other_measures or generator)
     if isinstance(study, str | os.PathLike):
         study = read_study(study)
     if not isinstance(study, Mapping):
@@ -125,6 +128,7 @@ def make_plan(
         ci=check_level("ci", spec["ci"]) if "ci" in spec else None,
         draws=check_whole("draws", spec.get("draws", 200), 100, 100_000),
         generator=generator,
+        bundled=bundled,
     )
     rows = plan.replications * sum(cell["n"] for cell in grid)
     if rows > MOST_ROWS:
@@ -132,7 +136,11 @@ def make_plan(
             f"The study would draw {rows:.2g} rows (replications × n, over {len(grid):,} cells), "
             f"past the limit of {MOST_ROWS:.0g}. Use fewer replications, or split the study."
         )
-    return replace(plan, claims=read_claims(spec.get("claims", []), plan))
+    claims = read_claims(spec.get("claims", []), plan, MEASURES if other_measures else None)
+    kept = tuple(c for c in claims if c.names <= {measure.name for measure in plan.measures})
+    if len(kept) < len(claims):
+        notes.append(f"Claims not tested, for want of their measures: {len(claims) - len(kept)}.")
+    return replace(plan, claims=kept)
 
 
 def _check_keys(spec: dict[str, Any]) -> None:

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..core.tables import Section, Table, format_number
-from ..core.tables.markdown import _paragraph as paragraph
+from ..core.tables.markdown import paragraph
 from . import frames
 from .figures import FIGURES
-from .files import is_bundled
 from .grid import spell
 from .plan import Plan
 from .replicate import BENCHMARKS
@@ -28,7 +27,10 @@ _HEADINGS = {"rmse": "RMSE", "abs_bias": "Absolute bias", "bias": "Bias", "cover
 def overview(study: Study, digits: int) -> Table:
     """The ranking, then the failures and the verdicts."""
     ranking = _ranking(study, study.benchmark, digits)
-    verdicts = [f"{c.verdict.capitalize()}: {c.claim}" for c in study.claims().itertuples()]
+    verdicts = [
+        f"{c.verdict.capitalize()} ({c.met} of {c.cases} cases): {c.claim}"
+        for c in study.claims().itertuples()
+    ]
     notes = [*_failures(study), *_gaps(study), *study.plan.notes, *verdicts]
     return Table(
         ranking.columns, ranking.rows, study.plan.title, [_size(study), *ranking.lead], notes
@@ -38,8 +40,12 @@ def overview(study: Study, digits: int) -> Table:
 def report(study: Study, figures: list[str]) -> str:
     """The whole report, which shows the named figures."""
     plan = study.plan
-    parts = [f"# {paragraph(plan.title)}", *_prose(plan.description), paragraph(_size(study))]
-    if is_bundled(plan.name):
+    parts: list[str | Table] = [
+        f"# {paragraph(plan.title)}",
+        *_prose(plan.description),
+        paragraph(_size(study)),
+    ]
+    if plan.bundled:
         options = f"--seed {study.seed} --replications {plan.replications}"
         parts += [f"```sh\npseudor2 study run {plan.name} --out {plan.name} {options}\n```"]
     if plan.claims:
@@ -60,7 +66,7 @@ def report(study: Study, figures: list[str]) -> str:
     parts += ["## Failed replications", *map(paragraph, [*_failures(study), *_gaps(study)])]
     parts += _failed_cells(study)
     parts += _misses(study)
-    parts += ["## Means by cell", _means(study)]
+    parts += ["## Results by cell", *_results(study)]
     return "\n\n".join(p if isinstance(p, str) else p.to_markdown() for p in parts) + "\n"
 
 
@@ -188,7 +194,7 @@ def _misses(study: Study) -> list[str | Table]:
     for claim in study.claims().itertuples():
         cases = study.cases(claim.number).rename(columns={"se": "MC error"})
         missed = cases[~cases["met"] & cases["cell"].notna()]
-        if len(missed) and claim.verdict == "holds in part":
+        if len(missed):
             shown = ["measure"] * (cases["measure"].nunique() > 1)
             shown += ["equation"] * bool(missed["equation"].notna().any())
             lead = (
@@ -197,15 +203,26 @@ def _misses(study: Study) -> list[str | Table]:
             )
             shown += ["value", "MC error"]
             tables.append(_by_cell(study.plan, missed, shown, _MOST_MISSES, lead))
-    return ["## Where claims hold only in part", *tables] if tables else []
+    return ["## The cases that miss", *tables] if tables else []
 
 
-def _means(study: Study) -> Table:
+def _results(study: Study) -> Iterator[str | Table]:
+    """A table for each statistic, with a row for each cell and a column for each measure."""
     results, names = study.to_frame(), [measure.name for measure in study.plan.measures]
-    means = results.groupby(["cell", "measure"])["mean"].mean().unstack()[names]
-    means.insert(0, "benchmark", results.groupby("cell")["target"].mean())
-    lead = (
-        f"The benchmark is {BENCHMARKS[study.benchmark]}. Equations are averaged. The largest "
-        f"Monte Carlo error of a mean is {format_number(results['mean_se'].max(), 4) or 'unknown'}."
+    yield (
+        f"The benchmark is {BENCHMARKS[study.benchmark]}. Equations are averaged here; "
+        "results.csv has each one, and every Monte Carlo error."
     )
-    return _by_cell(study.plan, means.reset_index(), ["benchmark", *names], _MOST_CELLS, lead)
+    titles = {
+        "mean": "Mean",
+        "bias": "Bias",
+        "rmse": "RMSE",
+        "coverage": "Coverage of each measure's own limit",
+    }
+    for statistic, title in titles.items():
+        if statistic in results:
+            wide = results.groupby(["cell", "measure"])[statistic].mean().unstack()[names]
+            wide.insert(0, "(benchmark)", results.groupby("cell")["target"].mean())
+            error = format_number(results[f"{statistic}_se"].max(), 4) or "unknown"
+            lead = f"{title}. The largest Monte Carlo error is {error}."
+            yield _by_cell(study.plan, wide.reset_index(), list(wide), _MOST_CELLS, lead)

@@ -46,8 +46,8 @@ class Study(Result):
     @cached_property
     def benchmark(self) -> str:
         """The study's own: "population", unless it names another or a generator lacks that."""
-        known = sum(tally.errors[0].sum(axis=1) for tally in self.tallies)
-        available = [name for name, count in zip(BENCHMARKS, known, strict=True) if count]  # type: ignore[call-overload]
+        known: Any = sum(tally.errors[0].sum(axis=1) for tally in self.tallies)
+        available = [name for name, count in zip(BENCHMARKS, known, strict=True) if count]
         return self.plan.benchmark or next(iter(available), "population")
 
     def to_frame(self, *, benchmark: str | None = None) -> pd.DataFrame:
@@ -68,7 +68,7 @@ class Study(Result):
         return frames.cells(self.plan, self.tallies)
 
     def ranking(self, *, benchmark: str | None = None) -> pd.DataFrame:
-        """Each family's measures in order of mean RMSE; `best_in` counts the cells that each won."""
+        """Each family's measures in order of mean RMSE; `best_in` counts the cells each won."""
         return frames.ranking(self._against(benchmark))
 
     def regression(self, *, benchmark: str = "ols") -> pd.DataFrame:
