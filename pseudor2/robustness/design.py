@@ -1,0 +1,121 @@
+"""Build the columns of every term once, and say which rows were lost to missing values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..adapters.formula import build_design, caller_context, complete_rows, parse, tidy_columns
+from ..adapters.preparation import prepare
+from ..adapters.problem import Problem
+from ..core.arrays import Array, Indices
+from ..core.errors import DataError
+from .terms import Term, Terms
+
+MOST_COLUMNS = 3000
+_UNDEFINED = "a transformation"
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The columns of the core, without its intercept, and then those of the pool.
+
+    Attributes
+    ----------
+    problem : the outcome, the weights and the rows. Its sample holds all the columns.
+    widths : how many columns each term of the pool has.
+    missing : for each variable or term that has gaps, `rows` that miss it, and the rows that
+        miss `only` it.
+    """
+
+    problem: Problem
+    names: tuple[str, ...]
+    n_core: int
+    widths: Indices
+    missing: pd.DataFrame
+
+
+def build(
+    terms: Terms,
+    frame: pd.DataFrame,
+    *,
+    common: bool,
+    cluster: Any,
+    context: Mapping[str, Any] | None,
+    **options: Any,
+) -> Design:
+    """Code every term. Without a `common` sample, the pool's columns keep NaN for their gaps."""
+    named = [name for name in (cluster, options["weights"]) if isinstance(name, str)]
+    variables = [name for term in terms.pool for name in term.variables]
+    mentioned = terms.core.names.union(*(t.parsed.names for t in terms.pool if t.parsed))
+    context = caller_context(mentioned - set(frame.columns), context)
+    also = [*named, *variables] if common else named
+    undefined: dict[str, np.ndarray] = {}
+    while True:  # a second round only if a transformation has no value in some rows
+        problem = prepare(terms.formula, frame, context=context, also=also, **options)
+        rows, place = np.unique(problem.source.positions, return_inverse=True)
+        coded = [_code(term, terms, frame, rows, context) for term in terms.pool]
+        gaps = {t.name: np.isnan(X[0]) for t, (_, X) in zip(terms.pool, coded, strict=True)}
+        if not common or not any(gap.any() for gap in gaps.values()):
+            break
+        for name, gap in gaps.items():
+            undefined.setdefault(name, np.zeros(len(frame), dtype=bool))[rows[gap]] = True
+        frame = frame.assign(**{_UNDEFINED: np.where(np.any([*undefined.values()], 0), np.nan, 0)})
+        also = [*also, _UNDEFINED]
+
+    lead = int(problem.family.has_intercept)
+    names = (*problem.terms[lead:], *(name for labels, _ in coded for name in labels))
+    if len(names) > MOST_COLUMNS:
+        raise DataError(
+            f"The terms make {len(names):,} columns, past the limit of {MOST_COLUMNS:,}. "
+            "Is an identifier or a measurement being treated as a factor?"
+        )
+    pool = [X if len(rows) == len(place) else X[:, place] for _, X in coded]
+    X = np.concatenate([problem.sample.X[0, lead:], *pool])
+    used = dict.fromkeys([*terms.core.outcome_variables, *terms.core.variables, *named, *variables])
+    absent = dict(zip(used, frame[list(used)].isna().to_numpy().T, strict=True))
+    absent.update({name: gap for name, gap in undefined.items() if gap.any()})
+    return Design(
+        replace(problem, sample=replace(problem.sample, X=X[None])),
+        names,
+        len(problem.terms) - lead,
+        np.array([len(X) for X in pool]),
+        _blame(absent),
+    )
+
+
+def _code(
+    term: Term, terms: Terms, frame: pd.DataFrame, rows: Indices, context: Mapping[str, Any]
+) -> tuple[list[str], Array]:
+    """A term's columns on these rows, coded as they would be beside the core alone."""
+    column = None if term.parsed else frame[term.name]
+    if isinstance(column, pd.Series) and column.dtype.kind in "iuf":
+        values = column.to_numpy(dtype=float, na_value=np.nan)[rows]
+        if not np.isinf(values).any():  # spares the formula machinery, which explains any trouble
+            return [term.name], values[None]
+    own = parsed = parse(f"~ {term.code}", terms.columns)
+    if any(part.degree > 1 for part in own.right):  # the coding depends on the lower terms
+        parsed = parse(f"{terms.formula} + ({term.code})", terms.columns)
+    present = np.flatnonzero(complete_rows(frame, term.variables)[rows])
+    design = build_design(parsed, tidy_columns(frame, parsed.variables, rows[present]), context)
+    kept = [
+        column
+        for part, columns in design.spec.term_indices.items()
+        if part not in list(terms.core.right)
+        for column in columns
+    ]
+    if not kept or not design.X.size:
+        raise DataError(f"{term.name!r} has one level or no value in the rows used. Leave it out.")
+    X = np.full((len(kept), len(rows)), np.nan)
+    X[:, np.delete(present, design.dropped)] = design.X[kept]
+    return [design.terms[column] for column in kept], X
+
+
+def _blame(absent: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    gaps = {name: gap for name, gap in absent.items() if gap.any()}
+    alone = sum(gaps.values()) == 1
+    counts = [(name, int(gap.sum()), int((gap & alone).sum())) for name, gap in gaps.items()]
+    counts.sort(key=lambda count: -count[1])
+    return pd.DataFrame(counts, columns=["variable", "rows", "only"])

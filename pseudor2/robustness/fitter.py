@@ -1,0 +1,128 @@
+"""What every family's fitter shares: working columns, sandwich variances and the outcome of a fit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..core.arrays import CACHE_FLOATS, Array, Indices, weigh
+from ..core.families import Family
+from ..core.sample import Sample
+from .sweep import Factors, Sweep
+from .weighting import Weighting
+
+_BATCH_FLOATS = 4 * CACHE_FLOATS
+
+
+class Status(IntEnum):
+    """What became of a specification. Only those that are OK are averaged."""
+
+    OK = 0
+    COLLINEAR = 1
+    SEPARATED = 2
+    FAILED = 3
+
+
+class Fitted(NamedTuple):
+    """A batch of specifications. `coef`, `variance` and `vif` are (core + q, batch)."""
+
+    status: np.ndarray
+    loglik: Array
+    log_weight: Array
+    coef: Array
+    variance: Array
+    vif: Array
+
+    @classmethod
+    def blank(cls, n_columns: int, batch: int, status: Status) -> Self:
+        numbers = (np.full(batch, np.nan) for _ in range(2))
+        columns = (np.full((n_columns, batch), np.nan) for _ in range(3))
+        return cls(np.full(batch, status, dtype=np.int8), *numbers, *columns)
+
+    def put(self, where: Indices | slice, part: "Fitted") -> None:
+        for whole, values in zip(self, part, strict=True):
+            whole[..., where] = values
+
+
+@dataclass(frozen=True)
+class Method:
+    """How the specifications are fitted and weighed."""
+
+    family: Family
+    weighting: Weighting
+    cov_type: str
+    sampling: bool
+
+    @property
+    def needs_rows(self) -> bool:
+        """False where cross-products are all that a fit needs, which is far quicker."""
+        plain = self.family.name == "linear" and self.cov_type == "classical"
+        return not plain or self.weighting.needs_rows
+
+
+class Fitter(ABC):
+    """Fits any set of pool columns beside the core, on one sample.
+
+    A specification's *working* columns are the constant (if the family has one), the core's
+    directions and its own. They are orthonormal, so no fit suffers from the data's conditioning.
+    """
+
+    def __init__(
+        self, method: Method, sample: Sample, sweep: Sweep, clusters: Indices | None
+    ) -> None:
+        self.method, self.family, self.sweep = method, method.family, sweep
+        self.nobs = float(sample.size[0])
+        self.n_constant = int(self.family.has_intercept)
+        self.n_shared = self.n_constant + len(sweep.core)
+        self.cluster_starts = None
+        if clusters is not None:  # a cluster's rows become neighbours
+            order = np.argsort(clusters, kind="stable")
+            sample = sample.rows(order)
+            self.cluster_starts = np.flatnonzero(np.diff(clusters[order], prepend=-1))
+        self.sample = Sample(np.empty((1, 0)), np.empty((1, 0, 0)))
+        if method.needs_rows:
+            core, swept = sweep.directions(sample)
+            X = np.concatenate([np.ones((self.n_constant, sample.n_rows)), core, swept[:-1]])
+            self.sample = replace(sample, X=np.ascontiguousarray(X)[None])
+
+    @abstractmethod
+    def fit(self, columns: Indices) -> Fitted:
+        """Fit the specifications that hold these pool columns (q, batch)."""
+
+    def batches(self, factors: Factors, members: Indices) -> Iterator[tuple[Indices, Sample]]:
+        """Walk some of the specifications, a few at a time, with their working columns."""
+        X, shared = self.sample.X[0], self.n_shared
+        shape = (shared + len(factors.columns), self.sample.n_rows)
+        step = max(_BATCH_FLOATS // (shape[0] * shape[1]), 1)
+        working = np.empty((min(step, len(members)), *shape))
+        working[:, :shared] = X[:shared]
+        for start in range(0, len(members), step):
+            some = members[start : start + step]
+            turn = np.ascontiguousarray(factors.inverse[..., some].T)
+            np.matmul(
+                turn, X[shared + factors.columns[:, some].T], out=working[: len(some), shared:]
+            )
+            yield some, replace(self.sample, X=working[: len(some)])
+
+    def restoring(self, factors: Factors, some: Indices) -> Array:
+        """From working parameters to the user's slopes: (some, core + q, parameters)."""
+        n_slopes, q, _ = factors.loadings.shape
+        matrix = np.zeros((len(some), n_slopes, self.family.n_params(self.n_shared + q)))
+        matrix[:, : n_slopes - q, self.n_constant : self.n_shared] = self.sweep.core
+        matrix[:, :, self.n_shared : self.n_shared + q] = factors.loadings.transpose(2, 0, 1)[some]
+        return matrix
+
+    def sandwich(self, influence: Array) -> Array:
+        """Variances (slopes, batch) from each row's pull on the slopes (batch, slopes, rows).
+
+        The conventions are those of `core.covariance.sandwich`, which serves a single fit.
+        """
+        weighted, units = weigh(influence, self.sample.weights), self.nobs
+        if self.cluster_starts is not None:
+            influence = weighted = np.add.reduceat(weighted, self.cluster_starts, axis=-1)
+            units = len(self.cluster_starts)
+        meat = np.vecdot(weighted, weighted if self.method.sampling else influence)
+        return meat.T * (units / (units - 1))

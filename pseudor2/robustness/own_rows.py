@@ -1,0 +1,60 @@
+"""Choose a fitter for a sample, or one for each pattern of missing values."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Indices
+from ..core.sample import Sample
+from .categorical import Categorical
+from .fitter import Fitted, Fitter, Method, Status
+from .least_squares import LeastSquares
+from .sweep import Sweep
+
+
+def fitter_for(method: Method, sample: Sample, sweep: Sweep, clusters: Indices | None) -> Fitter:
+    kind = LeastSquares if method.family.name == "linear" else Categorical
+    return kind(method, sample, sweep, clusters)
+
+
+@dataclass(frozen=True, eq=False)
+class OwnRows:
+    """Fits each specification on the rows that are complete for its own terms."""
+
+    method: Method
+    sample: Sample
+    n_core: int
+    clusters: Indices | None
+
+    def fit(self, columns: Indices) -> Fitted:
+        gaps = np.isnan(self.sample.X[0, self.n_core :])
+        kinds = np.unique(
+            [row.tobytes() for row in np.packbits(gaps, axis=1)], return_inverse=True
+        )[1]
+        patterns = np.sort(np.where(gaps.any(axis=1), kinds, -1)[columns], axis=0)
+        group = np.unique(patterns, axis=1, return_inverse=True)[1].ravel()
+        order = np.argsort(group, kind="stable")
+        fitted = Fitted.blank(self.n_core + len(columns), len(group), Status.FAILED)
+        for some in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
+            rows = np.flatnonzero(~gaps[columns[:, some[0]]].any(axis=0))
+            fitted.put(some, self._fit_on(rows, columns[:, some]))
+        return fitted
+
+    def _fit_on(self, rows: Indices, columns: Indices) -> Fitted:
+        family, n_core, (q, batch) = self.method.family, self.n_core, columns.shape
+        used, place = np.unique(columns.ravel(), return_inverse=True)
+        X = self.sample.X[:, np.append(np.arange(n_core), n_core + used)]
+        sample = replace(self.sample, X=X).rows(rows)
+        clusters = None if self.clusters is None else self.clusters[rows]
+        if (
+            len(rows) <= n_core + q + 1
+            or len(np.unique(sample.y)) < getattr(family, "n_categories", 2)
+            or (clusters is not None and np.ptp(clusters) == 0)
+        ):
+            return Fitted.blank(n_core + q, batch, Status.FAILED)
+        if self.method.sampling and sample.weights is not None:
+            sample = replace(sample, weights=sample.weights / sample.weights.mean())
+        sweep = Sweep.of(sample, n_core)
+        if len(sweep.aliased):
+            return Fitted.blank(n_core + q, batch, Status.COLLINEAR)
+        return fitter_for(self.method, sample, sweep, clusters).fit(place.reshape(q, batch))
