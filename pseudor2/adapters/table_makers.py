@@ -22,6 +22,7 @@ from ..core.tables import format_number
 from ..core.tables.latex_text import escape
 
 _NOTE_WIDTH = 80  # stargazer does not wrap its notes
+_NUMBERS = re.compile(r"^\(\d+\)(, \(\d+\))*(?=:|$)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +187,7 @@ def to_maketables(sheet: Sheet, **options: Any) -> Any:
     defaults: dict[str, Any] = {
         "model_stats": list(keys),
         "model_stats_labels": dict(zip(keys, labels, strict=True)),
-        "model_heads": [re.sub(r"^\((\d+)\)$", r"Model \1", name) for name in sheet.names],
+        "model_heads": [_in_words(name) for name in sheet.names],
         "head_order": "hd",
         "cat_template": "",
         "caption": sheet.title or None,
@@ -194,8 +195,13 @@ def to_maketables(sheet: Sheet, **options: Any) -> Any:
     if not {"keep", "drop", "order"} & set(options):
         defaults |= {"order": list(sheet.terms), "exact_match": True}
     table = ETable(models, **{**defaults, **options})
-    table.notes = " ".join([table.notes, *sheet.notes])
+    table.notes = " ".join([table.notes, *map(_in_words, sheet.notes)])
     return table
+
+
+def _in_words(text: str) -> str:
+    """Rename leading model numbers, since maketables numbers the columns in the same way."""
+    return _NUMBERS.sub(lambda found: re.sub(r"\((\d+)\)", r"Model \1", found[0]), text)
 
 
 def _latex(text: Any) -> Any:

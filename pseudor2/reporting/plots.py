@@ -51,9 +51,10 @@ def plot_measures(
     ax = style.axes(ax, figsize=(6.4, 1.3 + len(rows) * (0.22 + 0.11 * len(stats))))
     step = min(0.2, 0.7 / len(stats))
     for turn, (name, own) in enumerate(stats.items()):
-        entries = [e for e in own.entries if _key(own, e) in rows and not np.isnan(e.estimate)]
-        shift = (turn - (len(stats) - 1) / 2) * step
-        y = [rows[_key(own, entry)] + shift for entry in entries]
+        places = {key: place for place, key in enumerate(rows) if name in rows[key]}
+        entries = [entry for entry in own.entries if _key(own, entry) in places]
+        keys = [_key(own, entry) for entry in entries]
+        y = [places[k] + (rows[k].index(name) - (len(rows[k]) - 1) / 2) * step for k in keys]
         lower, upper = [e.lower for e in entries], [e.upper for e in entries]
         if not np.isnan(lower).all():
             ax.hlines(y, lower, upper, color=style.color(turn), linewidth=1.4)
@@ -134,8 +135,8 @@ def _key(stats: FitStats, entry: Entry) -> tuple[str, str]:
     return entry.measure, pair
 
 
-def _rows(stats: Mapping[str, FitStats], measures: Names) -> dict[tuple[str, str], int]:
-    """Place each measure and equation that some model has a value for."""
+def _rows(stats: Mapping[str, FitStats], measures: Names) -> dict[tuple[str, str], list[str]]:
+    """List, for each measure and equation in turn, the models that have a value for it."""
     held = list(dict.fromkeys(name for own in stats.values() for name in own))
     wanted: Sequence[str] = held
     if measures is None and any(name in PLOTTED for name in held):
@@ -146,10 +147,12 @@ def _rows(stats: Mapping[str, FitStats], measures: Names) -> dict[tuple[str, str
     for name in wanted:
         if name not in held:
             raise OptionError(unknown("measure", name, held))
-    entries = [(own, e) for own in stats.values() for e in own.entries if e.measure in wanted]
-    keys = dict.fromkeys(_key(own, e) for own, e in entries if not np.isnan(e.estimate))
-    if not keys:
+    entries = [(k, e) for k, own in stats.items() for e in own.entries if e.measure in wanted]
+    rows: dict[tuple[str, str], list[str]] = {}
+    for name, entry in entries:
+        if not np.isnan(entry.estimate):
+            rows.setdefault(_key(stats[name], entry), []).append(name)
+    if not rows:
         reason = next((entry.note for _, entry in entries), "no measure was chosen")
         raise ModelError(f"There is nothing to plot: {reason}.")
-    ordered = sorted(keys, key=lambda key: (wanted.index(key[0]), bool(key[1])))
-    return {key: place for place, key in enumerate(ordered)}
+    return {k: rows[k] for k in sorted(rows, key=lambda k: (wanted.index(k[0]), bool(k[1])))}
