@@ -26,8 +26,11 @@ from .measures.validation import cross_validate as cross_validate
 from .montecarlo import Study as Study
 from .montecarlo import list_studies as list_studies
 from .montecarlo import run_study as run_study
+from .multilevel import MultilevelModel as MultilevelModel
 from .multilevel import Priors as Priors
 from .multilevel import fit_multilevel as fit_multilevel
+from .quantities import Quantities as Quantities
+from .quantities import Simulation as Simulation
 from .quantities import simulate as simulate
 from .reporting import compare as compare
 from .reporting import plot_measures as plot_measures

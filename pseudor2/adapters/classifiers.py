@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..core.arrays import Array
 from ..core.basis import Basis
@@ -19,6 +20,7 @@ from .new_data import OUT_OF_SAMPLE, OWN_NULL, matching_outcomes, named_column
 from .outcomes import code_categories, plain
 from .predictions import from_predictions
 from .problem import Problem
+from .recipe import PipelineSource
 from .registry import Given
 
 _LARGEST_DENSE = 2**27
@@ -119,23 +121,29 @@ def _problem(model: Any, steps: list[Any], X: Any, y: Any, classes: Any, given: 
     if model.fit_intercept:
         design, terms = np.vstack([np.ones(len(values)), design]), ("Intercept", *terms)
     codes, categories = code_categories(y, classes)
-    frame = as_frame(given.X) if is_frame(given.X) else None
     return Problem(
         family=get_family(
             "binary" if len(categories) == 2 else "multinomial", None, len(categories)
         ),
         sample=Sample(codes[None], design[None]),
-        source=Source(
-            n_given=len(codes),
-            frame=frame,
-            index=None if frame is None else frame.index,
-            columns=terms,
-            constant=0 if model.fit_intercept else None,
-        ),
+        source=_source(given.X, steps, terms, 0 if model.fit_intercept else None, len(codes)),
         outcome=str(y.name or "y"),
         categories=categories,
         terms=terms,
     )
+
+
+def _source(
+    X: Any, steps: list[Any], terms: tuple[str, ...], constant: int | None, n: int
+) -> Source:
+    frame = as_frame(X) if is_frame(X) else None
+    fields: dict[str, Any] = {"n_given": n, "columns": terms, "constant": constant}
+    fields["index"] = None if frame is None else frame.index
+    if steps and frame is None and not hasattr(X, "toarray") and np.ndim(X) == 2:
+        frame = pd.DataFrame(X, copy=False).rename(columns=lambda j: f"x{j + 1}")
+    if steps and frame is not None:
+        return PipelineSource(steps=tuple(steps), frame=frame, **fields)
+    return Source(frame=frame, **fields)
 
 
 def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Record:

@@ -49,7 +49,7 @@ def maximum_likelihood(
     start = None
     if foreign is not None and np.isfinite(foreign.params).all():
         start = basis.reduce(foreign.params[None])
-    solution = solve(family, sample, start)
+    solution = solve(family, sample, start, lengths=np.sqrt(np.diag(basis.gram)))
     start_value = -np.inf if start is None else solution.start_value[0]
     if start is not None and not solution.ok[0]:
         afresh = solve(family, sample)
@@ -62,6 +62,12 @@ def maximum_likelihood(
         notes.append(f"{doubt[0].upper()}{doubt[1:]}.")
         warn(notes[-1])
 
+    if (
+        family.name == "negative_binomial"
+        and solution.params[0, -1] + np.log1p(sample.y.mean()) < -12
+    ):
+        notes.append("The counts show no overdispersion: alpha is 0, and the fit is the Poisson's.")
+
     params = basis.restore(solution.params)[0]
     covariance = None
     if foreign is not None and solution.value[0] - start_value < STALE:
@@ -71,7 +77,7 @@ def maximum_likelihood(
         notes.append(_stale(foreign, start_value, solution.value[0]))
         warn(notes[-1])
     if covariance is None or (family.n_extra and not covariance[-1, -1]):
-        if problem.weight_type == "sampling" and cov_type == "classical":
+        if covariance is None and problem.weight_type == "sampling" and cov_type == "classical":
             cov_type = "robust"
         own = _covariance(problem, basis, sample, solution, cov_type, clusters)
         if covariance is not None:  # the library treats the scale as known

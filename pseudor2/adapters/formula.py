@@ -113,9 +113,9 @@ def complete_rows(frame: pd.DataFrame, variables: Collection[str]) -> np.ndarray
     for name in variables:
         if name not in frame.columns:
             raise DataError(unknown("variable", name, frame.columns))
-        if frame[name].ndim > 1:
+        if (column := frame[name]).ndim > 1:
             raise DataError(f"The data have several columns named {name!r}. Rename or drop some.")
-        complete &= frame[name].notna().to_numpy()
+        complete &= pd.notna(column.array)
     if not complete.any():
         missing = {name: int(frame[name].isna().sum()) for name in variables}
         worst = sorted((name for name in missing if missing[name]), key=lambda name: -missing[name])
@@ -182,12 +182,13 @@ def build_design(
         raise DataError(f"Cannot build the predictors. {str(error).splitlines()[0]}") from error
     terms = tuple(matrix.columns[not intercept :])
     X = np.empty((len(terms), len(matrix)))
-    for row, term in zip(X, terms, strict=True):
-        if matrix[term].dtype.kind not in "biuf":
+    columns = list(matrix.__wrapped__.items())[not intercept :]
+    for row, (term, column) in zip(X, columns, strict=True):
+        if column.dtype.kind not in "biuf":
             raise DataError(
                 f"The predictor {term!r} is not a number or a factor. Convert it first."
             )
-        row[:] = matrix[term].to_numpy()
+        row[:] = column.to_numpy()
         if not np.isfinite(row).all():
             raise DataError(
                 f"The predictor {term!r} is infinite in {np.isinf(row).sum():,} rows. "

@@ -57,12 +57,13 @@ def multinomial(model: Any) -> tuple[str, tuple[Any, ...]]:
 def source(model: Any, X: Array) -> Source:
     data, n_rows = model.data, X.shape[1]
     names = [str(name) for name in data.xnames or ()][: len(X)]
-    ones = [j for j in np.flatnonzero(X[:, 0] == 1) if (X[j, :64] == 1).all() and (X[j] == 1).all()]
+    at = getattr(data, "const_idx", None)
+    constant = int(at) if at is not None and X.size and X[at, 0] == 1 else None
     dropped = getattr(data, "missing_row_idx", None)
     dropped = [] if dropped is None else dropped
     n_given = n_rows + len(dropped)
     rows = np.delete(np.arange(n_given), dropped) if len(dropped) else None
-    fields: dict[str, Any] = {"columns": tuple(names), "constant": int(ones[0]) if ones else None}
+    fields: dict[str, Any] = {"columns": tuple(names), "constant": constant}
 
     frame = getattr(data, "frame", None)
     spec = getattr(data, "model_spec", None) or getattr(data, "design_info", None)

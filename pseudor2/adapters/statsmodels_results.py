@@ -81,8 +81,15 @@ def adapt(result: Any, weight_type: str | None = None) -> Record:
             cov_type=cov_type,
             name=f"{problem.family.title} (constrained)",
         )
-    if problem.weight_type == "sampling" and cov_type == "classical":
-        covariance = None  # statsmodels took the weights for counts
+    # The classical covariance is right only for the weights' meaning that statsmodels assumed.
+    precisions = problem.family.name == "linear" and weight_type is None
+    unassumed = "frequency" if kind == "WLS" else "sampling"
+    if (
+        cov_type == "classical"
+        and not precisions
+        and problem.weight_type in ("sampling", unassumed)
+    ):
+        covariance = None
     advice = (
         "Refit with method='bfgs' and a higher maxiter"
         if kind == "OrderedModel"

@@ -111,7 +111,7 @@ class ColumnSummary(summary2.Summary):
     @classmethod
     def of(cls, original: Any) -> Self:
         self = cls()
-        vars(self).update(vars(original))
+        self.__dict__.update(vars(original))
         return self
 
     def as_html(self) -> str:

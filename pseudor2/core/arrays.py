@@ -67,6 +67,8 @@ def gram(X: Array, weights: Array) -> Array:
     """Form X diag(w) X' for weights (batch, m, rows): (batch, m, p, p)."""
     if _shared_widely(X, weights):
         return project(weights, _pairs(X))[..., triangle(X.shape[1])]
+    if weights.shape[1] == 1:
+        return ((X * weights) @ X.mT)[:, None]
     return np.stack([(X * weights[:, j, None]) @ X.mT for j in range(weights.shape[1])], axis=1)
 
 
@@ -76,6 +78,8 @@ def quadratic(X: Array, matrices: Array) -> Array:
         first, second = np.triu_indices(X.shape[1])
         packed = matrices[..., first, second] + matrices[..., second, first] * (first != second)
         return combine(packed, _pairs(X))
+    if X.strides[-1] > X.strides[-2] and matrices.shape[1] == 1:  # follow the memory's order
+        return np.einsum("bnp,bnp->bn", X.mT @ matrices[:, 0], X.mT)[:, None]
     forms = [np.einsum("bpn,bpn->bn", matrices[:, j] @ X, X) for j in range(matrices.shape[1])]
     return np.stack(forms, axis=1)
 
@@ -83,7 +87,12 @@ def quadratic(X: Array, matrices: Array) -> Array:
 def _shared_widely(X: Array, many: Array) -> bool:
     """Whether one design serves so many products that its column pairs are worth forming."""
     _, p, n = X.shape
-    return len(X) == 1 and many.shape[0] * many.shape[1] > p > 0 and p * p * n < 2**24
+    return (
+        len(X) == 1
+        and many.shape[0] * many.shape[1] > max(p / 2, 1)
+        and p > 0
+        and p * p * n < 2**24
+    )
 
 
 def _pairs(X: Array) -> Array:

@@ -42,7 +42,10 @@ class Basis:
         """Examine a design (columns, rows)."""
         p, n = X.shape
         with np.errstate(invalid="ignore", over="ignore"):
-            gram, sums = X @ X.T, X @ np.ones(n)
+            gram, sums = np.zeros((p, p)), np.zeros(p)
+            for block in (X[:, rows] for rows in row_blocks(n, p)):
+                gram += block @ block.T
+                sums += block @ np.ones(block.shape[1])
         if not np.isfinite(gram).all():
             raise DataError("The predictors hold missing or infinite values. Drop those rows.")
         moments = gram if family.has_intercept else np.block([[n, sums], [sums[:, None], gram]])

@@ -5,33 +5,42 @@ covariance. The estimates lean the other way to make up for it, by the informati
 times Σ d ∂π / π (Cordeiro and McCullagh 1991; Kosmidis and Firth 2009).
 """
 
+from typing import Any
+
 import numpy as np
 
 from .arrays import Array, combine, project, quadratic, total, triangle, weigh
-from .families import CategoricalFamily, Multinomial, Ordinal
+from .families import Binary, Multinomial, Ordinal
+from .fits import Fits
 from .links import Logit
 from .sample import Sample
 
 
-def bias_score(family: CategoricalFamily, sample: Sample, params: Array, noise: Array) -> Array:
+def bias_score(fits: Fits, noise: Array) -> Array:
     """The score (batch, k) whose Newton step removes the bias, given the covariance `noise`."""
-    part = {Multinomial: _multinomial, Ordinal: _ordinal}.get(type(family), _binary)
-    width = len(params) * (family.n_equations**2 + 2 * family.n_extra + 2)
-    return np.sum([part(family, block, params, noise) for block in sample.blocks(width)], axis=0)  # type: ignore[operator]
+    family, start = fits.family, 0
+    part: Any = {Multinomial: _multinomial, Ordinal: _ordinal}.get(type(family), _binary)
+    score = np.zeros(fits.params.shape)
+    for block in fits.sample.blocks(len(score) * (family.n_equations**2 + 2 * family.n_extra + 2)):
+        rows = slice(start, start := start + block.n_rows)
+        score += part(family, block, fits, rows, noise)
+    return score
 
 
-def _binary(family: CategoricalFamily, sample: Sample, params: Array, noise: Array) -> Array:
-    link, eta = family.link, family.predictors(sample, params)
-    below, density, slope = link.curves(eta)
-    lean = quadratic(sample.X, 0.5 * noise[:, None]) * slope * density
-    if not isinstance(link, Logit):
-        lean *= density / np.maximum(below * (1 - below), 1e-15)
+def _binary(family: Binary, sample: Sample, fits: Fits, rows: slice, noise: Array) -> Array:
+    link, p = family.link, fits.probability[:, None, rows]
+    if isinstance(link, Logit):
+        lean = p * (1 - p) * (0.5 - p)
+    else:
+        eta = fits.linear_predictor[..., rows]
+        lean = link.pdf(eta) ** 2 * link.slope(eta) / np.maximum(2 * p * (1 - p), 1e-15)
+    lean *= quadratic(sample.X, noise[:, None])
     return project(weigh(lean, sample.weights), sample.X)[:, 0]
 
 
-def _ordinal(family: Ordinal, sample: Sample, params: Array, noise: Array) -> Array:
+def _ordinal(family: Ordinal, sample: Sample, fits: Fits, rows: slice, noise: Array) -> Array:
     p, X = sample.n_columns, sample.X
-    gaps = family.split(params)[1][:, :, None] - family.predictors(sample, params)
+    gaps = fits.extra[:, :, None] - fits.linear_predictor[..., rows]
     variance = quadratic(X, noise[:, None, :p, :p]) - 2 * combine(noise[:, p:, :p], X)
     variance += np.diagonal(noise, axis1=1, axis2=2)[:, p:, None]
     below, density, slope = family.link.curves(gaps)
@@ -41,10 +50,11 @@ def _ordinal(family: Ordinal, sample: Sample, params: Array, noise: Array) -> Ar
     return np.concatenate([-project(lean.sum(axis=1)[:, None], X)[:, 0], total(lean, None)], axis=1)
 
 
-def _multinomial(family: Multinomial, sample: Sample, params: Array, noise: Array) -> Array:
+def _multinomial(
+    family: Multinomial, sample: Sample, fits: Fits, rows: slice, noise: Array
+) -> Array:
     m, p = family.n_equations, sample.n_columns
-    eta = family.predictors(sample, params)
-    shares = family.mean(eta, params[:, :0])[:, family.others]
+    shares = fits.probabilities[:, family.others, rows]
     first, second = np.triu_indices(m)
     blocks = noise.reshape(len(noise), m, p, m, p).transpose(0, 1, 3, 2, 4)[:, first, second]
     covariance = quadratic(sample.X, blocks)[:, triangle(m)]

@@ -53,6 +53,10 @@ class Fits:
         return cast(Array, self._params)
 
     @cached_property
+    def batch(self) -> int:
+        return max(self.sample.batch, 1 if self._params is None else len(self._params))
+
+    @cached_property
     def extra(self) -> Array:
         """Cut-points or a log scale: (batch, extras)."""
         return self.family.split(self.params)[1]
@@ -128,7 +132,8 @@ class Fits:
         """The sampling variance of `mean`, for values that are centred on it."""
         weights = self.sample.weights if self.sampling else None
         nobs = self.nobs if deviations.ndim == 2 else self.nobs[:, None]
-        return self.mean(weigh(deviations * deviations, weights)) / nobs
+        weighted = weigh(weigh(deviations, weights), self.sample.weights)
+        return np.vecdot(weighted, deviations) / nobs**2
 
     # Predictions
 
@@ -183,7 +188,7 @@ class Fits:
         """The mean squared gap between category indicators and probabilities, summed over them."""
         if self.family.name == "binary":
             miss = self.y - self.probability
-            return 2 * self.mean(np.square(miss, out=miss))
+            return 2 * np.vecdot(weigh(miss, self.sample.weights), miss) / self.nobs
         miss = cast(CategoricalFamily, self.family).indicators(self.y) - self.probabilities
         return self.mean(np.einsum("bjn,bjn->bn", miss, miss))
 

@@ -118,6 +118,10 @@ class Record:
             return tuple(f"{low}/{high}" for low, high in pairwise(self.categories))
         return (getattr(self.family, "extra_name", ""),) * self.family.n_extra
 
+    def under(self, *, level: float, ddof: int) -> Self:
+        """This fit under `fitstat`'s options. Subclasses pass them on to what they supply."""
+        return replace(self, fits=self.fits.but(ddof=ddof))
+
     def demand(self, purpose: str, *needs: Need) -> None:
         """Raise unless this fit offers all of `needs`."""
         for need in needs:

@@ -55,13 +55,16 @@ class Sample:
 
     def rows(self, rows: np.ndarray | slice) -> Self:
         """Keep some rows of every fit."""
-        return self._map(lambda part: part[..., rows])
+        if isinstance(rows, slice) or rows.dtype == bool:
+            return self._map(lambda part: part[..., rows])
+        return self._map(lambda part: part.take(rows, axis=-1))
 
     def blocks(self, width: int = 0) -> Iterator[Self]:
         """Walk the rows in blocks that fit the cache, for `width` more numbers a row."""
         for rows in row_blocks(self.n_rows, len(self.X) * self.n_columns + width):
             block = self.rows(rows)
-            strided = block.X.strides[-1] != block.X.itemsize
+            # A design that is read many times is worth copying so that its columns are contiguous.
+            strided = width > 4 and block.X.strides[-1] != block.X.itemsize
             yield replace(block, X=np.ascontiguousarray(block.X)) if strided else block
 
     def _parts(self) -> tuple[np.ndarray | None, ...]:

@@ -14,6 +14,7 @@ Objective = Callable[[Array, Indices | slice], Derivatives]
 
 _RIDGE = 1e-14
 _SINGULAR = 1e11
+_MOVING = 0.02
 _LARGE = 30_000
 
 
@@ -68,13 +69,14 @@ def solve(
     *,
     tol: float | None = None,
     max_iter: int = 100,
+    lengths: Array | None = None,
 ) -> Solution:
     """Maximise a family's likelihood for every fit of a batch.
 
     The design must have full rank and not be nearly collinear; see `Basis`. `start` is
     (batch or 1, k). A fit stops when its next step would gain less than `tol`, and takes that
     step, so its error is of the order of `tol` standard errors. Up to 1e-6 is safe where the
-    covariance is not needed to many digits.
+    covariance is not needed to many digits. The `lengths` of the columns, if known, save a pass.
     """
     if start is None:
         start = _start(family, sample)
@@ -86,6 +88,8 @@ def solve(
         tol=min(1e-14 * float(sample.size.max()), 1e-8) if tol is None else tol,
         max_iter=max_iter,
     )
+    if lengths is not None and (np.abs(family.split(solution.step)[0]) @ lengths < _MOVING).all():
+        return solution
     return replace(solution, unbounded=solution.unbounded | _running(family, sample, solution))
 
 
@@ -200,18 +204,12 @@ def _advance(
 
 def _start(family: Family, sample: Sample) -> Array:
     """Start a large single fit from the maximum for a sixteenth of its rows."""
-    start = family.start(sample)
-    if sample.batch == 1 and sample.n_rows > max(_LARGE, 400 * start.shape[1]):
+    if sample.batch == 1 and sample.n_rows > max(_LARGE, 400 * family.n_params(sample.n_columns)):
         rows = np.sort(np.random.default_rng(0).integers(sample.n_rows, size=sample.n_rows // 16))
-        pilot = solve(family, sample.rows(rows), tol=1e-2, max_iter=10)
-        if pilot.converged[0] and _tame(family, sample.rows(rows), pilot):
+        pilot = solve(family, sample.rows(rows), tol=1e-4, max_iter=12)
+        if pilot.ok[0]:
             return pilot.params
-    return start
-
-
-def _tame(family: Family, sample: Sample, pilot: Solution) -> bool:
-    moves = combine(family.split(pilot.step)[0], sample.X)
-    return bool(np.abs(moves).max(initial=0) < 0.5 and np.abs(pilot.covariance).max() < 1e8)
+    return family.start(sample)
 
 
 def _running(family: Family, sample: Sample, solution: Solution) -> Mask:
@@ -221,4 +219,4 @@ def _running(family: Family, sample: Sample, solution: Solution) -> Mask:
     moves = combine(family.split(np.nan_to_num(solution.step))[0], sample.X)
     if sample.weights is not None:
         moves *= sample.weights[:, None, :] > 0
-    return np.maximum(moves.max(axis=(1, 2)), -moves.min(axis=(1, 2))) > 0.02
+    return np.maximum(moves.max(axis=(1, 2)), -moves.min(axis=(1, 2))) > _MOVING

@@ -86,8 +86,8 @@ def fitstat(
     record = to_record(model, Given(X, y, weights, weight_type, offset, new_data, null))
     if base is not None:
         record = record.rebased(base)
-    record = replace(record, fits=record.fits.but(ddof=ddof))
-    chosen = select_measures(measures, record.kinds or [record.family.name])
+    record = record.under(level=ci or 0.95, ddof=ddof)
+    chosen = select_measures(measures, record.kinds or [record.family.name], record.supplied)
     entries = {m.name: measure_entries(record, m) for m in chosen}
     notes: list[str] = []
     if ci is not None:

@@ -39,7 +39,7 @@ def intervals(
     rest = list({m.name: m for m in targets.values() if m.name not in found}.values())
     if rest:
         rng, each = generator(rng), []
-        for index in range(max(fits.sample.batch, len(fits.params))):
+        for index in range(fits.batch):
             one = Fits(
                 fits.family, fits.sample.select([index]), fits.params[[index]], ddof=fits.ddof
             )
@@ -95,7 +95,8 @@ def record_intervals(
         limits |= run.limits(level)
         units = "rows" if clusters is None else f"{clusters.max() + 1:,} whole clusters"
         how = "with the predictions held fixed" if fixed else "each refitted"
-        note = f"{'Some' if len(rest) < len(limits) else 'Intervals'} come from {draws:,} resamples of {units}, {how}."
+        which = "Intervals" if len(rest) == len(limits) else "Those with no formula"
+        note = f"{which} come from {draws:,} resamples of {units}, {how}."
         if run.n_lost():
             note += (
                 f" Up to {run.n_lost():,} were separated or lacked a category, and were left out."
@@ -151,7 +152,7 @@ def difference_intervals(
 
 
 def target(measure: Measure) -> Measure:
-    """The measure whose population value this one estimates: itself, unless it is an adjusted form."""
+    """The measure whose population value this one estimates: itself, or the one it adjusts."""
     return MEASURES[measure.adjusts] if measure.adjusts else measure
 
 
@@ -172,7 +173,7 @@ def _shifted(estimate: Array, values: Array, level: float, corrected: bool = Tru
 
 @dataclass(frozen=True, eq=False)
 class Resamples:
-    """One model's measures on its own rows (1, equations) and on each resample (draws, equations)."""
+    """One model's measures on its own rows (1, equations) and in resamples (draws, equations)."""
 
     measures: Sequence[Measure]
     estimates: dict[str, Array]

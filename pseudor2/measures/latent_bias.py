@@ -6,7 +6,6 @@ import numpy as np
 
 from ..core.arrays import Array, project, weigh
 from ..core.bias import bias_score
-from ..core.families import CategoricalFamily
 from ..core.fits import Fits
 
 
@@ -34,10 +33,10 @@ def latent_variance(fits: Fits) -> LatentVariance:
 
 
 def _compute(fits: Fits) -> LatentVariance:
-    family, sample = cast(CategoricalFamily, fits.family), fits.sample
+    family, sample = fits.family, fits.sample
     m, p, nobs = family.n_equations, sample.n_columns, fits.nobs[:, None]
     noise, S = fits.sampling_covariance, fits.design_covariance[:, None]
-    score = bias_score(family, sample, fits.params, noise)
+    score = bias_score(fits, noise)
     beta, shift = family.split(fits.params)[0], family.split(_times(fits.covariance, score))[0]
 
     eta = fits.linear_predictor

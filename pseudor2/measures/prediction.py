@@ -66,22 +66,27 @@ def count_adj(fits: Fits) -> Array:
 )
 def auc(fits: Fits) -> Array:
     # Scores become integers, so that rounding noise cannot break a tie, and carry the outcome
-    # in their last bit, so that one sort of plain values orders both.
+    # in their last bit, so that one sort of plain values orders both. The π keeps round
+    # numbers away from the integers' edges.
     score = fits.ranking
     reach = np.maximum(np.maximum(score.max(axis=-1), -score.min(axis=-1)), 1e-3)[:, None]
-    keys = np.rint(score * (2.0**40 / reach)).astype(np.int64)
-    keys = np.broadcast_to(keys * 2 + fits.y, (max(len(keys), fits.sample.batch), keys.shape[-1]))
+    keys = np.empty(score.shape, dtype=np.int64)
+    np.multiply(score, np.pi * 1e12 / reach, out=keys, casting="unsafe")
+    keys <<= 1
+    keys = keys | fits.y
     weights = fits.sample.weights
     if weights is None:
-        keys = np.sort(keys, axis=-1)
+        keys.sort(axis=-1)
         events = keys & 1
         others = 1 - events
     else:
+        keys = np.broadcast_to(keys, np.broadcast_shapes(keys.shape, weights.shape))
         order = np.argsort(keys, axis=-1)
-        keys, weights = np.take_along_axis(keys, order, -1), np.take_along_axis(weights, order, -1)
+        weights = np.take_along_axis(weights, order, axis=-1)
+        keys = np.sort(keys, axis=-1)
         events = weights * (keys & 1)
         others = weights - events
-    below = others.cumsum(axis=-1)  # at an event, this includes the non-events tied with it
+    below = others.cumsum(axis=-1, out=others)  # at an event, with the non-events tied to it
     wins = np.einsum("bn,bn->b", events, below)
     keys >>= 1
     fresh = keys[:, 1:] != keys[:, :-1]

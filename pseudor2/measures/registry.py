@@ -1,7 +1,7 @@
 """The one registry of measures. Results, tables, intervals, studies and docs all derive from it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -60,9 +60,10 @@ class Measure:
         """Evaluate on a batch: (batch, equations) if `per_equation`, else (batch, 1)."""
         with np.errstate(all="ignore"):
             values = np.asarray(self.function(fits), dtype=float)
-        batch = max(fits.sample.batch, 1 if fits.params is None else len(fits.params))
-        shape = (batch, fits.family.n_equations if self.per_equation else 1)
+        shape = (fits.batch, fits.family.n_equations if self.per_equation else 1)
         column = values.reshape(-1, 1) if values.ndim < 2 else values
+        if column.shape == shape:
+            return np.where(np.isfinite(column), column, np.nan)
         if column.ndim > 2 or any(
             a not in (1, b) for a, b in zip(column.shape, shape, strict=True)
         ):
@@ -141,11 +142,14 @@ def get_measure(name: str) -> Measure:
     return MEASURES[name]
 
 
-def select_measures(names: str | Iterable[str] | None, kinds: Iterable[str]) -> list[Measure]:
+def select_measures(
+    names: str | Iterable[str] | None, kinds: Iterable[str], also: Container[str] = ()
+) -> list[Measure]:
     """The named measures; or for None the default ones, and for "all" every one, that apply."""
     if names is None or (isinstance(names, str) and names == "all"):
         kinds, order = tuple(kinds), list(GROUPS)
-        found = [m for m in MEASURES.values() if m.applies(kinds) and (m.default or names)]
+        found = [m for m in MEASURES.values() if m.applies(kinds) or m.name in also]
+        found = [m for m in found if m.default or names]
         return sorted(found, key=lambda measure: order.index(measure.group))
     names = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
     return list({name: get_measure(name) for name in map(str, names)}.values())

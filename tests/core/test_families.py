@@ -7,6 +7,7 @@ import pytest
 
 from pseudor2.core.bias import bias_score
 from pseudor2.core.families import CategoricalFamily, get_family
+from pseudor2.core.fits import Fits
 from pseudor2.core.links import LINKS
 from pseudor2.core.sample import Sample
 from pseudor2.core.solver import evaluate, solve
@@ -92,7 +93,7 @@ def test_the_bias_score_matches_its_definition(family):
     lean = (
         slopes(chances, params) * (0.5 * bend / step**2 / here * sample.weights[:, None])[:, None]
     )
-    found = bias_score(family, sample, params, (root @ root.T)[None])
+    found = bias_score(Fits(family, sample, params), (root @ root.T)[None])
     np.testing.assert_allclose(found, lean.sum(axis=(2, 3)), rtol=2e-3, atol=1e-4)
 
 

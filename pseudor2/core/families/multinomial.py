@@ -54,9 +54,12 @@ class Multinomial(CategoricalFamily):
         )
 
     def mean(self, eta: Array, extra: Array) -> Array:
-        p, log_total = _softmax(eta)
-        at_base = np.exp(-log_total)[:, None]
-        return np.concatenate([p[:, : self.base], at_base, p[:, self.base :]], axis=1)
+        odds, at_base, _ = _odds(eta)
+        whole = odds.sum(axis=1) + at_base
+        probabilities = np.empty((len(eta), self.n_categories, eta.shape[-1]))
+        probabilities[:, self.others], probabilities[:, self.base] = odds, at_base
+        probabilities /= whole[:, None]
+        return probabilities
 
     def guess(self, sample: Sample) -> Array:
         logs = np.log(self.shares(sample))
@@ -64,17 +67,16 @@ class Multinomial(CategoricalFamily):
 
     def _terms(self, sample: Sample, eta: Array) -> tuple[Array, Array, Array]:
         member = (sample.y[:, None, :] == self.others[:, None]).astype(float)
-        p, log_total = _softmax(eta)
-        return (member * eta).sum(axis=1) - log_total, member - p, p
+        p, at_base, shift = _odds(eta)
+        whole = p.sum(axis=1) + at_base
+        p /= whole[:, None]
+        loglik = np.einsum("bjn,bjn->bn", member, eta) - shift - np.log(whole)
+        return loglik, member - p, p
 
 
-def _softmax(eta: Array) -> tuple[Array, Array]:
-    """The probabilities of all but the base, and the log of the odds' total."""
-    if eta.max() < 500:
-        odds, shift, at_base = np.exp(eta), np.zeros(1), np.ones(1)
-    else:
-        shift = np.maximum(eta.max(axis=1), 0)
-        odds, at_base = np.exp(eta - shift[:, None]), np.exp(-shift)
-    whole = odds.sum(axis=1) + at_base
-    odds /= whole[:, None]
-    return odds, np.log(whole) + shift
+def _odds(eta: Array) -> tuple[Array, Array | float, Array | float]:
+    """The odds of the other categories and of the base, all divided by exp(shift); and shift."""
+    if eta.max(initial=0) < 500:
+        return np.exp(eta), 1.0, 0.0
+    shift = np.maximum(eta.max(axis=1), 0)
+    return np.exp(eta - shift[:, None]), np.exp(-shift), shift
