@@ -1,6 +1,7 @@
 """The one block runner: independent blocks of work, on one core, many, or a Dask cluster."""
 
 import os
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -50,10 +51,7 @@ def run_blocks(
     elif n_jobs == 1:
         outputs = (task(block) for block in blocks)
     else:
-        import joblib
-
-        parallel = joblib.Parallel(n_jobs, return_as="generator", batch_size=1)
-        outputs = parallel(joblib.delayed(task)(block) for block in blocks)
+        outputs = _on_processes(task, blocks, n_jobs)
     with closing(outputs):
         if progress is False:
             yield from outputs
@@ -113,6 +111,21 @@ def _thread_pools(process: int) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def _on_processes(
+    task: Callable[[Block], Output], blocks: Iterable[Block], n_jobs: int
+) -> Iterator[Output]:
+    import joblib
+
+    parallel = joblib.Parallel(n_jobs, return_as="generator", batch_size=1)
+    outputs = parallel(joblib.delayed(task)(block) for block in blocks)
+    try:
+        for output in outputs:  # noqa: UP028 (yield from would close it outside the filter)
+            yield output
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # stopping early is no fault
+            outputs.close()
 
 
 def _on_cluster(

@@ -13,7 +13,7 @@ from ..core.links import LINKS
 from ..core.solver import maximize
 from .laws import ERRORS, PREDICTORS
 
-_NODES = 2**15
+_NODES, _STRIDE = 32749, 1944  # a prime, and a multiplier whose lattice is even in many dimensions
 
 
 class Draw(NamedTuple):
@@ -141,12 +141,11 @@ class Population:
     def nodes(self) -> Array:
         """Equally weighted points that stand for the predictors' law: (columns, points).
 
-        They are Sobol points, turned so that their most even axes lie along the true indices.
+        They are a Korobov lattice, turned so that their most even axes lie along the true indices.
         """
-        from scipy.stats import qmc
-
-        uniform = qmc.Sobol(self.n_columns, scramble=False).random(_NODES).T + 0.5 / _NODES
-        z = special.ndtri(uniform)
+        strides = [pow(_STRIDE, axis, _NODES) for axis in range(self.n_columns)]
+        lattice = (np.outer(strides, np.arange(_NODES)) + _NODES // 2) % _NODES
+        z = special.ndtri((lattice + 0.5) / _NODES)
         z = np.linalg.solve(np.linalg.cholesky(z @ z.T / _NODES), z)
         turn = np.linalg.qr(self._correlate(self.coefficients.T.copy()), mode="complete").Q
         return self._predictors(turn @ z)
