@@ -48,7 +48,7 @@ def main(folder: Path) -> None:
         labels=LABELS,
         ci=0.95,
         rng=0,
-        title="Party choice in Britain, 2001",
+        title="Party choice in Britain, 1997-2001",
         notes="Data: British Election Panel Study.",
     )
     print(table, end="\n\n")

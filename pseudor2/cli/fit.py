@@ -36,8 +36,9 @@ def _pairs(ctx: click.Context, param: click.Parameter, values: Sequence[str]) ->
 
 
 def _constants(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> dict[str, Any]:
-    pairs = _pairs(ctx, param, values)
-    return {name: click.FLOAT.convert(value, param, ctx) for name, value in pairs.items()}
+    return {
+        name: click.FLOAT(text, param, ctx) for name, text in _pairs(ctx, param, values).items()
+    }
 
 
 def _listed(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> list[str] | None:

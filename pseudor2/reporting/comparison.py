@@ -13,13 +13,13 @@ import pandas as pd
 from ..core.errors import ModelError, OptionError
 from ..core.record import Record
 from ..core.tables import Result, Section, Spanner, Table, format_number
-from ..measures.fitstat import measure_entries
-from ..measures.registry import Measure, get_measure
+from ..measures.intervals import difference_intervals
+from ..measures.registry import Measure
 from ..measures.statistics import Entry, FitStats, format_interval, format_measure
 from . import lineup
 from .estimates import describe
 from .lineup import Names
-from .nesting import LikelihoodRatio, likelihood_ratio
+from .nesting import LikelihoodRatio, likelihood_ratio, value_of
 from .plots import plot_measures
 from .samples import require_same_rows
 
@@ -90,15 +90,11 @@ def compare(
             "pr.regression_table sets them side by side."
         )
     records = _on_one_base(records)
-    chosen = lineup.choose_measures(records.values(), measures, COMPARED)
-    sampled = {} if ci is None else {"cluster": cluster, "draws": draws, "rng": rng}
-    stats = lineup.statistics_of(records, chosen, ddof=ddof, ci=ci, **sampled)
-    chosen = lineup.worth_showing(chosen, stats.values()) if measures is None else chosen
+    sampled = {"cluster": cluster, "draws": draws, "rng": rng}
+    chosen, stats = lineup.measure_all(records, measures, COMPARED, ddof=ddof, ci=ci, **sampled)
 
     limits: Sequence[Mapping[str, Any]] = [{}] * (len(records) - 1)
     if ci is not None:
-        from ..measures.intervals import difference_intervals
-
         scaled = [replace(r, fits=r.fits.but(ddof=ddof)) for r in records.values()]
         limits = difference_intervals(scaled, chosen, ci, **sampled)
     steps = tuple(
@@ -107,7 +103,7 @@ def compare(
             against=old,
             differences=tuple(_differences(stats[old], stats[new], chosen, ranges)),
             test=likelihood_ratio(records[old], records[new]),
-            bic=_bic(records[new]) - _bic(records[old]),
+            bic=value_of(records[new], "bic") - value_of(records[old], "bic"),
         )
         for (old, new), ranges in zip(pairwise(records), limits, strict=True)
     )
@@ -250,14 +246,13 @@ def _on_one_base(records: Mapping[str, Record]) -> dict[str, Record]:
     base = next((record.base for record in records.values() if record.base is not None), None)
     return {
         name: r.rebased(base)
-        if r.base not in (None, base) and base in r.categories and r.sample.offset is None
+        if r.base not in (None, base)
+        and base in r.categories
+        and r.sample.offset is None
+        and not r.kinds
         else r
         for name, r in records.items()
     }
-
-
-def _bic(record: Record) -> float:
-    return measure_entries(record, get_measure("bic"))[0].estimate
 
 
 def _differences(
@@ -265,7 +260,7 @@ def _differences(
 ) -> Iterator[Entry]:
     before = {(entry.measure, entry.equation): entry.estimate for entry in old.entries}
     for measure in measures:
-        if measure.name == "nobs" or measure.name.endswith("_p"):
+        if measure.name in ("nobs", "n_groups") or measure.name.endswith("_p"):
             continue
         if measure.per_equation and old.base != new.base:
             continue

@@ -66,7 +66,13 @@ def columns_of(
     """Split a model into one column for each equation."""
     estimates = estimates_of(record, level)
     equations = list(dict.fromkeys(e.equation for e in estimates if e.equation is not None))
-    terms = {key: read_term(*key, record.source) for key in {(e.term, e.kind) for e in estimates}}
+    spreads = getattr(record, "spread_labels", {})  # these say which slope and which grouping
+    terms = {
+        (term, kind): read_term(
+            spreads.get(term, term) if kind == "scale" else term, kind, record.source
+        )
+        for term, kind in {(e.term, e.kind) for e in estimates}
+    }
     columns = []
     for place, equation in enumerate(equations or list(record.equations) or [None]):
         ratio = _ratio(record, equation) if exponentiate else None
@@ -79,7 +85,7 @@ def columns_of(
                 own[replace(term, repeat=seen[term])] = shown
                 seen[term] += 1
         heading = _label(record.outcome if equation is None else equation, labels)
-        if record.base is not None:
+        if equation in record.equations:
             heading += f" vs. {_label(record.base, labels)}"
         columns.append(Column(name, equation, heading, place == 0, ratio, own))
     return columns
@@ -109,7 +115,7 @@ def is_infinite(record: Record) -> str:
 
 def _ratio(record: Record, equation: Any) -> str | None:
     """What exp(coefficient) is called, if it means anything."""
-    if "mixture" in record.kinds and equation not in record.equations:
+    if "mixture" in record.kinds and str(equation).startswith("Mixing: "):
         return "odds ratios"  # a mixing equation is a logit, whatever the theories' family
     return _RATIOS.get((record.family.name, record.family.link_name))
 

@@ -12,14 +12,14 @@ from ..core.record import Record
 from ..core.tables import Result
 from ..measures.fitstat import fitstat
 from ..measures.registry import MEASURES, Measure, select_measures
-from ..measures.statistics import Entry, FitStats
+from ..measures.statistics import FitStats
 
 MOST_MODELS = 200
 
 REPORTED = (
     *("mckelvey_zavoina", "mckelvey_zavoina_adj", "mcfadden", "r_squared", "r_squared_adj"),
     *("r2_marginal", "r2_conditional", "icc"),
-    *("loglik", "aic", "bic", "dic", "waic", "looic", "nobs"),
+    *("loglik", "aic", "bic", "dic", "waic", "looic", "nobs", "n_groups"),
 )
 """The measures that a report shows unless told otherwise, each for the models that have it."""
 
@@ -65,45 +65,42 @@ def records_of(models: Any, names: Names = None, base: Any = None) -> dict[str, 
     return {k: r if r.base is None else r.rebased(base) for k, r in records.items()}
 
 
-def has_measure(record: Record, measure: Measure) -> bool:
-    return measure.name in record.supplied or measure.applies(record.kinds or [record.family.name])
+def measure_all(
+    records: Mapping[str, Record], measures: Names, default: Sequence[str], **options: Any
+) -> tuple[list[Measure], dict[str, FitStats]]:
+    """Run `fitstat` on each model for the measures that it has, and list those to show.
 
-
-def choose_measures(
-    records: Iterable[Record], measures: Names, default: Sequence[str] = REPORTED
-) -> list[Measure]:
-    """The measures asked for, or else those of `default` that some model has."""
-    records = list(records)
-    if measures is None:
-        offered = [MEASURES[name] for name in default if name in MEASURES]
-        return [m for m in offered if m.name == "nobs" or any(has_measure(r, m) for r in records)]
-    kinds = {kind for record in records for kind in record.kinds or [record.family.name]}
-    return select_measures(measures, kinds)
-
-
-def statistics_of(
-    records: Mapping[str, Record], measures: Sequence[Measure], **options: Any
-) -> dict[str, FitStats]:
-    """Run `fitstat` on each model, for the measures that it has.
-
-    A measure that no model has is kept for all, so that the report says why it is missing.
+    A measure that was asked for always shows, if only to say why it is missing. A `default` one
+    shows if some model has a value for it, or if it leads the list.
     """
+    if measures is None:
+        chosen = [MEASURES[name] for name in default if name in MEASURES]
+    else:
+        kinds = {kind for r in records.values() for kind in r.kinds or [r.family.name]}
+        chosen = select_measures(measures, kinds)
     options = {name: value for name, value in options.items() if value is not None}
-    orphans = {m.name for m in measures if not any(has_measure(r, m) for r in records.values())}
-    found = {}
+    orphans = [
+        m for m in chosen if measures is not None and not any(_has(r, m) for r in records.values())
+    ]
+    stats = {}
     for name, record in records.items():
-        own = [m.name for m in measures if has_measure(record, m) or m.name in orphans | {"nobs"}]
-        stats = fitstat(record, measures=own, **options)
-        size = Entry("nobs", None, record.nobs)
-        entries = tuple(size if entry.measure == "nobs" else entry for entry in stats.entries)
-        found[name] = replace(stats, entries=entries)
-    return found
+        own = fitstat(
+            record, measures=[m.name for m in chosen if _has(record, m) or m in orphans], **options
+        )
+        if measures is None and record.kinds:  # such a model lacks these by its nature
+            valued = tuple(entry for entry in own.entries if not np.isnan(entry.estimate))
+            labels = {entry.measure: own.labels[entry.measure] for entry in valued}
+            own = replace(own, entries=valued, labels=labels)
+        stats[name] = own
+    if measures is None:
+        entries = [entry for own in stats.values() for entry in own.entries]
+        shown = {e.measure for e in entries if not np.isnan(e.estimate) or e.measure == default[0]}
+        chosen = [measure for measure in chosen if measure.name in shown]
+    return chosen, stats
 
 
-def worth_showing(measures: Sequence[Measure], stats: Iterable[FitStats]) -> list[Measure]:
-    """Drop the default measures that no model has a value for, but never the leading one."""
-    valued = {e.measure for s in stats for e in s.entries if not np.isnan(e.estimate)}
-    return [m for place, m in enumerate(measures) if m.name in valued or place == 0]
+def _has(record: Record, measure: Measure) -> bool:
+    return measure.name in record.supplied or measure.applies(record.kinds or [record.family.name])
 
 
 def remarks(stats: FitStats, measures: Sequence[Measure], first: Sequence[str] = ()) -> list[str]:

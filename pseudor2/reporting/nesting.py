@@ -7,6 +7,8 @@ from scipy import special
 
 from ..core.arrays import Array, row_blocks
 from ..core.record import Record
+from ..measures.fitstat import measure_entries
+from ..measures.registry import get_measure
 
 _IN_SPAN = 1e-6  # the share of a column's length that may lie outside; single precision passes
 _SYMMETRIC = ("logit", "probit", "cauchit")
@@ -30,13 +32,13 @@ def likelihood_ratio(a: Record, b: Record) -> LikelihoodRatio:
     """Test two models of the same rows, in either order, if one is nested in the other."""
     if reason := _untestable(a) or _untestable(b):
         return LikelihoodRatio(note=reason)
-    small, large = sorted((a, b), key=_n_params)
+    small, large = sorted((a, b), key=lambda record: value_of(record, "n_params"))
     if reason := _not_nested(small, large):
         return LikelihoodRatio(note=reason)
-    df = _n_params(large) - _n_params(small)
+    df = value_of(large, "n_params") - value_of(small, "n_params")
     if not df:
         return LikelihoodRatio(note="they are the same model, written in two ways")
-    chi2 = max(2 * float(large.fits.loglik[0] - small.fits.loglik[0]), 0.0)
+    chi2 = max(2 * (value_of(large, "loglik") - value_of(small, "loglik")), 0.0)
     p, note = float(special.chdtrc(df, chi2)), ""
     at_boundary = sum(not term.startswith("cor") for term in _variances(large) - _variances(small))
     if at_boundary == 1:  # Self and Liang (1987)
@@ -53,8 +55,9 @@ def likelihood_ratio(a: Record, b: Record) -> LikelihoodRatio:
     return LikelihoodRatio(chi2, df, p, note)
 
 
-def _n_params(record: Record) -> float:
-    return float(np.ravel(record.fits.n_params)[0])
+def value_of(record: Record, measure: str) -> float:
+    """One figure of a fit, which a model beyond the core's families may supply itself."""
+    return measure_entries(record, get_measure(measure))[0].estimate
 
 
 def _untestable(record: Record) -> str:
@@ -68,11 +71,8 @@ def _untestable(record: Record) -> str:
 
 def _variances(record: Record) -> set[str]:
     """The parameters of the extra variation that a model allows for."""
-    if "multilevel" in record.kinds:
-        frame = record.coefficients()
-        names = frame["term"][frame["kind"] == "scale"]
-        return {name for name in names if not any(s in name.lower() for s in ("sigma", "resid"))}
-    return {"alpha"} if record.family.name == "negative_binomial" else set()
+    dispersion = {"alpha"} if record.family.name == "negative_binomial" else set()
+    return dispersion | set(getattr(record, "variance_terms", ()))
 
 
 def _not_nested(small: Record, large: Record) -> str:
@@ -88,8 +88,9 @@ def _not_nested(small: Record, large: Record) -> str:
     basis = _columns(large)
     if not _spans(basis, _columns(small)):
         return "the models are not nested"
-    offsets = [0.0 if r.sample.offset is None else r.sample.offset for r in (small, large)]
-    gap = np.subtract(*offsets)
+    none = np.zeros((1, small.sample.n_rows))
+    ours, theirs = (none if r.sample.offset is None else r.sample.offset for r in (small, large))
+    gap = ours - theirs
     if gap.any() and not _spans(basis, gap):
         return "models with different offsets are not nested"
     return ""

@@ -48,7 +48,11 @@ def plot_measures(
     """
     stats = _statistics(lineup.named(models, names), measures, options)
     rows = _rows(stats, measures)
-    ax = style.axes(ax, figsize=(6.4, 1.3 + len(rows) * (0.22 + 0.11 * len(stats))))
+    labels = {name: label for own in stats.values() for name, (label, _) in own.labels.items()}
+    texts = [[labels[measure], *filter(None, [pair])] for measure, pair in rows]
+    longest = max(len(line) for text in texts for line in text)
+    size = 4.6 + 0.08 * longest, min(1.3 + len(rows) * max(0.45, 0.2 + 0.1 * len(stats)), 40)
+    ax = style.axes(ax, figsize=size)
     step = min(0.2, 0.7 / len(stats))
     for turn, (name, own) in enumerate(stats.items()):
         places = {key: place for place, key in enumerate(rows) if name in rows[key]}
@@ -67,9 +71,7 @@ def plot_measures(
             label=style.plain(name),
         )
 
-    labels = {name: label for own in stats.values() for name, (label, _) in own.labels.items()}
-    texts = [labels[measure] + (f": {pair}" if pair else "") for measure, pair in rows]
-    ax.set_yticks(range(len(rows)), map(style.plain, texts))
+    ax.set_yticks(range(len(rows)), ["\n".join(map(style.plain, text)) for text in texts])
     ax.set_ylim(len(rows) - 0.5, -0.5)
     for row in range(1, len(rows), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="0.95", linewidth=0, zorder=0)
@@ -80,7 +82,7 @@ def plot_measures(
     ax.set_xlabel(f"Value, with {spans} interval" if spans else "Value")
     ax.tick_params(axis="y", length=0)
     if len(stats) > 1:
-        columns = min(len(stats), 3)
+        columns = max(1, 54 // (max(map(len, stats)) + 8))
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns, frameon=False)
     return ax
 
@@ -125,9 +127,7 @@ def _statistics(
             raise OptionError(f"These measures are computed already. Give {[*options]} to fitstat.")
         return dict(models)
     records = lineup.records_of(fitted, base=options.pop("base", None))
-    chosen = lineup.choose_measures(records.values(), measures, PLOTTED)
-    chosen = chosen or lineup.choose_measures(records.values(), None)
-    return {**models, **lineup.statistics_of(records, chosen, **options)}
+    return {**models, **lineup.measure_all(records, measures, PLOTTED, **options)[1]}
 
 
 def _key(stats: FitStats, entry: Entry) -> tuple[str, str]:

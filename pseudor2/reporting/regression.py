@@ -111,14 +111,14 @@ def regression_table(
         )
     terms, term_notes = term_rows(columns, labels, keep, omit)
 
-    chosen = lineup.choose_measures(records.values(), measures)
-    stats = lineup.statistics_of(
-        records, chosen, ddof=ddof, ci=ci, cluster=cluster, draws=draws, rng=rng
+    chosen, stats = lineup.measure_all(
+        records, measures, lineup.REPORTED, ddof=ddof, ci=ci, cluster=cluster, draws=draws, rng=rng
     )
-    chosen = lineup.worth_showing(chosen, stats.values()) if measures is None else chosen
     doubts = {k: lineup.remarks(stats[k], chosen, cautions(r)) for k, r in records.items()}
     descriptions = lineup.merge_notes({k: [describe(r, labels)] for k, r in records.items()})
     remarks = [*lineup.interval_notes(stats.values()), *term_notes, *lineup.merge_notes(doubts)]
+    if len(columns) > len(records) and not all(measure.per_equation for measure in chosen):
+        remarks.insert(0, "Statistics of a whole model stand in its first column.")
     return RegressionTable(
         columns=tuple(columns),
         terms=terms,

@@ -58,11 +58,10 @@ def summary(
 
     records = lineup.records_of({"": result}, base=base)
     record = records[""]
-    chosen = lineup.choose_measures([record], measures, COMPARED)
-    stats = lineup.statistics_of(
-        records, chosen, ddof=ddof, ci=ci, cluster=cluster, draws=draws, rng=rng
-    )[""]
-    chosen = lineup.worth_showing(chosen, [stats]) if measures is None else chosen
+    chosen, found = lineup.measure_all(
+        records, measures, COMPARED, ddof=ddof, ci=ci, cluster=cluster, draws=draws, rng=rng
+    )
+    stats = found[""]
 
     original = own_summary(result, options)
     level = 1 - options.get("alpha", 0.05)

@@ -20,8 +20,8 @@ def test_measures_across_models_and_equations(three):
     ax.figure.canvas.draw()
     assert [label.get_text() for label in ax.get_yticklabels()] == [
         "McKelvey-Zavoina R²",
-        "McKelvey-Zavoina R²: ind vs. dem",
-        "McKelvey-Zavoina R²: rep vs. dem",
+        "McKelvey-Zavoina R²\nind vs. dem",
+        "McKelvey-Zavoina R²\nrep vs. dem",
         "McFadden R²",
     ]
     expected = [*pr.fitstat(three[2]).mckelvey_zavoina, three[2].prsquared]
