@@ -15,6 +15,7 @@ _EM_GAIN = 0.02  # once a step gains less, Newton's method is quicker
 _SAME = 0.25  # a squared distance, in standard errors, within which two climbs are one
 _NEWTON_ROUNDS = (6, 10, 20, 60)
 _FLAT = 1e-5  # least share of the complete-data information that an identified mixture keeps
+_NARROW = ((0.2, 3), (0.1, 5))  # a spike: sigma over the typical one, and rows a parameter
 _ENDLESS = 1e3  # a standard error that moves some linear predictor this far
 
 
@@ -168,8 +169,9 @@ def _degeneracy(likelihood: Likelihood, params: Array, sizes: Array) -> tuple[st
     n_params = np.array([own.stop - own.start for own in likelihood.slices[:-1]])
     if likelihood.family.name == "linear" and sizes.min() > 0.5:
         log_sigmas = _log_sigmas(likelihood, params)
-        narrow = log_sigmas < np.average(log_sigmas, weights=sizes) + np.log(0.2)
-        if _spiked(likelihood, params[None])[0] or (narrow & (sizes < 5 * n_params)).any():
+        ratios = np.exp(log_sigmas - np.average(log_sigmas, weights=sizes))
+        by_chance = [(ratios < ratio) & (sizes < rows * n_params) for ratio, rows in _NARROW]
+        if _spiked(likelihood, params[None])[0] or np.any(by_chance):
             return COLLAPSED, int(log_sigmas.argmin())
     if not (sizes >= n_params + 1).all():
         return EMPTIED, int((sizes - n_params).argmin())

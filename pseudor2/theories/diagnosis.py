@@ -103,11 +103,9 @@ def _heap(names: tuple[Any, ...], spike: Peak) -> str:
 def _no_maximum(names: tuple[Any, ...], found: Search) -> str:
     peak = max(found.peaks, key=lambda peak: peak.starts)
     name, size = names[peak.culprit], np.nan_to_num(peak.sizes[peak.culprit])
-    fault = (
-        f"the variance of {name!r} collapsed onto {size:.0f} rows"
-        if peak.status == COLLAPSED
-        else f"the theory {name!r} was emptied, to {size:.1f} rows"
-    )
+    fault = f"the theory {name!r} was emptied, to {size:.0f} rows"
+    if peak.status == COLLAPSED:
+        fault += ", onto which its variance collapsed"
     return (
         f"None of {found.n_starts} starts reached a proper maximum: {fault}. The data give that "
         "theory no cases of its own. Drop it, or try more starts."

@@ -98,7 +98,7 @@ def mixture_record(spec: Specification, diagnosis: Diagnosis, unit_loglik: Array
     estimates = spec.restore(best.params[None])
     withheld = dict(_WITHHELD)
     if diagnosis.doubt:
-        withheld["covariance"] = diagnosis.doubt
+        withheld["covariance"] = withheld["latent"] = diagnosis.doubt
     covariance = np.full_like(best.covariance, np.nan) if diagnosis.doubt else best.covariance
     known = {
         "loglik": np.full(1, best.loglik),
