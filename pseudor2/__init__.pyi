@@ -40,6 +40,7 @@ from .reporting import summary as summary
 from .reporting.diagnostic_plots import plot_calibration as plot_calibration
 from .reporting.diagnostic_plots import plot_roc as plot_roc
 from .reporting.diagnostic_plots import plot_separation as plot_separation
+from .robustness import ExtremeBounds as ExtremeBounds
 from .robustness import extreme_bounds as extreme_bounds
 from .theories import fit_mixture as fit_mixture
 from .theories import nonnested_test as nonnested_test

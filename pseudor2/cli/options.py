@@ -68,6 +68,23 @@ def load(
     return read_data(path, columns=needed, **file)
 
 
+def save_plot(draw: Callable[[], Any], path: str) -> None:
+    """Draw on new Axes, with no window, and save the picture."""
+    import io
+
+    import matplotlib
+
+    from ..core.errors import check_choice
+    from ..core.tables import write_file
+
+    kind = check_choice("picture type", path.lower().rpartition(".")[2], ("png", "pdf", "svg"))
+    matplotlib.use("Agg")
+    picture = io.BytesIO()
+    draw().figure.savefig(picture, format=kind, dpi=200)
+    write_file(path, picture.getvalue())
+    click.echo(f"Saved {path}", err=True)
+
+
 def emit(result: Result, format: str, out: str | None, digits: int | None) -> None:
     """Print a result, or save it."""
     from ..core.tables import safe_csv

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import CACHE_FLOATS, Array, Indices, Mask
+from ..core.arrays import CACHE_FLOATS, Array, Indices, Mask, weigh
 from ..core.errors import DataError, ModelError, check_count, warn
 from ..core.families import Binary, CategoricalFamily
 from ..core.firth import solve_firth
@@ -45,6 +45,25 @@ def resample_weights(
         counts = np.bincount(picks.ravel(), minlength=picks.size).reshape(batch, n_units)
         counts = counts if clusters is None else counts[:, clusters]
         yield counts.astype(float) if weights is None else counts * weights
+
+
+def smooth_weights(
+    fits: Fits, draws: int, rng: np.random.Generator, clusters: Indices | None, times: int
+) -> Iterator[Array]:
+    """Yield gamma weights that vary as a resample of `times` the sample's size would.
+
+    No row's weight is ever 0, so no resample is separated or loses a category.
+    """
+    weights, n_rows = fits.sample.weights, fits.sample.n_rows
+    n_units = n_rows if clusters is None else int(clusters.max()) + 1
+    for start in range(0, draws, size := batch_size(fits)):
+        shape = (min(size, draws - start), n_units)
+        if weights is not None and not fits.sampling and clusters is None:
+            drawn = rng.standard_gamma(times * weights, shape)
+        else:
+            drawn = rng.standard_gamma(times, shape)
+            drawn = weigh(drawn if clusters is None else drawn[:, clusters], weights)
+        yield drawn * (fits.nobs / drawn.sum(axis=1))[:, None]
 
 
 def refit(fits: Fits, weights: Array, *, warm: bool = True) -> tuple[Fits, Mask, Mask]:

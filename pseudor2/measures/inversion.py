@@ -27,14 +27,19 @@ def analytic(fits: Fits, measure: Measure, level: float) -> Limits | None:
     return None
 
 
-def from_resamples(share: Array, resampled: Array, df: float, level: float) -> Limits:
-    """Limits for a share (1, equations), from its values in resamples (draws, equations)."""
-    length, lengths = _fisher(share), _fisher(resampled)
-    bias, variance = np.nanmean(lengths, axis=0) - length, np.nanvar(lengths, axis=0, ddof=1)
-    # Resamples vary as unit · χ²(df, length / unit) does; solve for the unit.
-    centre = np.maximum(length, 0)
-    unit = variance / 2 / np.maximum(np.sqrt(centre**2 + df * variance / 2) + centre, 1e-300)
-    return _invert(length, bias, unit, np.full(1, df), level)
+def from_resamples(
+    share: Array, centre: Array, resampled: Array, ratio: float, df: float, level: float
+) -> Limits:
+    """Limits for a share (1, equations), from its values in resamples (draws, equations).
+
+    The resamples were drawn around `centre`, and are `ratio` times as large as the sample.
+    """
+    middle, lengths = _fisher(centre), _fisher(resampled)
+    bias, variance = np.nanmean(lengths, axis=0) - middle, np.nanvar(lengths, axis=0, ddof=1)
+    # Resamples vary as unit · χ²(df, middle / unit) does; solve for the unit.
+    middle = np.maximum(middle, 0)
+    unit = variance / 2 / np.maximum(np.sqrt(middle**2 + df * variance / 2) + middle, 1e-300)
+    return _invert(_fisher(share), bias * ratio, unit * ratio, np.full(1, df), level)
 
 
 def _latent(fits: Fits, level: float) -> Limits:

@@ -38,7 +38,13 @@ def tjur(fits: Fits) -> Array:
     return (fits.mean(p * fits.y) - rate * fits.mean(p)) / (rate * (1 - rate))
 
 
-@accuracy("count", label="Count R²", formula="share predicted right", reference="Long (1997)")
+@accuracy(
+    "count",
+    label="Count R²",
+    interval="optimism",
+    formula="share predicted right",
+    reference="Long (1997)",
+)
 def count(fits: Fits) -> Array:
     return fits.mean(fits.predicted == fits.y)
 
@@ -46,6 +52,7 @@ def count(fits: Fits) -> Array:
 @accuracy(
     "count_adj",
     label="Count R², adjusted",
+    interval="optimism",
     range=(-np.inf, 1),
     formula="(count - m) / (1 - m), m the commonest category's share",
     reference="Long (1997)",

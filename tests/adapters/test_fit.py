@@ -146,6 +146,17 @@ def test_firth_adds_a_half_to_each_cell_of_a_table():
     assert "Firth" in stats.reason("aic")
 
 
+def test_firth_matches_r():
+    """The estimates of logistf 1.26 and the errors of brglm2 0.9."""
+    model = pr.fit(
+        "GRADE ~ GPA + TUCE + PSI", sm.datasets.spector.load_pandas().data, penalty="firth"
+    )
+    np.testing.assert_allclose(
+        model.params, [-10.433270217, 2.284464612, 0.070567816, 2.0066819], 1e-7
+    )
+    np.testing.assert_allclose(model.se, [4.159000954, 1.123564836, 0.13062789, 0.953422859], 1e-6)
+
+
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
 def test_firth_maximises_the_penalised_likelihood(link):
     from scipy.optimize import minimize

@@ -9,6 +9,7 @@ from pseudor2.core.families import get_family
 from pseudor2.core.sample import Sample
 from pseudor2.core.solver import solve
 from pseudor2.measures import intervals as machinery
+from pseudor2.measures import resampling
 from pseudor2.measures.registry import get_measure
 
 VOTE = "vote ~ selfLR + age + educ"
@@ -76,7 +77,7 @@ def test_resampling_a_part_of_many_rows(anes, monkeypatch):
     model = pr.fit(VOTE, anes.sample(12_000, replace=True, random_state=0))
     options = {"measures": ["tjur", "auc"], "ci": 0.95, "draws": 200, "rng": 0}
     whole = pr.fitstat(model, **options)
-    monkeypatch.setattr(machinery, "_ENOUGH_ROWS", 3000)
+    monkeypatch.setattr(resampling, "_ENOUGH_ROWS", 3000)
     part = pr.fitstat(model, **options)
     assert not widths(part).equals(widths(whole))
     np.testing.assert_allclose(widths(part), widths(whole), rtol=0.2)
