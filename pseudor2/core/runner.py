@@ -1,6 +1,8 @@
 """The one block runner: independent blocks of work, on one core, many, or a Dask cluster."""
 
 import os
+import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -119,13 +121,31 @@ def _on_processes(
     import joblib
 
     parallel = joblib.Parallel(n_jobs, return_as="generator", batch_size=1)
-    outputs = parallel(joblib.delayed(task)(block) for block in blocks)
+    outputs = parallel(joblib.delayed(_for_parent)(os.getpid(), task, block) for block in blocks)
     try:
         for output in outputs:  # noqa: UP028 (yield from would close it outside the filter)
             yield output
     finally:
         with warnings.catch_warnings(action="ignore"):  # stopping early is no fault
             outputs.close()
+
+
+def _for_parent(parent: int, task: Callable[[Block], Output], block: Block) -> Output:
+    if os.getppid() == parent:
+        _end_with(parent)
+    return task(block)
+
+
+@cache
+def _end_with(parent: int) -> None:
+    """End this worker when its parent is killed; it would linger, and hold the parent's pipes."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_cluster(

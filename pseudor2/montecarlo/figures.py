@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..core.errors import check_choice
-from ..reporting.style import axes, color, plain
+from ..reporting.style import COLORS, axes, color, plain
 from .grid import spell
 from .plan import Plan
 
@@ -113,7 +113,8 @@ def _draw(ax: Axes, place: int, label: str, line: Any, dots: Any) -> None:
     if dots is not None:
         ax.plot(*dots, ".", color=color(place), alpha=0.4, markersize=5, markeredgewidth=0)
     marker = _MARKERS[place % len(_MARKERS)]
-    ax.plot(*line, color=color(place), label=plain(label), marker=marker, markersize=3.5, lw=1.3)
+    dashes = "-" if place < len(COLORS) else "--"  # from here on the colours repeat
+    ax.plot(*line, marker + dashes, color=color(place), label=plain(label), markersize=3.5, lw=1.3)
 
 
 def _finished(ax: Axes, plan: Plan, measure: str | None, own: bool) -> Axes:

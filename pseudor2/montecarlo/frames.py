@@ -13,10 +13,10 @@ from .replicate import BENCHMARKS, Status
 from .tally import Finished, Tally, regress, summarise, summarise_intervals
 
 FAILURES = {
-    Status.missing_category: "lacked a category",
-    Status.collinear: "had collinear regressors",
-    Status.separated: "were separated",
-    Status.not_converged: "did not converge",
+    Status.missing_category: "lacking a category",
+    Status.collinear: "with collinear regressors",
+    Status.separated: "separated",
+    Status.not_converged: "not converged",
 }
 _UNKNOWN = {
     "population": "the generator gives no population_r2, and the design no true_r2",

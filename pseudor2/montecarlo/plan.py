@@ -116,7 +116,7 @@ def make_plan(
     name, benchmark = spec.get("name", "study"), spec.get("benchmark")
     plan = Plan(
         name=name,
-        title=spec.get("title", "Monte Carlo study" if name == "study" else name),
+        title=spec.get("title") or ("Monte Carlo study" if name == "study" else name),
         description=spec.get("description", ""),
         choices=spec.get("choices", ""),
         grid=grid,

@@ -28,7 +28,7 @@ def overview(study: Study, digits: int) -> Table:
     """The ranking, then the failures and the verdicts."""
     ranking = _ranking(study, study.benchmark, digits)
     verdicts = [
-        f"{c.verdict.capitalize()} ({c.met} of {c.cases} cases): {c.claim}"
+        f"{c.verdict.capitalize()} ({c.met} of {c.cases}): {c.claim}"
         for c in study.claims().itertuples()
     ]
     notes = [*_failures(study), *_gaps(study), *study.plan.notes, *verdicts]
@@ -78,7 +78,8 @@ def _prose(text: str) -> list[str]:
 
 def _size(study: Study) -> str:
     cells, each = len(study.plan.grid), study.plan.replications
-    return f"{cells:,} cell{'s' * (cells > 1)} of {each:,} replications, seed {study.seed}."
+    size = f"{cells:,} cell{'s' * (cells > 1)}"
+    return f"{size} of {each:,} replication{'s' * (each > 1)}, seed {study.seed}."
 
 
 def _by_family(plan: Plan, frame: pd.DataFrame, cells: Any) -> Iterator[list[str] | Section]:
@@ -150,7 +151,7 @@ def _failures(study: Study) -> list[str]:
     failed, total = int(counts[1:].sum()), int(counts.sum())
     if not failed:
         return ["No replication failed."]
-    lines = [f"{failed:,} of {total:,} replications are left out: {frames.failures(counts)}."]
+    lines = [f"Replications left out: {failed:,} of {total:,} ({frames.failures(counts)})."]
     empty = sum(not tally.status[0] for tally in study.tallies)
     return lines + [f"Cells in which every replication failed: {empty:,}."] * bool(empty)
 
@@ -159,7 +160,7 @@ def _gaps(study: Study) -> list[str]:
     """The measures that were undefined in fits that succeeded."""
     undefined = study.to_frame().groupby("measure", sort=False)["n_undefined"].sum()
     return [
-        f"{name} was undefined {count:,} times; the results' note column says why."
+        f"Undefined values of {name}: {count:,}. The results' note column says why."
         for name, count in undefined.items()
         if count
     ]

@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -30,6 +32,22 @@ def test_blocks_are_taken_lazily_and_stopping_is_quiet(n_jobs, recwarn):
     outputs.close()
     assert next(blocks) < 200
     assert not recwarn.list
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a process there keeps its parent's id")
+def test_workers_end_when_their_parent_is_killed():
+    script = """
+import itertools, os, time
+from pseudor2.core.runner import run_blocks
+seen = set()
+for pid in run_blocks(lambda block: time.sleep(0.02) or os.getpid(), itertools.count(), n_jobs=2):
+    seen.add(pid)
+    if len(seen) == 2:
+        os.kill(os.getpid(), 9)
+"""
+    # This returns only once no worker holds the output open.
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert done.returncode == -9
 
 
 def test_a_workers_error_reaches_the_caller():

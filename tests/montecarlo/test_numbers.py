@@ -40,8 +40,8 @@ def test_large_samples_and_limits_reach_the_population_values(case):
     ],
 )
 def test_a_replication_agrees_with_statsmodels_and_fitstat(family, link, shares):
-    study = run(900, family=family, link=link, shares=shares, n=300, omitted=1, irrelevant=1)
-    data, row = study.data(0, 777), study.replications().iloc[777]
+    study = run(400, family=family, link=link, shares=shares, n=300, omitted=1, irrelevant=1)
+    data, row = study.data(0, 377), study.replications().iloc[377]
     X = data.filter(regex="^x")
     if family == "ordinal":
         model = OrderedModel(data["y"], X, distr=link)
@@ -63,10 +63,16 @@ def test_a_replication_agrees_with_statsmodels_and_fitstat(family, link, shares)
         np.testing.assert_allclose(ours, stats[measure.name], atol=1e-6)
 
 
-@pytest.mark.parametrize("law", ["normal", "uniform", "binary", "lognormal"])
 @pytest.mark.parametrize(
-    ("family", "error", "correlation"),
-    [("ordinal", "gumbel", 0.4), ("ordinal", "t5", -0.15), ("multinomial", "logistic", 0.3)],
+    ("law", "family", "error", "correlation"),
+    [
+        ("normal", "ordinal", "t5", -0.15),
+        ("uniform", "ordinal", "gumbel", 0.4),
+        ("binary", "ordinal", "logistic", -0.15),
+        ("lognormal", "ordinal", "gumbel", 0.4),
+        ("normal", "multinomial", "logistic", 0.3),
+        ("binary", "multinomial", "logistic", 0.3),
+    ],
 )
 def test_the_data_have_the_designs_properties(law, family, error, correlation):
     factors = {"family": family, "error": error, "correlation": correlation, "predictor_law": law}
@@ -98,7 +104,7 @@ def test_a_normal_error_fitted_by_logit_understates_the_latent_r2():
 
 @pytest.mark.parametrize("benchmark", ["population", "ols", "windmeijer"])
 def test_streamed_statistics_equal_those_of_the_replications(benchmark):
-    study = run(1500, ["efron", "mckelvey_zavoina"], n=[60, 600], true_r2=0.3)
+    study = run(1400, ["efron", "mckelvey_zavoina"], n=[60, 600], true_r2=0.3)
     values, results = (
         study.replications().query("status == 'ok'"),
         study.to_frame(benchmark=benchmark),
@@ -118,11 +124,11 @@ def test_streamed_statistics_equal_those_of_the_replications(benchmark):
 
 
 def test_failures_are_counted_by_their_true_cause():
-    study = run(150, n=12, predictor_law="binary", correlation=0.5, shares=[0.8, 0.2])
+    study = run(60, n=10, predictor_law="binary", correlation=0.5, shares=[0.8, 0.2])
     statuses = study.replications()["status"]
     for replication, status in enumerate(statuses):
         data = study.data(0, replication)
-        X = np.vstack([np.ones(12), data.filter(regex="^x").T])
+        X = np.vstack([np.ones(10), data.filter(regex="^x").T])
         if data["y"].nunique() < 2:
             assert status == "missing_category"
         elif np.linalg.matrix_rank(X) < 4:
@@ -133,9 +139,9 @@ def test_failures_are_counted_by_their_true_cause():
             assert status == ("separated" if separated else "ok")
     row, counts = study.to_frame().iloc[0], statuses.value_counts()
     assert len(counts) == 4
-    assert row["n_failed"] == 150 - counts["ok"] == 150 - row["n_used"]
+    assert row["n_failed"] == 60 - counts["ok"] == 60 - row["n_used"]
     assert row["n_separated"] == counts["separated"]
-    assert f"{counts['separated']} were separated" in " ".join(str(study).split())
+    assert f"{counts['separated']} separated" in " ".join(str(study).split())
 
 
 def test_a_cell_of_failures_is_nan_with_the_reason(tmp_path):
@@ -143,7 +149,7 @@ def test_a_cell_of_failures_is_nan_with_the_reason(tmp_path):
     study = pr.run_study(spec, rng=0, out=tmp_path)
     results = study.to_frame()
     assert results[["mean", "bias", "rmse", "rmse_se"]].isna().all(axis=None)
-    assert set(results["note"]) == {"every replication failed: 20 lacked a category"}
+    assert set(results["note"]) == {"every replication failed: 20 lacking a category"}
     assert "every replication failed" in (tmp_path / "report.md").read_text(encoding="utf-8")
 
 

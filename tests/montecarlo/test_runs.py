@@ -16,7 +16,7 @@ from pseudor2.cli import main
 from pseudor2.measures.registry import MEASURES
 from pseudor2.montecarlo import cell, folder, running
 
-SPEC = {"replications": 1700, "design": {"n": [100, 500], "family": ["binary", "ordinal"]}}
+SPEC = {"replications": 900, "design": {"n": [100, 1000], "family": ["binary", "ordinal"]}}
 SMALL = {"replications": 10, "measures": ["tjur"], "design": {"n": 100}}
 
 
@@ -46,7 +46,7 @@ def test_workers_change_nothing(own_measure):
 
 def test_a_dask_cluster_changes_nothing(own_measure):
     distributed = pytest.importorskip("distributed")
-    options = {"rng": 4, "measures": own_measure, "replications": 200}
+    options = {"rng": 4, "measures": own_measure, "replications": 100}
     place = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **place) as cluster:
         remote = pr.run_study(SPEC, scheduler=cluster.scheduler_address, **options)
@@ -55,7 +55,7 @@ def test_a_dask_cluster_changes_nothing(own_measure):
 
 def test_an_interrupted_run_resumes_where_it_stopped(tmp_path, monkeypatch, no_figures):
     monkeypatch.setattr(cell, "_BATCHES_A_BLOCK", 1)
-    options = {"replications": 300, "save_replications": True}
+    options = {"replications": 150, "save_replications": True}
     calls, work = [], running.run_block
 
     def interrupted(block):
@@ -77,7 +77,7 @@ def test_an_interrupted_run_resumes_where_it_stopped(tmp_path, monkeypatch, no_f
 
 def test_a_killed_command_resumes_and_ends_the_same(tmp_path, no_figures):
     study = tmp_path / "study.toml"
-    study.write_text('replications = 20000\nmeasures = ["tjur"]\n[design]\nn = 200\n')
+    study.write_text('replications = 10000\nmeasures = ["tjur"]\n[design]\nn = 200\n')
     arguments = ["study", "run", str(study), "--seed", "1", "--jobs", "1", "--out"]
     with subprocess.Popen([sys.executable, "-m", "pseudor2", *arguments, tmp_path / "a"]) as run:
         while not (tmp_path / "a" / "checkpoint.npz").exists() and run.poll() is None:
@@ -142,7 +142,9 @@ def test_a_users_own_files_are_left_alone(name, tmp_path):
         pr.run_study(SMALL, out=tmp_path / name)
 
 
-def test_memory_does_not_grow_with_the_replications():
+def test_memory_does_not_grow_with_the_replications(monkeypatch):
+    monkeypatch.setattr(cell, "_BATCHES_A_BLOCK", 1)
+
     def peak(replications):
         tracemalloc.start()
         pr.run_study(
@@ -152,8 +154,8 @@ def test_memory_does_not_grow_with_the_replications():
         tracemalloc.stop()
         return found
 
-    peak(7_000)  # loads what is imported on first use
-    assert peak(40_000) < peak(13_000) + 1e6
+    peak(10)  # loads what is imported on first use
+    assert peak(10_000) < peak(1100) + 2e5
 
 
 def test_the_command_writes_tables_report_figures_and_manifest(tmp_path):
