@@ -97,10 +97,13 @@ class FormulaSource(Source):
         for name in self.variables:
             if frame[name].ndim > 1:
                 raise DataError(f"The new data have several columns named {name!r}. Keep one.")
-            if frame[name].isna().any():
+            missing = frame[name].isna()
+            if missing.any() and not self._fills_gaps(name):
                 raise DataError(f"{name!r} has missing values in the new data. Drop those rows.")
             known = self.levels.get(name)
-            strays = [] if known is None else frame[name][~frame[name].isin(known)].unique()
+            strays = (
+                [] if known is None else frame[name][~frame[name].isin(known) & ~missing].unique()
+            )
             if len(strays):
                 raise DataError(
                     f"{name!r} has no level {listing(strays)} in the fitted model. "
@@ -136,6 +139,11 @@ class FormulaSource(Source):
         assert self.frame is not None
         columns = self.frame.columns
         return {code: [name for name in mentions(code) if name in columns] for code in self.factors}
+
+    def _fills_gaps(self, name: str) -> bool:
+        """Whether the fit kept rows that miss a variable, as it does with ``x.fillna(0)``."""
+        assert self.frame is not None
+        return bool(self.frame[name].iloc[self.positions].isna().any())
 
     def _codings(self, name: str) -> list[tuple[Any, ...] | None]:
         """For each factor that reads a variable, its levels if they are the variable's values."""
@@ -220,7 +228,7 @@ class FormulaSource(Source):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PipelineSource(Source):
-    """The data behind a pipeline, whose fitted `steps` turn the columns of `frame` into a design."""
+    """The data behind a pipeline, whose fitted `steps` turn `frame` into a design."""
 
     steps: tuple[Any, ...]
 

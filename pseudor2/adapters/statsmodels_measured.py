@@ -36,7 +36,7 @@ def _poisson(result: Any, weight_type: str | None) -> Reading:
 
 def _negative_binomial(result: Any, weight_type: str | None) -> Reading:
     model, params = result.model, np.array(result.params, dtype=float)
-    variant = getattr(model, "loglike_method", None) or f"nb{model.parameterization + 1:g}"
+    variant = getattr(model, "loglike_method", None) or f"nb{model.parameterization:g}"
     if variant == "geometric":
         return _problem(model, KnownDispersion(1.0)), params, None
     if variant != "nb2":

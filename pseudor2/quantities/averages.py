@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.arrays import Array, combine
+from ..core.arrays import Array
 from ..core.families import Multinomial, Ordinal
 from .outcomes import Outcome
 
@@ -42,17 +42,23 @@ class Predictors:
     effects: Array | None = None
 
     def tiles(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield some draws, their unshifted predictors for some rows, and those rows' weights."""
+        """Yield some draws, their unshifted predictors for some rows, and those rows' weights.
+
+        Each tile overwrites the one before.
+        """
         n_draws, m, p = self.slopes.shape
         n_rows = len(self.weights)
         width = -(-n_rows // -(-n_rows // (1024 if p * m < 32 else 256)))
         height = max(_TILE_FLOATS // (width * m), 4)
+        flat, buffer = self.slopes.reshape(n_draws * m, p), np.empty(height * m * width)
         for start in range(0, n_rows, width):
             rows = slice(start, start + width)
-            X, weights = np.ascontiguousarray(self.X[None, :, rows]), self.weights[rows]
+            X, weights = np.ascontiguousarray(self.X[:, rows]), self.weights[rows]
             for first in range(0, n_draws, height):
                 draws = slice(first, first + height)
-                eta = combine(self.slopes[draws], X)
+                slopes = flat[first * m : (first + height) * m]
+                eta = buffer[: len(slopes) * len(weights)].reshape(len(slopes), -1)
+                eta = np.matmul(slopes, X, out=eta).reshape(-1, m, len(weights))
                 if self.effects is not None:
                     eta += self.effects[draws, None, rows]
                 yield draws, eta, weights
@@ -131,9 +137,10 @@ def _logit_sums(predictors: Predictors) -> Array:
     """Use 1 / (1 + exp(-eta - shift)) = c / (c + exp(-eta)), where c = exp(shift)."""
     odds = np.exp(predictors.shifts[:, 0])
     sums = np.zeros(odds.shape)
+    work = np.empty(0)
     for draws, eta, weights in _scaled(predictors, -1).tiles():
         against = np.exp(eta, out=eta)[:, 0]
-        work = against if odds.shape[1] == 1 else np.empty_like(against)
+        work = work if work.shape == against.shape else np.empty_like(against)
         for s in range(odds.shape[1]):
             np.add(against, odds[draws, s, None], out=work)
             sums[draws, s] += np.divide(1.0, work, out=work) @ weights

@@ -63,8 +63,8 @@ def normal_draws(
     doubts = []
     if record.clusters is not None and record.clusters.max() < free and root.shape[1] < free:
         doubts.append(
-            f"With only {record.clusters.max() + 1} clusters the covariance has rank "
-            f"{root.shape[1]} of {free:g}, so some intervals are too narrow."
+            f"With {record.clusters.max() + 1} clusters the covariance has rank {root.shape[1]} of "
+            f"{free:g}. Intervals that rest on few clusters are too narrow."
         )
     return centre + steps, doubts
 

@@ -66,8 +66,6 @@ def intervals(
 
 
 def densities(result: Quantities, outcome: Any, ax: Axes | None) -> Axes:
-    from scipy.stats import gaussian_kde
-
     cells = _chosen(result, outcome)
     _check_series(len(cells))
     ax, draws = axes(ax), result.draws[:, cells.index]
@@ -79,19 +77,11 @@ def densities(result: Quantities, outcome: Any, ax: Axes | None) -> Axes:
         elif np.ptp(values) <= 1e-12 * np.abs(values).max():
             ax.axvline(values[0], color=color(i), label=label)
         else:
-            # Skewed positive draws are smoothed as logs, so that no mass falls below 0.
-            logged = values.min() > 0 and values.std() > 0.25 * values.mean()
-            scale = np.log(values) if logged else values
-            kernel = gaussian_kde(scale[:: max(len(scale) // 20_000, 1)])
-            low, high = np.quantile(scale, [0.0005, 0.995 if logged else 0.9995])
-            margin = 2 * kernel.factor * scale.std()
-            grid = np.linspace(low - margin, high + margin * (not logged), 256)
-            height = kernel(grid)
-            grid, height = (np.exp(grid), height / np.exp(grid)) if logged else (grid, height)
+            grid, height = _density(values)
             ax.plot(grid, height, color=color(i), label=label)
             ax.fill_between(grid, height, color=color(i), alpha=0.15, linewidth=0)
     ax.set(xlabel=plain(_quantity(result, cells)), ylabel="Probability" if counts else "Density")
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, ax.get_ylim()[1] * (1 + 0.07 * min(len(cells) - 1, 4)))  # room for the legend
     return _with_legend(ax, len(cells))
 
 
@@ -111,8 +101,8 @@ def ternary(result: Quantities, shares: Array, ax: Axes | None) -> Axes:
         ax.text(x, y, plain(_named(result, category)), ha="center", va="center")
     labels = _labels(result, result.cells.iloc[::3, :-1])
     for i, label in enumerate(labels):
-        dots = shares[:: -(-len(shares) // _MOST_DOTS), i] @ _CORNERS
-        ax.scatter(*dots.T, s=5, color=color(i), alpha=0.4, linewidths=0, label=label)
+        x, y = (shares[:: -(-len(shares) // _MOST_DOTS), i] @ _CORNERS).T
+        ax.scatter(x, y, s=5, color=color(i), alpha=0.4, linewidths=0, label=label)
     ax.set(aspect="equal", xlim=(-0.1, 1.1), ylim=(-0.1, 0.95))
     ax.set_axis_off()
     if len(labels) > 1:
@@ -120,6 +110,24 @@ def ternary(result: Quantities, shares: Array, ax: Axes | None) -> Axes:
             if handle is not None:
                 handle.set_alpha(1)
     return ax
+
+
+def _density(values: Array) -> tuple[Array, Array]:
+    """A kernel estimate on a grid. Skewed positive draws keep their mass above 0."""
+    from scipy.stats import gaussian_kde
+
+    values = values[:: max(len(values) // 20_000, 1)]
+    if values.min() < 0 or values.std() < 0.25 * values.mean():
+        kernel = gaussian_kde(values)
+        margin = 2 * kernel.factor * values.std()
+        low, high = np.quantile(values, [0.0005, 0.9995])
+        grid = np.linspace(low - margin, high + margin, 256)
+        return grid, kernel(grid)
+    # Smooth on a scale that is linear near 0 and logarithmic in the tail, and reflect at 0.
+    unit = np.median(values) or values.mean()
+    scaled = np.arcsinh(values / unit)
+    kernel, grid = gaussian_kde(scaled), np.linspace(0, np.quantile(scaled, 0.998), 256)
+    return unit * np.sinh(grid), (kernel(grid) + kernel(-grid)) / (unit * np.cosh(grid))
 
 
 def _chosen(result: Quantities, outcome: Any) -> pd.DataFrame:

@@ -8,7 +8,7 @@ by row, so most scenarios share their observed columns and differ by a constant.
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -86,6 +86,13 @@ class Population:
             columns.setdefault(self.offset, self.X[-1])
             self.reads.append(frozenset([self.offset]))
         self.frame = pd.DataFrame(columns, index=pd.RangeIndex(n_rows), copy=False)
+        self.plain = {  # the columns that are a variable as it stands
+            j: name
+            for j, name in enumerate((*source.columns, self.offset))
+            if name in columns
+            and self.reads[j] == {name}
+            and np.array_equal(self.X[j], columns[name])
+        }
         self.levels = dict(getattr(source, "levels", {}))
         for name in self.groups:
             if name not in self.levels and self.frame[name].dtype.kind not in "iuf":
@@ -135,22 +142,24 @@ class Population:
         if mixed := [name for name in shares if name in self.groups]:
             raise OptionError(f"Group effects depend on {listing(mixed)}, so give it one level.")
         frame = _assign(self.frame, changed)
+        varying = np.flatnonzero([not reads <= held for reads in self.reads])
+        rebuilt = [j for j in varying if not self.reads[j].isdisjoint(first)]
         if rows is None:
-            rows, weights = self._distinct(frame, held)
+            free = {*self.groups, *(name for j in rebuilt for name in self.reads[j])} - held
+            observed = [self.X[j] for j in varying if j not in rebuilt]
+            rows, weights = self._distinct(observed + [frame[name] for name in sorted(free)])
         else:
             weights = self.weights[rows]
 
-        varying = np.flatnonzero([not reads <= held for reads in self.reads])
-        rebuilt = [j for j in varying if not self.reads[j].isdisjoint(first)]
         fixed = np.zeros((len(settings), n_columns))
         constant = np.setdiff1d(np.arange(n_columns), varying)
-        if any(self.reads[j] for j in constant):
-            for some in _chunks(len(settings), n_columns):
-                values = {name: column[some] for name, column in points.items()}
-                template = frame.iloc[np.full(len(fixed[some]), rows[0])]
-                fixed[some, constant] = self._design(_assign(template, values), shares, constant).T
-        else:
-            fixed[:, constant] = self.X[constant, 0]
+        coded = [j for j in constant if self.reads[j] and self.plain.get(j) not in points]
+        for j in set(constant) - set(coded):
+            fixed[:, j] = points[self.plain[j]] if self.reads[j] else self.X[j, 0]
+        for some in _chunks(len(settings) if coded else 0, n_columns):
+            values = {name: column[some] for name, column in points.items()}
+            template = _assign(frame.iloc[np.full(len(fixed[some]), rows[0])], values)
+            fixed[some, coded] = self._design(template, shares, coded).T
 
         for part in _chunks(len(rows), max(n_columns if rebuilt else len(varying), width)):
             X = self.X[np.ix_(varying, rows[part])]
@@ -196,20 +205,19 @@ class Population:
                 X[own] += weights[some] @ built.reshape(len(own), -1, n_rows)
         return X
 
-    def _distinct(self, frame: pd.DataFrame, held: Collection[str]) -> tuple[Indices, Array]:
-        """One row for each combination of the variables left free, unless that saves little."""
-        n_rows = len(frame)
+    def _distinct(self, columns: Sequence[Any]) -> tuple[Indices, Array]:
+        """One row for each combination of these columns' values, unless that saves little."""
+        n_rows = len(self.weights)
         codes, count = np.zeros(n_rows, dtype=np.intp), 1
-        for name in frame.columns:
-            if name not in held:
-                own, values = pd.factorize(frame[name], use_na_sentinel=False)
-                if len(values) < 0.9 * n_rows:
-                    codes, values = pd.factorize(codes * len(values) + own)
-                if (count := len(values)) >= 0.9 * n_rows:
-                    return np.arange(n_rows), self.weights
+        for column in columns:
+            own, values = pd.factorize(column, use_na_sentinel=False)
+            if len(values) < 0.9 * n_rows:
+                codes, values = pd.factorize(codes * len(values) + own)
+            if (count := len(values)) >= 0.9 * n_rows:
+                return np.arange(n_rows), self.weights
         rows = np.empty(count, dtype=np.intp)
         rows[codes] = np.arange(n_rows)
-        return rows, np.bincount(codes, self.weights)
+        return rows, np.bincount(codes, self.weights).astype(float)
 
     def _check_estimable(self, block: Block) -> None:
         """Refuse rows that break a dependence among the columns, as the fit says nothing there."""

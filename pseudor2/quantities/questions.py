@@ -194,13 +194,16 @@ class Simulation(Result):
         estimate, labels = _returned(function, points, name)
         values = np.vstack([estimate.mean(axis=0), _returned(function, drawn, name)[0]])
         result = self._result("function", values[:, None, :], [], None, level, name)
-        if quantities and len(quantities[0].estimate) == len(labels) and labels[0] in (name, 0):
-            cells = [q.cells for q in quantities if len(q.cells) == len(labels)]
-            shared = [c for c in cells[0] if all(cells[0][c].equals(o.get(c)) for o in cells)]
-            table = cells[0][shared]
-            table = table if "outcome" in shared else table.assign(outcome=labels)
-        else:
-            table = pd.DataFrame({"outcome": labels})
+        table = pd.DataFrame({"outcome": labels})
+        cells = [q.cells for q in quantities if len(q.cells) == len(labels)]
+        if cells and labels[0] in (name, 0):  # row by row, so keep the labels that all share
+            table = cells[0][
+                [c for c in cells[0] if all(cells[0][c].equals(o.get(c)) for o in cells)]
+            ]
+            several = "outcome" in table and table["outcome"].nunique() > 1
+            table = table.assign(
+                outcome=[f"{name}: {o}" for o in table["outcome"]] if several else name
+            )
         notes = dict.fromkeys([*(note for q in quantities for note in q.notes), *result.notes])
         return replace(result, cells=table, notes=tuple(notes))
 
@@ -314,7 +317,7 @@ class Simulation(Result):
         outside = [any(s.outside for s in pair) for pair in zip(*sides, strict=True)]
         return Quantities(
             kind=kind,
-            cells=remarks.cells(settings, labels),
+            cells=remarks.cells(settings, labels, others or self.others),
             estimate=values[0],
             draws=values[1:],
             extrapolated=np.repeat(outside or [False], values.shape[1] // max(len(outside), 1)),

@@ -12,14 +12,13 @@ Settings = Sequence[tuple[dict[str, Any], ...]]
 """For each result, the scenario as it is reported, or the pair that it compares."""
 
 SUMMARIES = ("estimate", "mean", "sd", "lower", "upper")
-UNSET = "unset"
 
 
-def cells(settings: Settings, labels: Sequence[Any]) -> pd.DataFrame:
+def cells(settings: Settings, labels: Sequence[Any], unset: str) -> pd.DataFrame:
     """The scenario columns and the outcome, one row for each scenario and label."""
     columns: dict[str, list[Any]] = {}
     for name in dict.fromkeys(name for pair in settings for shown in pair for name in shown):
-        start, end = ([pair[side].get(name, UNSET) for pair in settings] for side in (0, -1))
+        start, end = ([pair[side].get(name, unset) for pair in settings] for side in (0, -1))
         if start == end:
             columns[f"{name}_value" if name in ("outcome", *SUMMARIES) else name] = start
         else:
@@ -31,7 +30,7 @@ def cells(settings: Settings, labels: Sequence[Any]) -> pd.DataFrame:
 def spell(value: Any) -> str:
     """A scenario's value in a few digits."""
     if isinstance(value, float | np.floating):
-        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.6g}"
+        return f"{value:.4g}" if abs(float(value)) < 1000 else f"{value:.6g}"
     return str(value)
 
 
@@ -58,13 +57,13 @@ def treatment(
         modal = others == "median" and any(isinstance(value, str) for value in held.values())
         notes.append(f"Held at their {others}s{modes * modal}: {_few(values)}.")
     if free:
-        weighted = "" if (variables.weights == 1).all() else ", with their weights"
         how = {
-            "predicted": "Each draw takes from one row, picked at random{}, the observed values of",
-            "whole_sample": "The rows keep{}, the observed values of" if weighted else "",
-        }.get(kind, "Averaged over the rows{}, at the observed values of")
-        how = how.format(weighted) or "The rows keep the observed values of"
+            "predicted": "Each draw takes one row at random, with its observed",
+            "whole_sample": "Every row keeps its observed",
+        }.get(kind, "Averaged over the rows, each with its observed")
         notes.append(f"{how} {_few(free)}.")
+    if (free or held) and (variables.weights != 1).any():
+        notes.append("The rows count with their weights.")
     if kind in ("predicted", "whole_sample"):
         notes.append("The draws include the outcome's own noise; Estimate is the expected value.")
     return notes

@@ -107,7 +107,9 @@ class Variables:
             return variable, math.log(given), plain(given), False
         if callable(given):
             changed = pd.Series(changed_values(given, self.frame[name]))
-            beyond = name not in self.levels and not changed.between(*self.span(name)).all()
+            beyond = (
+                name not in self.levels and not changed.dropna().between(*self.span(name)).all()
+            )
             label = getattr(given, "__name__", "")
             return name, given, label if label.isidentifier() else "changed", beyond
         if name in self.levels:
@@ -184,7 +186,7 @@ class _Held:
 def changed_values(function: Any, column: pd.Series) -> np.ndarray:
     """Apply the user's function to a variable's observed values."""
     values = np.asarray(function(column.copy()))
-    if values.shape not in ((), column.shape) or pd.isna(values).any():
+    if values.shape not in ((), column.shape) or (pd.isna(values) & column.notna()).any():
         raise DataError(f"The function for {column.name!r} must return one value for each row.")
     return np.broadcast_to(values, column.shape)
 

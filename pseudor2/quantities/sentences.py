@@ -23,21 +23,21 @@ def sentences(result: Quantities, level: float) -> Iterator[str]:
             share = 100 * result.draws[:, at].mean()
             text = f"{result.name} is {label} in {share:.3g}% of the simulated cases"
         else:
-            claim, low, high = _claim(result, label, pair, numbers)
+            claim, low, high = _claim(result, at, pair, numbers)
             text = f"{claim}, {100 * level:g}% interval {low} to {high}"
         shared = [f"{n} = {spell(v)}" for n, v in pair[0].items() if pair[-1].get(n) == v]
         if shared:
             text = f"With {_joined(shared)}, {text}"
-        elif text.startswith(("the ", "changing ", "one ")):
+        elif text.startswith(("the ", "changing ", "one ", "with ")):
             text = text[0].upper() + text[1:]
         yield text + (" (outside the range of the data)." if result.extrapolated[at] else ".")
 
 
 def _claim(
-    result: Quantities, label: Any, pair: tuple[dict[str, Any], ...], numbers: np.ndarray
+    result: Quantities, at: int, pair: tuple[dict[str, Any], ...], numbers: np.ndarray
 ) -> tuple[str, str, str]:
     """The statement about the estimate, and the interval's limits in the same units."""
-    kind, name = result.kind, result.name
+    kind, name, label = result.kind, result.name, result.cells["outcome"].iloc[at]
     chance = bool(result.categories) or kind == "probability"
     subject = f"the probability that {name} is {label}" if chance else f"the expected {name}"
     if kind == "risk_ratio":
@@ -56,7 +56,9 @@ def _claim(
     elif kind == "quantile":
         subject = f"the {label} of {name}"
     elif kind == "function":
-        subject, chance = str(label), False
+        row = result.cells.iloc[at, :-1]
+        where = _joined([f"{column} = {spell(value)}" for column, value in row.items()])
+        subject, chance = f"with {where}, {label}" if where else str(label), False
     value, low, high = (n + "%" * chance for n in _rounded(numbers * (100 if chance else 1)))
     return f"{subject}{' is' * (kind != 'predicted')} {value}", low, high
 

@@ -15,7 +15,6 @@ from ..core.errors import (
     check_choice,
     check_count,
     check_level,
-    warn,
 )
 from ..core.record import Record
 from ..core.runner import root_seed, stream
@@ -134,8 +133,6 @@ def simulate(
             count = _share(draws, i, points)
             drawn, remarks = sources.normal_draws(record, centres[i], count, source)
             origin = f"from the {record.cov_type} covariance"
-            for remark in remarks:
-                warn(remark)
         group_offsets = getattr(record, "group_offsets", None)
         if group_offsets and chosen is None:
             remarks.append("Group effects stay at their estimates; the intervals omit their error.")

@@ -53,9 +53,9 @@ def check(case, result, expected, row=0):
     if "at_estimate" in expected:
         assert found["estimate"] == pytest.approx(expected["at_estimate"], rel=1e-4)
     for key, scale in expected["mc_scale"].items():
-        assert found[key] == pytest.approx(expected[key], abs=reach * scale + 5e-7), (
-            key
-        )  # as rounded
+        # A scale of 0 marks a median of vote shares, which moves only by whole votes.
+        tolerance = reach * scale if scale > 1e-12 else 1.01 / case["values"]["nobs"]
+        assert found[key] == pytest.approx(expected[key], abs=tolerance), key
     assert found["sd"] == pytest.approx(expected["sd"], rel=4 * reach)
 
 

@@ -172,9 +172,7 @@ class NegativeBinomial(Poisson):
         excess = total(((sample.y - mu) ** 2 - sample.y) / (1 + mu) ** 2, sample.weights)
         alpha = excess / total(share, sample.weights)
         floor = 0.01 / (1 + level[:, 0])
-        return np.column_stack([beta, np.log(np.clip(alpha, floor, 2))])[
-            :, : beta.shape[1] + self.n_extra
-        ]
+        return np.column_stack([beta, *[np.log(np.clip(alpha, floor, 2))] * self.n_extra])
 
 
 @dataclass(frozen=True)
@@ -238,7 +236,7 @@ class Weibull(MeasuredFamily):
 
 
 def _distinct(y: np.ndarray) -> tuple[Array, np.ndarray]:
-    """Sorted values that cover the counts, and each count's place, since gamma functions are dear."""
+    """Sorted values that cover the counts, and each count's place: gamma functions are slow."""
     top = y.max(initial=0)
     if top < y.size:
         return np.arange(top + 1.0), y.astype(np.intp)
