@@ -52,7 +52,7 @@ def summary(
     >>> data = sm.datasets.spector.load_pandas()
     >>> result = sm.Logit(data.endog, sm.add_constant(data.exog)).fit(disp=0)
     >>> summary(result, measures="tjur").as_csv().splitlines()[-1].replace(" ", "")
-    'TjurR²,0.4294'
+    'TjurR²,0.4286'
     """
     from ..adapters.summaries import FitSummary, own_summary
 

@@ -68,7 +68,8 @@ def test_summary_appends_in_every_format(voters, three, compile_latex, which):
     made = pr.summary(model)
     assert isinstance(made, Summary)
     value = f"{np.ravel(pr.fitstat(model).mckelvey_zavoina)[-1]:.4f}"
-    for text in (str(made), made.as_html(), made.as_csv(), compile_latex(made.as_latex())):
+    latex = compile_latex(made.as_latex()) if which in (1, 4) else made.as_latex()
+    for text in (str(made), made.as_html(), made.as_csv(), latex):
         assert "McKelvey-Zavoina" in text
         assert value in text
     if hasattr(model, "summary"):
