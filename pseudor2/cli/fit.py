@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click import option
 
-from .options import emit, file_options, load, output_options, split_list
+from .options import emit, file_options, load, output_options, save_plot, split_list
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +25,6 @@ _ONLY_FOR = {  # where formulas differ in family, these options go to the models
     "event": ("weibull",),
     "penalty": ("binary",),
 }
-_PICTURES = ("png", "pdf", "svg")
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> dict[str, str]:
@@ -47,12 +46,6 @@ def _listed(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -
 
 def _categories(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> Any:
     return list(values) if len(values) > 1 else _listed(ctx, param, values)
-
-
-def _picture(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
-    if path is not None and not path.lower().endswith(tuple(f".{end}" for end in _PICTURES)):
-        raise click.BadParameter("Give a file name that ends in .png, .pdf or .svg.")
-    return path
 
 
 def _list_option(name: str, metavar: str, help: str) -> Any:
@@ -120,7 +113,7 @@ def _list_option(name: str, metavar: str, help: str) -> Any:
 @_list_option("--omit", "A,B,...", "Leave these terms out of the table.")
 @option("--title", help="The table's caption.")
 @option("--note", "notes", multiple=True, metavar="TEXT", help="A note under the table.")
-@option("--plot", callback=_picture, metavar="FILE", help="Plot the measures: .png .pdf or .svg.")
+@option("--plot", metavar="FILE", help="Plot the measures: .png .pdf or .svg.")
 @output_options
 @file_options
 def fit(data: str, formulas: tuple[str, ...], **given: Any) -> None:
@@ -169,7 +162,8 @@ def fit(data: str, formulas: tuple[str, ...], **given: Any) -> None:
         result = pr.fitstat(models[0], **options)
     emit(result, given["format"], given["out"], given["digits"])
     if given["plot"]:
-        _save_plot(result, options["measures"], given["plot"])
+        stats = getattr(result, "stats", result)
+        save_plot(lambda: pr.plot_measures(stats, measures=options["measures"]), given["plot"])
 
 
 def _settings(formulas: Sequence[str], given: dict[str, Any]) -> list[dict[str, Any]]:
@@ -215,20 +209,3 @@ def _fit_together(
             break
     note = f"All models use the {len(common):,} of {len(frame):,} rows that are complete for all."
     return models, [note] * (len(common) < len(frame))
-
-
-def _save_plot(result: Any, measures: Any, path: str) -> None:
-    import io
-
-    import matplotlib
-
-    matplotlib.use("Agg")
-
-    from ..core.tables import write_file
-    from ..reporting import plot_measures
-
-    ax = plot_measures(getattr(result, "stats", result), measures=measures)
-    picture = io.BytesIO()
-    ax.figure.savefig(picture, format=path.lower().rpartition(".")[2], dpi=200)  # type: ignore[union-attr]
-    write_file(path, picture.getvalue())
-    click.echo(f"Saved {path}", err=True)

@@ -119,7 +119,7 @@ def test_every_format(run, tmp_path):
         ("'vote ~ age' --label age", "NAME=TEXT"),
         ("'vote ~ age' --define k=a", "float"),
         ("'vote ~ age' --out t.pdf", ".docx"),
-        ("'vote ~ age' --plot p.doc", ".png"),
+        ("'vote ~ age' --plot p.doc", "png"),
         ("'vote ~ age' --link probit --odds-ratios", "no ratio"),
         (f"{TWO} --compare --stars", "no table options"),
         (f"{TWO} --family binary,binary,binary", "one for each"),
