@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..core.errors import listing
-from .options import emit, file_options, output_options, split_list
+from ..core.errors import OptionError, listing
+from .options import emit, file_options, output_options, save_plot, split_list
 
 if TYPE_CHECKING:
     from ..robustness import ExtremeBounds
@@ -43,17 +42,23 @@ def _sizes(context: Any, option: Any, values: tuple[str, ...]) -> list[int]:
     return [k for span in spans if span for k in range(int(span[1]), int(span[2] or span[1]) + 1)]
 
 
-def _ending(*suffixes: str) -> Any:
-    """Check an output file's name before the run, which may be long."""
+def _check_targets(data: str, **targets: str | None) -> None:
+    """Check the output files' names before the run, which may be long."""
+    from ..core.tables import SUFFIXES
 
-    def check(context: Any, option: Any, path: str | None) -> str | None:
-        if path is not None and Path(path).suffix.lower() not in suffixes:
-            raise click.BadParameter(f"the name must end in {listing(suffixes)}.")
-        if path is not None and not Path(path).parent.is_dir():
-            raise click.BadParameter(f"the folder {str(Path(path).parent)!r} does not exist.")
-        return path
-
-    return check
+    endings = {"out": SUFFIXES, "specifications": (".csv",), "plot": _IMAGES, "curve": _IMAGES}
+    taken = {Path(data).expanduser().resolve()}
+    for option, name in targets.items():
+        if name is None:
+            continue
+        path = Path(name).expanduser().resolve()
+        if Path(name).suffix.lower() not in endings[option]:
+            raise OptionError(f"The --{option} file must end in {listing(endings[option])}.")
+        if not path.parent.is_dir():
+            raise OptionError(f"The folder of {name!r} does not exist. Create it first.")
+        if path in taken:
+            raise OptionError(f"--{option} would overwrite {name!r}. Choose another name.")
+        taken.add(path)
 
 
 @click.command()
@@ -113,19 +118,16 @@ def _ending(*suffixes: str) -> Any:
 @click.option(
     "--specifications",
     metavar="FILE",
-    callback=_ending(".csv"),
     help="Save every specification's estimates as .csv.",
 )
 @click.option(
     "--plot",
     metavar="FILE",
-    callback=_ending(*_IMAGES),
     help="Save the distributions as .png .pdf or .svg.",
 )
 @click.option(
     "--curve",
     metavar="FILE",
-    callback=_ending(*_IMAGES),
     help="Save the first focus term's specification curve.",
 )
 @output_options
@@ -158,6 +160,7 @@ def bounds(data: str, formula: str, **options: Any) -> None:
         "n_jobs": options.pop("jobs"),
     }
     output, files = take("format out digits"), take("specifications plot curve")
+    _check_targets(data, out=output["out"], **files)
 
     def needed(columns: list[str]) -> list[str]:
         core = parse(formula, columns)
@@ -182,11 +185,4 @@ def _save(
         click.echo(f"Saved {specifications}", err=True)
     for path, draw in ((plot, result.plot), (curve, result.plot_curve)):
         if path is not None:
-            import matplotlib
-
-            matplotlib.use("Agg")
-            picture = io.BytesIO()
-            figure: Any = draw().figure
-            figure.savefig(picture, format=Path(path).suffix[1:].lower(), dpi=200)
-            write_file(path, picture.getvalue())
-            click.echo(f"Saved {path}", err=True)
+            save_plot(draw, path)

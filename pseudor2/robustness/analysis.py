@@ -168,6 +168,7 @@ def extreme_bounds(
         Estimator(space, fitter, design.widths, design.n_core, n_variables, cap),
         drawn,
         _block_length(design, widest, method, gapped),
+        16 if quick and space.total > 10**6 else 1,  # a quick block alone is not worth sending
         {"n_jobs": n_jobs, "scheduler": scheduler, "progress": progress},
     )
 
@@ -247,7 +248,7 @@ def _fitter(
             "the terms before it, in the rows used. Take it out of the formula."
         )
     fitter = fitter_for(method, sample, sweep, clusters)
-    if isinstance(fitter, Categorical) and fitter.core_status == Status.SEPARATED:
+    if isinstance(fitter, Categorical) and fitter.core_separates:
         raise ModelError(
             f"The core terms ({listing(design.names[:n_core])}) separate the outcome, so no "
             "specification has finite estimates. Fit the formula with pr.fit to see which."
@@ -257,7 +258,7 @@ def _fitter(
 
 def _block_length(design: Design, widest: int, method: Method, gapped: bool) -> int:
     """Specifications a block: their triangles fit the cache, and take under a second or so."""
-    n_columns = design.n_core + widest + 1
+    n_columns = design.n_core + widest + max(method.family.n_extra, 1)
     length = 2 * CACHE_FLOATS // (n_columns * widest)
     if method.needs_rows or gapped:
         by_rows = 4 * 10**7 // (design.problem.sample.n_rows * n_columns)

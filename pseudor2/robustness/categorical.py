@@ -1,17 +1,39 @@
 """Binary and ordinal specifications: the core's solver, started next to each maximum."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from ..core.arrays import Array, Indices, combine, gram, project, weigh
+from ..core.arrays import Array, Indices
 from ..core.fits import Fits
 from ..core.sample import Sample
 from ..core.solver import Solution, evaluate, invert, solve
 from .fitter import Fitted, Fitter, Method, Status
+from .logits import Logits
 from .sweep import Factors, Sweep
 
 _TOL = 1e-10  # leaves the standard errors about six digits, and the coefficients ten
+_TAME = 1e3  # the logits' short cut skips the orthonormal columns, so it takes only these
+
+
+class Maxima:
+    """Where a batch of specifications ended, in working parameters."""
+
+    def __init__(self, start: Array, status: np.ndarray) -> None:
+        self.params, self.status = start, status
+        self.loglik = np.full(len(start), np.nan)
+        self.covariance = np.zeros((*start.shape, start.shape[1]))
+
+    def put(self, some: Indices, solution: Solution) -> None:
+        """Note each fit's status, and the estimates of the sound ones."""
+        separated = solution.unbounded | (solution.value > -1e-6)
+        ok = solution.ok & ~separated
+        self.status[some] = np.where(
+            ok, Status.OK, np.where(separated, Status.SEPARATED, Status.FAILED)
+        )
+        self.params[some[ok]], self.loglik[some[ok]] = solution.params[ok], solution.value[ok]
+        self.covariance[some[ok]] = solution.covariance[ok]
 
 
 class Categorical(Fitter):
@@ -27,42 +49,85 @@ class Categorical(Fitter):
         super().__init__(method, sample, sweep, clusters)
         family, shared = self.family, self.n_shared
         n_pool = self.sample.n_columns - shared
+        is_logit = (family.name, family.link_name) == ("binary", "logit")
+        self.logits = Logits(self.sample) if is_logit else None
         core = replace(self.sample, X=self.sample.X[:, :shared])
         anchor, null = solve(family, core), Fits(family, core, None)
         self.known = {name: getattr(null, name) for name in ("nobs", "counts", "loglik_null")}
-        self.core_status = Status(_status(anchor)[0])
+        self.known["sampling"] = method.sampling
+        self.core_separates = bool(anchor.unbounded[0] or anchor.value[0] > -1e-6)
         self.anchor = np.insert(anchor.params[0], shared, np.zeros(n_pool))
         _, self.gradient, self.information = (
             part[0] for part in evaluate(family, self.sample, self.anchor[None])
         )
         self.misses = np.zeros((n_pool, anchor.params.shape[1] + 1))
-        self.separates = np.full(n_pool, self.core_status == Status.SEPARATED)
-        factors = sweep.factor(np.arange(n_pool)[None])
-        members = np.flatnonzero(~factors.collinear & ~self.separates)
-        starts = self._starts(factors, members)
-        for some, working in self.batches(factors, members):
-            solution = self._solve(working, starts[some])
-            miss = np.where(solution.ok[:, None], solution.params - starts[some], 0)
-            miss[:, shared] *= factors.inverse[0, 0, some]
-            self.misses[some], self.separates[some] = miss, _status(solution) == Status.SEPARATED
+        self.separates = np.full(n_pool, self.core_separates)
+        singles = sweep.factor(np.arange(n_pool)[None])
+        start, maxima = self._start(singles.columns), self._maximize(singles)
+        ok = maxima.status == Status.OK
+        maxima.params[ok, shared] *= singles.inverse[0, 0, ok]
+        self.misses[ok] = maxima.params[ok] - start[ok]
+        self.separates |= maxima.status == Status.SEPARATED
 
     def fit(self, columns: Indices) -> Fitted:
         factors = self.sweep.factor(columns)
-        fitted = Fitted.blank(len(factors.vif), columns.shape[1], Status.SEPARATED)
-        fitted.status[factors.collinear] = Status.COLLINEAR
-        members = np.flatnonzero(~factors.collinear & ~self.separates[columns].any(axis=0))
-        starts = self._starts(factors, members)
-        for some, sample in self.batches(factors, members):
-            solution = self._solve(sample, starts[some])
-            fitted.status[some] = status = _status(solution)
-            ok = np.flatnonzero(status == Status.OK)
-            if len(ok):
-                sample = sample if len(ok) == len(some) else sample.select(ok)
-                known = {"loglik": solution.value[ok], "covariance": solution.covariance[ok]}
-                fits = Fits(self.family, sample, solution.params[ok], **self.known, **known)
-                fits.sampling = self.method.sampling
-                fitted.put(some[ok], self._report(fits, factors, some[ok]))
+        maxima = self._maximize(factors)
+        fitted = Fitted.blank(len(factors.vif), columns.shape[1], Status.FAILED)
+        fitted.status[:] = maxima.status
+        sound = np.flatnonzero(maxima.status == Status.OK)
+        batches: Iterable[tuple[Indices, Sample]] = [(sound, self.sample)] if len(sound) else []
+        if self.method.revisits_rows:
+            batches = self.batches(factors, sound)
+        for some, sample in batches:
+            known = {"loglik": maxima.loglik[some], "covariance": maxima.covariance[some]}
+            fits = Fits(self.family, sample, maxima.params[some], **self.known, **known)
+            fitted.put(some, self._report(fits, factors, some))
         return fitted
+
+    def _maximize(self, factors: Factors) -> Maxima:
+        """Try the short cut, then warm starts. A fit is given up only if a cold start fails too."""
+        shared, q = self.n_shared, len(factors.columns)
+        status = np.where(factors.collinear, Status.COLLINEAR, Status.SEPARATED)
+        members = np.flatnonzero(~factors.collinear & ~self.separates[factors.columns].any(axis=0))
+        start = self._start(factors.columns)
+        turn = np.tile(np.eye(start.shape[1]), (len(start), 1, 1))  # to working parameters
+        own = slice(shared, shared + q)
+        turn[members, own, own] = factors.triangle[:q, :q, members].transpose(2, 0, 1)
+        maxima = Maxima(np.vecdot(turn, start[:, None]), status)
+
+        if self.logits is not None:
+            tame = members[np.abs(factors.inverse[..., members]).max(axis=(0, 1)) < _TAME]
+            places = self._places(factors.columns)
+            for first in range(0, len(tame), self.logits.batch):
+                some = tame[first : first + self.logits.batch]
+                found, to = self.logits.solve(places[some], start[some], _TOL), turn[some]
+                with np.errstate(all="ignore"):
+                    params, covariance = (
+                        np.vecdot(to, found.params[:, None]),
+                        to @ found.covariance @ to.mT,
+                    )
+                maxima.put(some, replace(found, params=params, covariance=covariance))
+        for warm in (True, False):
+            for some, sample in self.batches(factors, members[status[members] != Status.OK]):
+                begin, most = (maxima.params[some], 10) if warm else (None, 100)
+                maxima.put(some, solve(self.family, sample, begin, tol=_TOL, max_iter=most))
+        return maxima
+
+    def _places(self, columns: Indices) -> Indices:
+        """Where each specification's parameters stand among those of all columns: (batch, k)."""
+        first_extra = self.n_shared + len(self.misses)
+        lead, extras = np.arange(self.n_shared), np.arange(first_extra, len(self.anchor))
+        batch = (columns.shape[1], 1)
+        return np.hstack([np.tile(lead, batch), self.n_shared + columns.T, np.tile(extras, batch)])
+
+    def _start(self, columns: Indices) -> Array:
+        """Parameters (batch, k) to start from, for the swept columns as they are."""
+        shared, places = self.n_shared, self._places(columns)
+        inverse = invert(self.information[places[:, :, None], places[:, None, :]])[0]
+        misses = self.misses[columns.T]
+        summed = misses.sum(axis=1)
+        missed = np.hstack([summed[:, :shared], misses[:, :, shared], summed[:, shared + 1 :]])
+        return self.anchor[places] + np.vecdot(inverse, self.gradient[places][:, None]) + missed
 
     def _report(self, fits: Fits, factors: Factors, some: Indices) -> Fitted:
         restoring = self.restoring(factors, some)
@@ -79,61 +144,3 @@ class Categorical(Fitter):
             variance,
             factors.vif[:, some],
         )
-
-    def _starts(self, factors: Factors, members: Indices) -> Array:
-        """Working parameters (batch, k) to start from; zeros except for `members`."""
-        shared, columns = self.n_shared, factors.columns[:, members].T
-        own = slice(shared, shared + columns.shape[1])
-        common = np.delete(np.arange(len(self.anchor)), np.arange(len(self.misses)) + shared)
-        is_own = np.insert(np.zeros(len(common), dtype=bool), shared, [True] * columns.shape[1])
-        places = np.empty((len(members), len(is_own)), dtype=np.intp)
-        places[:, ~is_own], places[:, own] = common, shared + columns
-        inverse = invert(self.information[places[:, :, None], places[:, None, :]])[0]
-        start = self.anchor[places] + np.vecdot(inverse, self.gradient[places][:, None])
-        misses = self.misses[columns]
-        start[:, own] += misses[:, :, shared]
-        start[:, ~is_own] += np.delete(misses.sum(axis=1), shared, axis=1)
-        start[:, own] = np.einsum("ijb,bj->bi", factors.triangle[:-1, :-1, members], start[:, own])
-        starts = np.zeros((factors.columns.shape[1], len(is_own)))
-        starts[members] = start
-        return starts
-
-    def _solve(self, sample: Sample, start: Array) -> Solution:
-        """Climb from the warm starts. A fit is given up only after a cold start fails too."""
-        if self.family.name == "binary" and self.family.link_name == "logit":
-            start = _approach(sample, start)
-        solution = solve(self.family, sample, start, tol=_TOL, max_iter=12)
-        again = np.flatnonzero(~solution.ok)
-        if len(again):
-            afresh = solve(self.family, sample.select(again), tol=_TOL)
-            for name, values in vars(afresh).items():
-                getattr(solution, name)[again] = values
-        return solution
-
-
-def _status(solution: Solution) -> np.ndarray:
-    separated = solution.unbounded | (solution.value > -1e-6)
-    return np.where(separated, Status.SEPARATED, np.where(solution.ok, Status.OK, Status.FAILED))
-
-
-def _approach(sample: Sample, start: Array) -> Array:
-    """Move logits' starts on in single precision, so that the solver mostly needs one pass.
-
-    Four steps that share one information matrix cost about as much as one of the solver's.
-    """
-    X, y, here = sample.X.astype(np.float32), sample.y.astype(np.float32), start
-    weights = None if sample.weights is None else sample.weights.astype(np.float32)
-    gains = []
-    with np.errstate(all="ignore"):
-        for _ in range(4):
-            p = combine(-here[:, None].astype(np.float32), X)
-            np.exp(p, out=p)
-            p += 1
-            np.divide(1, p, out=p)
-            if not gains:
-                covariance = invert(gram(X, weigh(p - p * p, weights))[:, 0].astype(float))[0]
-            gradient = project(weigh(np.subtract(y, p, out=p), weights), X)
-            step = np.vecdot(covariance, gradient)
-            here = here + step
-            gains.append(np.vecdot(step, gradient[:, 0]))
-        return np.where((gains[-1] < 0.1 * gains[0])[:, None], here, start)

@@ -1,8 +1,9 @@
 """Turn a block of the model space into the estimates of the reported variables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -25,7 +26,7 @@ class Estimates(NamedTuple):
     terms : (size + 1, specifications)
     variable : (entries,), ascending. The core's columns come first, then the focus terms'.
     specification : (entries,), a position in the arrays above.
-    coef, se, vif, used : (entries,). An entry is used if its fit is sound and its VIF within the cap.
+    coef, se, vif, used : (entries,). A used entry has a sound fit and a VIF within the cap.
     """
 
     number: Indices
@@ -104,22 +105,24 @@ class Estimator:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """The specifications to fit, in blocks that do not depend on the workers. It can be repeated."""
+    """The specifications to fit, in blocks that do not depend on the workers."""
 
     estimator: Estimator
     drawn: np.ndarray | None
     block_length: int
+    blocks_a_task: int
     runner: dict[str, Any]
 
     @property
     def total(self) -> int:
         return self.estimator.space.total if self.drawn is None else len(self.drawn)
 
-    def map(self, digest: Callable[[list[Estimates]], Output]) -> Iterator[Output]:
-        """Fit each block and digest its estimates on the worker. Yields in the blocks' order."""
+    def map(self, digest: Callable[[Iterable[Estimates]], Output]) -> Iterator[Output]:
+        """Fit each task's blocks and digest their estimates on the worker, yielding in order."""
+        blocks = self.estimator.space.blocks(self.block_length, self.drawn)
         outputs = run_blocks(
             partial(_work, self.estimator, digest),
-            self.estimator.space.blocks(self.block_length, self.drawn),
+            iter(lambda: list(islice(blocks, self.blocks_a_task)), []),
             total=self.total,
             size=lambda output: output[0],
             unit=" models",
@@ -129,6 +132,7 @@ class Run:
 
 
 def _work(
-    estimator: Estimator, digest: Callable[[list[Estimates]], Output], block: Block
+    estimator: Estimator, digest: Callable[[Iterable[Estimates]], Output], blocks: list[Block]
 ) -> tuple[int, Output]:
-    return len(block.ranks), digest(estimator(block))
+    estimates = (found for block in blocks for found in estimator(block))
+    return sum(len(block.ranks) for block in blocks), digest(estimates)

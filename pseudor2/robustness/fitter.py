@@ -1,4 +1,4 @@
-"""What every family's fitter shares: working columns, sandwich variances and the outcome of a fit."""
+"""What every family's fitter shares: working columns, sandwich variances and a fit's status."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,8 +13,6 @@ from ..core.families import Family
 from ..core.sample import Sample
 from .sweep import Factors, Sweep
 from .weighting import Weighting
-
-_BATCH_FLOATS = 4 * CACHE_FLOATS
 
 
 class Status(IntEnum):
@@ -57,10 +55,14 @@ class Method:
     sampling: bool
 
     @property
+    def revisits_rows(self) -> bool:
+        """Whether the standard errors or the weights read the rows of a finished fit."""
+        return self.cov_type != "classical" or self.weighting.needs_rows
+
+    @property
     def needs_rows(self) -> bool:
         """False where cross-products are all that a fit needs, which is far quicker."""
-        plain = self.family.name == "linear" and self.cov_type == "classical"
-        return not plain or self.weighting.needs_rows
+        return self.family.name != "linear" or self.revisits_rows
 
 
 class Fitter(ABC):
@@ -96,7 +98,7 @@ class Fitter(ABC):
         """Walk some of the specifications, a few at a time, with their working columns."""
         X, shared = self.sample.X[0], self.n_shared
         shape = (shared + len(factors.columns), self.sample.n_rows)
-        step = max(_BATCH_FLOATS // (shape[0] * shape[1]), 1)
+        step = max(4 * CACHE_FLOATS // (shape[0] * shape[1]), 1)
         working = np.empty((min(step, len(members)), *shape))
         working[:, :shared] = X[:shared]
         for start in range(0, len(members), step):

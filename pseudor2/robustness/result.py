@@ -143,13 +143,13 @@ class ExtremeBounds(Result):
             part = frame[frame["role"] == role]
             rows += [Section(heading)] * bool(len(part))
             for row in part.itertuples():
-                amounts = (row.weighted_mean_coef, row.weighted_mean_variance**0.5)
-                amounts += (row.leamer_lower, row.leamer_upper)
+                se = row.weighted_mean_variance**0.5
+                amounts = (row.weighted_mean_coef, se, row.leamer_lower, row.leamer_upper)
                 rows.append(
                     [
                         row.variable,
                         f"{row.n_used:,}",
-                        *(format_number(value, _decimals(amounts[1], digits)) for value in amounts),
+                        *(format_number(value, _decimals(se, digits)) for value in amounts),
                         *(format_number(p, digits) for p in (row.cdf0_normal, row.cdf0_generic)),
                         *map(_percent, (row.share_negative, row.share_significant)),
                         row.verdict,
@@ -162,7 +162,7 @@ class ExtremeBounds(Result):
             title=self.title,
             lead=self.description,
             notes=[
-                "SE is the root of the weighted mean variance. CDF(0) is the probability below zero.",
+                "SE is the root of the mean variance. CDF(0) is the probability below zero.",
                 f"Robustly: every {level} interval lies on one side of zero. By CDF(0) only: the "
                 f"bounds include zero, but {level} of the generic distribution lies on one side.",
                 *notes,

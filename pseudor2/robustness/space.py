@@ -64,7 +64,7 @@ class _Branch:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Specifications of one size: their ranks among that size, and the run's number for the first."""
+    """Specifications of one size: their ranks within it, and the run's number for the first."""
 
     size: int
     ranks: range | np.ndarray

@@ -6,11 +6,11 @@ lost the factor is taken again, by QR. Here the batch is the last axis, which su
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..core.arrays import CACHE_FLOATS, Array, Indices, Mask, row_blocks
+from ..core.arrays import CACHE_FLOATS, Array, Indices, Mask
 from ..core.sample import Sample
 
 COLLINEAR = 1e14
@@ -52,6 +52,7 @@ class Sweep:
     along : (core, pool + 1), each column's coordinates in those directions.
     lengths : (pool + 1,), the standard deviation that the core leaves of each column.
     swept, cosines : what it leaves, at unit length in a few rows; and its cross-products.
+    aliased : the core columns that earlier ones determine.
     """
 
     centres: Array
@@ -65,7 +66,7 @@ class Sweep:
 
     @classmethod
     def of(cls, sample: Sample, n_core: int) -> Self:
-        """Factorise a sample whose design has no constant. `aliased` lists redundant core columns."""
+        """Factorise a sample whose design has no constant."""
         data = np.concatenate([sample.X[0], sample.y])
         shares = np.ones(sample.n_rows) if sample.weights is None else sample.weights[0]
         shares, centres = shares / shares.sum(), np.zeros(len(data))
@@ -74,13 +75,14 @@ class Sweep:
             data -= means[:, None]
             centres += means
         data *= np.sqrt(shares)
-        R = np.zeros((n_core + 1, len(data)))
-        for rows in row_blocks(sample.n_rows, len(data) // 16 if len(data) < 500 else 1):
-            R = np.linalg.qr(np.concatenate([R.T, data[:, rows]], axis=1).T, mode="r")
-        variances = np.vecdot(R, R, axis=0)
+        R: Any = np.zeros((n_core + 1, len(data)))
+        step = max(8 * CACHE_FLOATS // len(data), 4 * len(data))
+        for start in range(0, sample.n_rows, step):
+            R = np.linalg.qr(np.hstack([R.T, data[:, start : start + step]]).T, mode="r")
+        variances = np.square(R).sum(axis=0)
         reach = np.maximum(variances, _ROUNDING * centres**2)[:n_core]
         aliased = np.flatnonzero(np.diagonal(R)[:n_core] ** 2 * COLLINEAR <= reach)
-        core = np.eye(n_core) if len(aliased) else np.linalg.inv(R[:n_core, :n_core])
+        core: Any = np.eye(n_core) if len(aliased) else np.linalg.inv(R[:n_core, :n_core])
         lengths = np.maximum(np.linalg.norm(R[n_core:, n_core:], axis=0), 1e-100)
         swept = np.ascontiguousarray((R[n_core:, n_core:] / lengths).T)
         along = R[:n_core, n_core:]
@@ -104,7 +106,8 @@ class Sweep:
             step = max(8 * CACHE_FLOATS // (self.swept.shape[1] * (q + 1)), 1)
             for start in range(0, len(delicate), step):
                 some = delicate[start : start + step]
-                R = np.linalg.qr(self.swept[places[:, some].T].mT, mode="r").transpose(1, 2, 0)
+                R: Any = np.linalg.qr(self.swept[places[:, some].T].mT, mode="r")
+                R = R.transpose(1, 2, 0)
                 triangle[..., some], inverse[..., some] = R, _invert(R[:q, :q])
 
             loadings = np.empty((c + q, q, batch))

@@ -1,5 +1,6 @@
 """Running summaries of each variable's estimates. Their size does not grow with the model space."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
@@ -137,8 +138,9 @@ class Tally:
 
 
 def digest(
-    block: list[Estimates], *, n_variables: int, n_terms: int, z: float, keep: bool
+    task: Iterable[Estimates], *, n_variables: int, n_terms: int, z: float, keep: bool
 ) -> tuple[Tally, list[Estimates]]:
-    """What a worker sends back for a block: its tally, and the estimates if they are kept."""
-    tallies = (Tally.of(found, n_variables, n_terms, z) for found in block)
-    return reduce(Tally.__add__, tallies), block if keep else []
+    """What a worker sends back: its tally, and the estimates if they are kept."""
+    kept = list(task) if keep else []
+    tallies = (Tally.of(found, n_variables, n_terms, z) for found in kept or task)
+    return reduce(Tally.__add__, tallies), kept

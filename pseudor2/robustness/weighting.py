@@ -9,6 +9,7 @@ from ..adapters.problem import Problem
 from ..core.arrays import Array, Mask
 from ..core.errors import ModelError, OptionError, check_choice, listing
 from ..core.fits import Fits
+from ..measures import likelihood
 from ..measures.registry import MEASURES, Measure
 
 _PLAIN = {"equal": "equal", "likelihood": "by likelihood"}
@@ -51,7 +52,7 @@ class Weighting:
     @property
     def needs_rows(self) -> bool:
         """Whether the weight reads more of a fit than its log-likelihoods."""
-        return self.measure is not None and self.measure.group != "likelihood"
+        return self.measure is not None and self.measure.function.__module__ != likelihood.__name__
 
     def log_weights(self, fits: Fits, used: Mask) -> Array:
         """The logarithm of each fit's weight, up to a constant."""
@@ -81,6 +82,6 @@ class Weighting:
 
 def _can_weigh(measure: Measure, family: str) -> bool:
     # A likelihood ratio that suits counts needs no categories, so least squares can borrow it.
-    borrowed = measure.group == "likelihood" and measure.applies(["poisson"])
+    borrowed = measure.function.__module__ == likelihood.__name__ and measure.applies(["poisson"])
     applies = measure.applies([family]) or (family == "linear" and borrowed)
     return applies and measure.better == "higher" and measure.group in _FIT_GROUPS

@@ -62,8 +62,9 @@ def doubts(tally: Tally, terms: Sequence[str], family: str) -> list[str]:
             order = np.argsort(-held, kind="stable")
             usual = listing((terms[t] for t in order if 2 * held[t] > held.max()), 6)
             found.append(
-                f"{count:,} of {tally.by_status.sum():,} specifications {'was' if count == 1 else 'were'} "
-                f"left out ({cause}); the commonest terms there are {usual}."
+                f"{count:,} of {tally.by_status.sum():,} specifications "
+                f"{'was' if count == 1 else 'were'} left out ({cause}); "
+                f"the commonest terms there are {usual}."
             )
     return found
 
