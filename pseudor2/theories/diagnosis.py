@@ -71,7 +71,7 @@ def diagnose(
         )
     if rivals and not doubt:
         shares = ", ".join(f"{share:.2f}" for share in rivals[0].sizes / rivals[0].sizes.sum())
-        cautions.append(
+        remarks.append(
             f"Another maximum is only {best.loglik - rivals[0].loglik:.2f} lower in "
             f"log-likelihood, and gives the theories {shares} of the rows. The intervals describe "
             "the best one alone."

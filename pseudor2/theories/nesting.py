@@ -14,19 +14,18 @@ def contains(family: Family, large: Sample, small: Sample) -> bool:
     """Whether `large`, a design of `family`, can give every linear predictor that `small` can."""
     columns = [large.X[0], small.X[0]]
     if large.offset is not None or small.offset is not None:
-        offsets = [0.0 if sample.offset is None else sample.offset for sample in (small, large)]
-        columns.append(np.subtract(*offsets))
+        inner, outer = (0.0 if each.offset is None else each.offset for each in (small, large))
+        columns.append(np.subtract(inner, outer))
     kept = Basis.of(family, np.vstack(columns)).kept
     return bool((kept < large.n_columns).all())
 
 
 def is_nested(small: Record, large: Record) -> bool:
     """Whether one model is a special case of another, as far as their designs show."""
-    return any(
+    return not small.kinds and any(
         _special_case(small.family, inner, large.family, outer)
         for inner in _designs(small)
         for outer in _designs(large)
-        if not small.kinds
     )
 
 
@@ -43,7 +42,11 @@ def _special_case(family: Family, small: Sample, wider: Family, large: Sample) -
     if isinstance(family, CategoricalFamily) and isinstance(wider, CategoricalFamily):
         flat = small.offset is None and not np.ptp(small.X[0], axis=1).any()
         alike = family.name == wider.name or family.n_categories == 2
-        related = flat or (alike and family.link == wider.link)
+        mirrored = family.link.symmetric and np.array_equal(
+            small.y, family.n_categories - 1 - large.y
+        )
+        in_order = family.name == "multinomial" or mirrored or np.array_equal(small.y, large.y)
+        related = flat or (alike and in_order and family.link == wider.link)
     else:
         related = isinstance(wider, type(family))  # the negative binomial extends the Poisson
     return related and contains(wider, large, small)

@@ -9,11 +9,11 @@ from scipy import special
 
 from ..adapters.estimation import maximum_likelihood
 from ..adapters.problem import Problem
-from ..adapters.registry import to_record
 from ..core.arrays import Array, Indices
 from ..core.errors import ModelError, OptionError, check_choice
 from ..core.record import Record
 from ..measures.likelihood import DISCRETE
+from ..reporting.lineup import records_of
 from ..reporting.samples import require_same_rows
 from .nesting import is_nested
 from .verdict import NonNestedTest
@@ -36,7 +36,8 @@ def nonnested_test(
     Parameters
     ----------
     first, second
-        Models that `fitstat` takes, fitted to the same rows and outcome.
+        Models that `fitstat` takes, fitted to the same rows and outcome. Give a scikit-learn
+        classifier as ``(classifier, X, y)``.
     test
         "vuong" asks which has the higher mean log-likelihood, and "clarke" which has the higher
         one in most rows. "j" adds each model's fit to the other, and asks if it helps.
@@ -67,16 +68,9 @@ def nonnested_test(
         raise OptionError(
             "correction is for Vuong's and Clarke's tests, and fitted for the J test."
         )
-    a, b = to_record(first), to_record(second)
+    a, b = records_of([first, second]).values()
     require_same_rows([a, b])
-    if is_nested(a, b) or is_nested(b, a):
-        both = is_nested(a, b) and is_nested(b, a)
-        raise ModelError(
-            "The two models are the same, up to the coding of their terms: there is nothing to test."
-            if both
-            else f"The {'first' if is_nested(a, b) else 'second'} model is nested in the other, "
-            "where non-nested tests are invalid. Use pr.compare instead."
-        )
+    _refuse_nested(a, b)
     clusters = _clusters(a, b, cluster)
     notes = []
     if clusters is not None:
@@ -108,6 +102,19 @@ def nonnested_test(
     )
     frame.insert(0, "correction", _CORRECTIONS)
     return NonNestedTest(test, frame, correction, _describe(a, b), tuple(notes))
+
+
+def _refuse_nested(a: Record, b: Record) -> None:
+    forward, backward = is_nested(a, b), is_nested(b, a)
+    if forward and backward:
+        raise ModelError(
+            "The two models are the same, however their terms are coded: there is nothing to test."
+        )
+    if forward or backward:
+        raise ModelError(
+            f"The {'first' if forward else 'second'} model is nested in the other, where "
+            "non-nested tests are invalid. Use pr.compare instead."
+        )
 
 
 def _describe(a: Record, b: Record) -> tuple[str, ...]:

@@ -100,7 +100,7 @@ def mixture_record(spec: Specification, diagnosis: Diagnosis, unit_loglik: Array
     if diagnosis.doubt:
         withheld["covariance"] = withheld["latent"] = diagnosis.doubt
     covariance = np.full_like(best.covariance, np.nan) if diagnosis.doubt else best.covariance
-    known = {
+    known: dict[str, Any] = {
         "loglik": np.full(1, best.loglik),
         "n_params": spec.likelihood.n_params,
         "probabilities": _predictions(spec, estimates),
@@ -120,7 +120,7 @@ def mixture_record(spec: Specification, diagnosis: Diagnosis, unit_loglik: Array
         weight_type=pooled.weight_type,
         name=f"Mixture of {len(spec.names)} theories ({family.title.lower()})",
         withheld=withheld,
-        notes=(*pooled.notes, *diagnosis.warnings, *remarks, *[_GROUPED] * spec.grouped),
+        notes=(*pooled.notes, *diagnosis.notes, *remarks, *[_GROUPED] * spec.grouped),
         kinds=("mixture", family.name),
         supplied=_explained(fits) if family.name == "linear" else {},
         specification=spec,

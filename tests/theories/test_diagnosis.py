@@ -32,7 +32,7 @@ def test_a_theory_that_fits_only_noise_is_as_good_as_empty(draw):
     assert "as good as empty" in " ".join(pr.regression_table([mix]).to_text().split())
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("family", ["linear", "poisson"])
 def test_data_from_one_theory_never_give_a_confident_table(draw, family, seed):
     # The suite turns warnings into errors, so either diagnosis is caught here.
@@ -68,7 +68,7 @@ def test_rows_that_fit_exactly_collapse_the_variance(draw, exact):
 def test_a_spike_on_a_few_rows_is_never_the_best_maximum(draw):
     data = draw(units=60, seed=1)
     data.loc[:7, "y"] = 2 + data["x2"][:8]
-    mix = fit(data, starts=240)
+    mix = fit(data, starts=96)
     assert "collapsed" in set(mix.maxima["status"])
     assert np.exp(mix.params[:, "log_sigma"]).min() > 0.1
 

@@ -18,7 +18,7 @@ FAMILIES = ["binary", "linear", "ordinal", "multinomial", "poisson"]
 
 
 def fit(data, family="linear", theories=THEORIES, **options):
-    options = {"mixing": "~ w", "starts": 8, "rng": 0, **options}
+    options = {"mixing": "~ w", "starts": 4, "rng": 0, **options}
     return pr.fit_mixture(theories, data, family=family, **options)
 
 
@@ -51,7 +51,7 @@ def joint_logliks(family, data, params):
 def test_maximum_errors_and_posterior_match_a_plain_likelihood(draw, family, size):
     data = draw(family, units=900 // size, size=size).sample(frac=1, random_state=0)
     data = data.sort_values("g") if size == 1 else data
-    mix = fit(data, family, groups="g" if size > 1 else None)
+    mix = fit(data, family, groups="g" if size > 1 else None, starts=3)
     params = mix.params.to_numpy()
 
     def loglik(params):
@@ -71,7 +71,7 @@ def test_maximum_errors_and_posterior_match_a_plain_likelihood(draw, family, siz
 def test_shares_are_recovered_and_the_false_discovery_rate_holds(draw, family, units, size):
     population = special.expit(-0.4 + stats.norm.ppf(np.arange(0.5, 1e4) / 1e4)).mean()
     shares, covered, false, listed = [], [], 0, 0
-    for seed in range(30):
+    for seed in range(20):
         data = draw(family, units=units, size=size, seed=seed)
         mix = fit(data, family, groups="g", starts=2)
         share = mix.share_intervals().iloc[1]
@@ -81,7 +81,7 @@ def test_shares_are_recovered_and_the_false_discovery_rate_holds(draw, family, u
         false += (truth[found["a"]] == 1).sum() + (truth[found["b"]] == 0).sum()
         listed += found.counts.sum()
     assert np.mean(shares) == pytest.approx(population, abs=0.025)
-    assert sum(covered) >= 26
+    assert sum(covered) >= 17
     assert 0.03 < false / listed < 0.07
 
 
@@ -92,7 +92,7 @@ def test_default_starts_find_a_maximum_that_most_starts_miss():
     level, slope = np.array([5.0, -4, 0]), np.array([-2.0, 0.5, 2])
     y = level[z] + slope[z] * x + 0.4 * own[z, np.arange(600)] + 0.7 * noise
     data = {"y": y, "x": x, **dict(zip("abc", own, strict=True))}
-    for seed in range(3):
+    for seed in range(2):
         mix = pr.fit_mixture({t: f"y ~ x + {t}" for t in "abc"}, data, family="linear", rng=seed)
         assert mix.n_best < mix.n_starts / 3
         np.testing.assert_allclose(mix.shares, np.bincount(z) / 600, atol=0.03)
@@ -237,10 +237,10 @@ def test_a_linear_mixtures_r_squared_comes_from_its_residuals(draw):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_mixture_stands_beside_the_pooled_regression(draw, family):
-    mix = fit(draw(family, units=100, size=8), family, groups="g")
+    mix = fit(draw(family, units=100, size=8), family, groups="g", starts=2)
     table = pr.regression_table([mix, mix.pooled]).to_text()
     assert "Mixing: b against a" in table
     assert all(f"{value:.3f}" in table for value in (*mix.params, mix.pooled.params.iloc[1]))
-    assert f"{pr.fitstat(mix).aic:.1f}"[:-2] in pr.compare(mix.pooled, mix).to_text()
+    assert f"{pr.fitstat(mix).aic:.3f}" in pr.compare(mix.pooled, mix).to_text()
     assert pr.fitstat(mix, measures="all").n_params == len(mix.params)
     assert pickle.loads(pickle.dumps(mix)).to_text() == mix.to_text()

@@ -121,8 +121,14 @@ def test_invalid_pairs_are_refused(anes):
         pr.nonnested_test(counts, amounts)
     with pytest.raises(pr.OptionError, match="Did you mean 'vuong'"):
         pr.nonnested_test(*pair(anes), test="voung")
-    with pytest.raises(pr.Pseudor2Error, match="X"):
-        pr.nonnested_test(LogisticRegression().fit(anes[["age"]], anes["vote"]), counts)
+
+
+def test_a_classifier_comes_with_its_data(anes):
+    X, y = anes[["educ", "ClinLR"]], anes["vote"]
+    classifier = LogisticRegression(C=1e12, tol=1e-10).fit(X, y)
+    first, second = pair(anes)
+    z = pr.nonnested_test(first, (classifier, X, y)).statistic
+    assert z == pytest.approx(pr.nonnested_test(first, second).statistic, rel=1e-4)
 
 
 def test_a_mixture_of_rows_meets_the_pooled_regression(draw):
