@@ -42,6 +42,8 @@ from .reporting.diagnostic_plots import plot_roc as plot_roc
 from .reporting.diagnostic_plots import plot_separation as plot_separation
 from .robustness import ExtremeBounds as ExtremeBounds
 from .robustness import extreme_bounds as extreme_bounds
+from .theories import Mixture as Mixture
+from .theories import NonNestedTest as NonNestedTest
 from .theories import fit_mixture as fit_mixture
 from .theories import nonnested_test as nonnested_test
 

@@ -87,10 +87,10 @@ class Logit(Link):
         return np.divide(1, result, out=result)
 
     def log_cdf(self, x: Array) -> Array:
-        return special.log_expit(x)
+        return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
     def log_pdf(self, x: Array) -> Array:
-        return 2 * special.log_expit(np.abs(x)) - np.abs(x)
+        return 2 * self.log_cdf(np.abs(x)) - np.abs(x)
 
     def slope(self, x: Array) -> Array:
         return 1 - 2 * self.cdf(x)

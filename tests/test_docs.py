@@ -1,0 +1,106 @@
+"""Every snippet in the docs, every docstring example and every example script runs."""
+
+import doctest
+import importlib
+import os
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+from click.testing import CliRunner
+
+import pseudor2 as pr
+from pseudor2.cli import main
+from pseudor2.measures.listing import measure_table
+from pseudor2.measures.registry import MEASURES
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCUMENTED = [
+    p for p in sorted((ROOT / "pseudor2").rglob("*.py")) if ">>> " in p.read_text("utf-8")
+]
+
+
+def name(path):
+    return path.stem
+
+
+@pytest.fixture(autouse=True)
+def sandbox(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    registered = dict(MEASURES)
+    yield
+    MEASURES.clear()
+    MEASURES.update(registered)
+    plt.close("all")
+
+
+def run_command(line):
+    words = shlex.split(line, comments=True)[1:]
+    words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
+    if words[:2] == ["study", "run"]:
+        words += ["--replications", "20"]
+    result = CliRunner().invoke(main, words, catch_exceptions=False)
+    assert result.exit_code == 0, f"{line}\n{result.output}"
+    if target:
+        Path(target).write_text(result.stdout, "utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_snippets(page):
+    namespace = {"__name__": "__main__"}
+    for language, code in re.findall(
+        r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M
+    ):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            if line.startswith("pseudor2 ") and "--scheduler" not in line:  # clusters: test_runs
+                run_command(line)
+
+
+@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("monte_carlo/**/*.md")], ids=name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize("path", DOCUMENTED, ids=name)
+def test_docstrings(path):
+    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    outcome = doctest.testmod(module, extraglobs={"pr": pr})
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=name)
+def test_examples(script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [str(script)])
+    runpy.run_path(str(script), run_name="__main__")
+    assert re.search(r"\d\.\d", capsys.readouterr().out)
+
+
+def test_the_table_of_measures_is_the_registry():
+    """Run with UPDATE_DOCS=1 to rewrite it."""
+    page = ROOT / "docs" / "measures.md"
+    before, shown, after = re.split(
+        r"(?<=<!-- registry -->\n)|(?=<!-- /registry)", page.read_text("utf-8")
+    )
+    current = "\n" + measure_table(formulas=True).to_markdown().strip() + "\n\n"
+    if os.environ.get("UPDATE_DOCS"):
+        page.write_text(before + (shown := current) + after, "utf-8")
+    assert shown.split() == current.split()
+
+
+def test_the_api_reference_lists_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in pr.__all__ if not re.search(rf"`{name}\b", page)] == []
