@@ -214,6 +214,9 @@ class FormulaSource(Source):
         except Exception as error:
             reason = str(error).splitlines()[0]
             hint = " Pass your own functions in context={...}." if "not defined" in reason else ""
+            if "outermost knots" in reason or "beyond upper" in reason:
+                reason = "A B-spline has no value beyond the range that it was fitted on."
+                hint = " Stay within it, or refit with wider lower_bound= and upper_bound= in bs()."
             raise DataError(
                 f"Cannot build the predictors for the new rows. {reason}{hint}"
             ) from error

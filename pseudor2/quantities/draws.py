@@ -59,12 +59,11 @@ def normal_draws(
     elif record.extra_names == ("log_alpha",) and covariance[-1, -1] > _VAGUE_DISPERSION**2:
         # Near the Poisson, alpha itself is about normal, cut off at 0.
         extra_steps[:] = np.log(np.maximum(1 + extra_steps, 1e-12))
-    free = min(record.fits.n_params, len(covariance))
-    doubts = []
-    if record.clusters is not None and record.clusters.max() < free and root.shape[1] < free:
+    doubts, free = [], min(record.fits.n_params, len(covariance))
+    if record.clusters is not None and record.clusters.max() < free:
         doubts.append(
-            f"With {record.clusters.max() + 1} clusters the covariance has rank {root.shape[1]} of "
-            f"{free:g}. Intervals that rest on few clusters are too narrow."
+            f"{record.clusters.max() + 1} clusters are too few to give {free:g} parameters a "
+            "covariance of full rank. Intervals that rest on few clusters are too narrow."
         )
     return centre + steps, doubts
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Array, Indices
+from ..core.arrays import Array, Indices, combine
 from ..core.errors import OptionError
 from .averages import Predictors, sweep
 from .outcomes import Outcome
@@ -91,8 +91,7 @@ class Ensemble:
         totals = np.zeros((len(extra), n_scenarios, len(self.outcome.labels)))
         for block in blocks:
             slopes = np.ascontiguousarray(coefficients[:, :, block.varying])
-            shifts = coefficients.reshape(-1, block.fixed.shape[1]) @ block.fixed.T
-            shifts = shifts.reshape(*slopes.shape[:2], -1)
+            shifts = combine(coefficients, block.fixed.T[None])
             effects = self._effects(block, slice(None)) if self.group_offsets else None
             predictors = Predictors(slopes, block.X, shifts, extra, block.weights, effects)
             totals[:, block.scenarios] += sums(predictors)
@@ -106,11 +105,15 @@ class Ensemble:
 
     def _effects(self, block: Block, some: slice) -> Array:
         """The group effects (draws, rows) under some rows of `params`."""
-        assert self.group_offsets is not None
+        offsets = self.group_offsets
+        assert offsets is not None
+
+        def under(draws: Indices | None) -> Array:
+            return np.asarray(sum(share * offsets(frame, draws) for share, frame in block.frames))
+
         places = np.arange(len(self.params))[some]
-        at_estimates = self.group_offsets(block.frame, None)
         if self.chosen is None:
-            return np.broadcast_to(at_estimates, (len(places), at_estimates.shape[1]))
-        effects = np.array(self.group_offsets(block.frame, self.chosen[places - 1]))
-        effects[places == 0] = at_estimates
+            return np.broadcast_to(under(None), (len(places), len(block.weights)))
+        effects = under(self.chosen[places - 1])
+        effects[places == 0] = under(None)
         return effects

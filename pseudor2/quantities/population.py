@@ -34,7 +34,8 @@ class Block:
     scenarios, rows : their positions among those asked for.
     fixed : (scenarios, columns), 0 in the `varying` columns.
     X : (varying, rows).
-    frame : the rows' variables, for a model with group effects. Its blocks hold one scenario.
+    frames : for a model with group effects, whose blocks hold one scenario: the rows' variables,
+        with a share of 1; or one frame for each level of a factor that is held at its shares.
     """
 
     scenarios: Indices
@@ -43,7 +44,7 @@ class Block:
     varying: Indices
     X: Array
     weights: Array
-    frame: pd.DataFrame | None = None
+    frames: Sequence[tuple[float, pd.DataFrame]] = ()
 
 
 class Population:
@@ -139,13 +140,12 @@ class Population:
         changed = {n: changed_values(v, self.frame[n]) for n, v in first.items() if callable(v)}
         points = {n: _array([s[n] for s in settings]) for n in first if not _special(first[n])}
         held = {*shares, *points}
-        if mixed := [name for name in shares if name in self.groups]:
-            raise OptionError(f"Group effects depend on {listing(mixed)}, so give it one level.")
         frame = _assign(self.frame, changed)
         varying = np.flatnonzero([not reads <= held for reads in self.reads])
         rebuilt = [j for j in varying if not self.reads[j].isdisjoint(first)]
         if rows is None:
-            free = {*self.groups, *(name for j in rebuilt for name in self.reads[j])} - held
+            read = frame.columns if self.groups else (n for j in rebuilt for n in self.reads[j])
+            free = set(read) - held
             observed = [self.X[j] for j in varying if j not in rebuilt]
             rows, weights = self._distinct(observed + [frame[name] for name in sorted(free)])
         else:
@@ -182,8 +182,17 @@ class Population:
                         scenarios=places[at : at + 1],
                         fixed=fixed[place : place + 1],
                         X=own,
-                        frame=stacked.iloc[span] if self.groups else None,
+                        frames=self._frames(stacked.iloc[span], shares) if self.groups else (),
                     )
+
+    def _frames(
+        self, frame: pd.DataFrame, shares: dict[str, Shares]
+    ) -> list[tuple[float, pd.DataFrame]]:
+        names = [name for name in shares if name in self.groups]
+        return [
+            (share, _assign(frame, dict(zip(names, levels, strict=True))))
+            for levels, share in zip(*_combinations(shares, names), strict=True)
+        ]
 
     def _design(self, frame: pd.DataFrame, shares: dict[str, Shares], columns: Any) -> Array:
         """Some columns of the design, each averaged over the levels of the factors it reads."""
@@ -191,10 +200,7 @@ class Population:
         X, n_rows = self.code(frame)[columns], len(frame)
         mixed = [tuple(name for name in shares if name in self.reads[j]) for j in columns]
         for names in set(mixed) - {()}:
-            if math.prod(len(shares[name].levels) for name in names) > _MOST_MIXES:
-                raise OptionError(f"Too many combinations of {listing(names)}. Set some of them.")
-            levels = list(itertools.product(*(shares[name].levels for name in names)))
-            weights = np.prod(list(itertools.product(*(shares[n].shares for n in names))), axis=1)
+            levels, weights = _combinations(shares, names)
             own = np.flatnonzero([reads == names for reads in mixed])
             X[own] = 0
             for some in _chunks(len(levels), len(self.X) * n_rows):
@@ -249,6 +255,14 @@ def _selected(record: Record, where: Any) -> Indices:
     if not pd.api.types.is_bool_dtype(mask) or not mask.any():
         raise OptionError("where must be True or False for each row, and True for some.")
     return np.flatnonzero(mask.to_numpy(dtype=bool, na_value=False))
+
+
+def _combinations(shares: dict[str, Shares], names: Sequence[str]) -> tuple[list[Any], Array]:
+    """Every combination of some factors' levels, and the product of their shares."""
+    if math.prod(len(shares[name].levels) for name in names) > _MOST_MIXES:
+        raise OptionError(f"{listing(names)} have too many combinations. Set some of them.")
+    levels = list(itertools.product(*(shares[name].levels for name in names)))
+    return levels, np.prod(list(itertools.product(*(shares[n].shares for n in names))), axis=1)
 
 
 def _special(value: Any) -> bool:

@@ -207,7 +207,7 @@ def expand(at: Any, common: Any = None) -> list[dict[Any, Any]]:
             f"one in each row; not {at!r}."
         )
     grids = [
-        {name: _listed(name, values) for name, values in {**(common or {}), **part}.items()}
+        {str(name): _listed(name, values) for name, values in {**(common or {}), **part}.items()}
         for part in at
     ]
     size = sum(math.prod(map(len, grid.values())) for grid in grids)

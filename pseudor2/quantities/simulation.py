@@ -133,7 +133,7 @@ def simulate(
             count = _share(draws, i, points)
             drawn, remarks = sources.normal_draws(record, centres[i], count, source)
             origin = f"from the {record.cov_type} covariance"
-        group_offsets = getattr(record, "group_offsets", None)
+        group_offsets = getattr(record, "group_offsets", None) if populations[i].groups else None
         if group_offsets and chosen is None:
             remarks.append("Group effects stay at their estimates; the intervals omit their error.")
         notes += [remark for remark in remarks if remark not in notes]

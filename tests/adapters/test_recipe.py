@@ -117,6 +117,11 @@ def test_terms_that_depend_on_the_sample_are_refused(fit, data, term):
         to_record(fit(term)).source.design(data.iloc[:1])
 
 
+def test_a_spline_stops_at_its_bounds(fit):
+    with pytest.raises(pr.DataError, match="B-spline has no value beyond"):
+        to_record(fit("bs(income, df=4)")).source.design({"income": [99]})
+
+
 def test_functions_that_formulaic_forgets_can_be_passed(data):
     if OPTIONS is None:
         pytest.skip("statsmodels 0.14 has only patsy")

@@ -43,7 +43,7 @@ def test_quasi_likelihood_and_precision_weights_keep_their_covariance(anes):
 def test_three_clusters_give_a_singular_covariance(anes):
     model = pr.fit(f"{FORMULA} + educ", anes, cluster="w")
     sim = pr.simulate(model, draws=MANY, rng=0)
-    assert "rank 2 of 4" in " ".join(sim.expected().notes)
+    assert "3 clusters are too few" in " ".join(sim.expected().notes)
     assert_covariance(sim.params, model.covariance)
 
 
@@ -209,3 +209,55 @@ def test_a_negative_binomial_without_overdispersion_draws_as_the_poisson():
     model = pr.fit("y ~ x", data, family="negative_binomial")
     counts = pr.simulate(model, draws=MANY, rng=0).predicted({"x": 0}).draws
     assert counts.var() == pytest.approx(counts.mean(), rel=0.03)
+
+
+@pytest.fixture
+def grouped():
+    rng = np.random.default_rng(0)
+    g, x, z = rng.integers(12, size=600), rng.normal(size=600), rng.integers(3, size=600)
+    eta = x + rng.normal(size=12)[g] + 0.5 * rng.normal(size=12)[g] * z
+    return pd.DataFrame({"y": (rng.logistic(size=600) < eta) * 1, "x": x, "z": z, "g": g + 10})
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + z + (1 + z | g)", {"method": "bayes", "draws": 300, "chains": 2, "rng": 0}),
+        ("y ~ x + (1 + z | g)", {"method": "ml"}),
+        ("y ~ x + z + (1 | g)", {"method": "ml"}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")
+def test_multilevel_fits_add_their_group_effects(grouped, formula, options):
+    model = pr.fit_multilevel(formula, grouped, **options)
+    record, sim = model.record, pr.simulate(model, rng=0)
+    chosen = None if record.posterior is None else np.arange(600)
+    for at in ({}, {"x": 1}, {"x": 1, "z": 2}, {"x": 1, "z": 2, "g": 13}):
+        rows, result = grouped.assign(**at), sim.expected(at)
+        X = record.source.design(rows)
+        eta = sim.params.to_numpy() @ X + record.group_offsets(rows, chosen)
+        np.testing.assert_allclose(result.draws[:, 0], special.expit(eta).mean(axis=1))
+        point = special.expit(record.params @ X + record.group_offsets(rows, None)).mean()
+        assert result.estimate[0] == pytest.approx(point)
+        for drawn in (sim.predicted(at), sim.whole_sample(at)):
+            assert drawn.draws.mean() == pytest.approx(result.draws.mean(), abs=0.07)
+    assert len(sim.expected({"x": [0, 1]}, others="mean").estimate) == 2
+    with pytest.raises(pr.Pseudor2Error, match="99"):
+        sim.expected({"g": 99})
+
+
+@pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")
+def test_a_mixture_is_refused(grouped):
+    theories = {"a": "x ~ y", "b": "x ~ z"}
+    with pytest.raises(pr.ModelError, match="mixture"):
+        pr.simulate(pr.fit_mixture(theories, grouped, family="linear", starts=2, rng=0))
+
+
+@pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")
+def test_a_varying_factor_at_its_shares(grouped):
+    grouped["high"] = (grouped["z"] > 0) * 1
+    grouped["kind"] = np.where(grouped["high"], "b", "a")
+    formulas = [f"y ~ x + {v} + (1 + {v} | g)" for v in ("high", "kind")]
+    sims = [pr.simulate(pr.fit_multilevel(f, grouped, method="ml"), draws=2) for f in formulas]
+    dummy, factor = (sim.expected({"g": 13}, others="mean").estimate for sim in sims)
+    assert factor == pytest.approx(dummy, rel=1e-5)

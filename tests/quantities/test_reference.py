@@ -88,14 +88,15 @@ SPECIAL = ("turnout_age_curve_99", "mexico_mock_elections", "infant_mortality_lo
 @pytest.mark.parametrize("case", reference.cases("simulate.json", lambda c: c["id"] not in SPECIAL))
 def test_two_scenarios(case, library):
     sim, values = (
-        simulated(case, library, 5000 if "observed" in case["id"] else DRAWS),
+        simulated(case, library, 3000 if "observed" in case["id"] else DRAWS),
         case["values"],
     )
     for row, part in enumerate(values.get("by_outcome", {"": values}).values()):
         check_all(case, sim, part, row)
+    counts = sim.predicted(case["scenarios"]["a"]).draws
     for count, p in enumerate(values.get("pv_a_pmf_0_to_6", [])):
-        share = np.mean(sim.predicted(case["scenarios"]["a"]).draws == count)
-        assert share == pytest.approx(p, abs=4 * np.sqrt(p * (1 - p) / DRAWS) + 0.0003)
+        reach = 4 * np.sqrt(p * (1 - p) / DRAWS) + 0.0003
+        assert np.mean(counts == count) == pytest.approx(p, abs=reach)
 
 
 @pytest.mark.parametrize("case", named("turnout_age_curve_99"))

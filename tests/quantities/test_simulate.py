@@ -81,6 +81,13 @@ def test_drawn_outcomes_centre_on_the_expected_value(data, name):
     assert (one.draws.std(axis=0) > 2 * every.draws.std(axis=0)).all()
 
 
+@pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+def test_a_model_without_predictors_gives_the_shares(data, family):
+    sim = pr.simulate(pr.fit("party ~ 1", data, family=family), draws=5)
+    for result in (sim.expected(), sim.predicted(), sim.whole_sample()):
+        np.testing.assert_allclose(result.estimate, data["party"].value_counts(True, sort=False))
+
+
 def test_small_chunks_change_nothing(sim, monkeypatch):
     at = {"educ": [2, 3, 5], "sex": "mean"}, {"educ": [2, 3, 5]}
     whole = sim.expected(at).draws
