@@ -67,6 +67,7 @@ def curve(
     ax = axes(ax, figsize=(7.0, 3.4 + 0.24 * len(terms)))
     ratios = {"height_ratios": [12, len(terms) + 1]}
     below = _divide(ax, 2, 2, 1, **ratios)[1] if terms else ax
+    ax.use_sticky_edges = False
     lower = np.minimum.reduceat(coef - each.z * se, starts)
     upper = np.maximum.reduceat(coef + each.z * se, starts)
     label = f"{100 * level:g}% limits" + ", widest of each stretch" * (len(coef) > _STEPS)
@@ -75,7 +76,6 @@ def curve(
     ax.plot(ranks, coef, "." if len(coef) <= 100 else "-", color=color(0), label="Estimate")
     ax.axhline(0, color=_GREY, linewidth=1)
     ax.set(xlim=(x[0], x[-1]), ylabel=f"Coefficient of {plain(each.variables[variable])}")
-    ax.use_sticky_edges = False
     ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
     below.set_xlabel("Specifications, sorted by the estimate")
     below.locator_params(axis="x", integer=True)
