@@ -12,6 +12,7 @@ from ..core.basis import Basis
 from ..core.errors import OptionError
 from ..core.fits import Fits
 from ..core.record import Need, Record, Supplied
+from .climbing import UNBOUNDED
 from .diagnosis import Diagnosis
 from .specification import Specification
 
@@ -98,7 +99,9 @@ def mixture_record(spec: Specification, diagnosis: Diagnosis, unit_loglik: Array
     estimates = spec.restore(best.params[None])
     withheld = dict(_WITHHELD)
     if diagnosis.doubt:
-        withheld["covariance"] = withheld["latent"] = diagnosis.doubt
+        withheld["covariance"] = diagnosis.doubt
+    if best.status == UNBOUNDED:  # as for a separated fit, tables then show no estimates
+        withheld["latent"] = diagnosis.doubt
     covariance = np.full_like(best.covariance, np.nan) if diagnosis.doubt else best.covariance
     known: dict[str, Any] = {
         "loglik": np.full(1, best.loglik),
