@@ -134,6 +134,7 @@ def as_given(
         raise ModelError("The model's coefficients are not finite, so its fit failed. Refit it.")
     basis, sample, known = _condition(problem, all_seen=False)
     structure, remarks = _structure(problem, basis)
+    known["at_maximum"] = False
     known["n_params"] = basis.n_params if n_params is None else n_params
     return problem.record(
         problem.fits(basis.reduce(params[None]), sample, **known),

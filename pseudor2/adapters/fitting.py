@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import OptionError, check_choice, check_level
-from ..core.families import CategoricalFamily
+from ..core.families import CategoricalFamily, Multinomial
 from ..core.frames import as_frame, is_frame
 from ..core.record import Record
 from ..core.sample import Sample
@@ -92,8 +92,8 @@ def fit(
         context=context,
         also=[cluster] if isinstance(cluster, str) else [],
     )
-    if problem.sample.offset is not None and problem.family.name == "multinomial":
-        name = problem.categories[problem.family.base]  # type: ignore[attr-defined]
+    if problem.sample.offset is not None and isinstance(problem.family, Multinomial):
+        name = problem.categories[problem.family.base]
         note = f"The offset is added to each category's log-odds against {name}."
         problem = replace(problem, notes=(*problem.notes, note))
     clusters = None if cluster is None else problem.source.groups(cluster)[0]

@@ -202,6 +202,8 @@ def _check_factors(right: SimpleFormula, frame: pd.DataFrame) -> None:
     for factor in {factor for term in right for factor in term.factors}:
         wrapped = re.fullmatch(r"C\(`?([^`,]+)`?(,.*)?\)", factor.expr)
         name = wrapped[1] if wrapped else factor.expr
+        if name in frame.columns and not wrapped and frame[name].dtype.kind in "mM":
+            raise DataError(f"{name!r} holds dates or times. Turn them into numbers or a factor.")
         if name not in frame.columns or not (wrapped or frame[name].dtype == "category"):
             continue
         levels = pd.Series(np.asarray(frame[name].unique(), dtype=object))

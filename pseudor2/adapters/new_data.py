@@ -30,7 +30,7 @@ def on_new_data(record: Record, given: Given) -> Record:
         raise ModelError(f"{record.title} cannot be evaluated on new rows.")
     problem = _problem(record, given)
     problem.check_categories(all_seen=False)
-    fits = problem.fits(record.params[None], n_params=record.fits.n_params)
+    fits = problem.fits(record.params[None], n_params=record.fits.n_params, at_maximum=False)
     same = fits.nobs == record.fits.nobs and np.isclose(fits.loglik, record.fits.loglik, 1e-10, 0)
     if same and not given.new_data:
         return record
@@ -49,6 +49,8 @@ def training_null(trained: Fits, sample: Sample) -> dict[str, Any]:
     known = {"pointwise_loglik_null": trained.null_on(sample), "fixed_null": True}
     if isinstance(trained.family, CategoricalFamily):
         known["null_shares"] = trained.null_shares
+    else:
+        known["null_mean"] = trained.null_mean_on(sample)
     return known
 
 
@@ -85,6 +87,8 @@ def _problem(record: Record, given: Given) -> Problem:
     data = as_frame(given.X) if is_frame(given.X) else given.X
     frame = data if isinstance(data, pd.DataFrame) else None
     y = old.outcome(data) if given.y is None else named_column(data, given.y, "outcome")
+    if np.ndim(data) not in (1, 2):
+        raise DataError(f"X must be a data frame or an array of rows, not {type(data).__name__}.")
     n_given = len(data)
     if np.ndim(y) == 2 and np.shape(y)[1] == 2 and record.family.name == "binary":
         outcomes = [matching_outcomes(column, n_given) for column in np.asarray(y).T]

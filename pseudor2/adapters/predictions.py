@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.errors import DataError, OptionError, check_choice, check_count, listing
-from ..core.families import CATEGORICAL, CategoricalFamily, get_family
+from ..core.families import CATEGORICAL, CategoricalFamily, Multinomial, get_family
 from ..core.frames import numeric
 from ..core.record import Need, Record, category_code
 from ..core.sample import Sample
@@ -143,8 +143,8 @@ def _from_probabilities(
         )
     with np.errstate(divide="ignore", invalid="ignore"):
         known = {"probabilities": p, "pointwise_loglik": np.log(observed)}
-        if family.name == "multinomial":
-            eta = np.log(p[:, family.others] / p[:, family.base, None])  # type: ignore[attr-defined]
+        if isinstance(family, Multinomial):
+            eta = np.log(p[:, family.others] / p[:, family.base, None])
         else:
             eta = family.link.ppf(p[:, 1:].sum(axis=1, keepdims=True))
     if not linked:

@@ -33,6 +33,8 @@ class Fits:
     """Whether the weights are sampling weights, scaled to a mean of 1."""
     firth: bool = False
     """Whether the estimates are Firth's, so that refits must be too."""
+    at_maximum: bool = True
+    """False where the estimates come from other rows or other weights, or are penalised."""
     fixed_null: bool = False
     """Whether the null comes from other rows, through `pointwise_loglik_null`."""
 
@@ -122,6 +124,15 @@ class Fits:
     def null_shares(self) -> Array:
         """The category shares that a forecaster with no predictors would use."""
         return self.counts / self.nobs[:, None]
+
+    @cached_property
+    def null_mean(self) -> Array:
+        """What a linear model with no predictors expects of each row: (batch, 1 or rows)."""
+        return self.null_mean_on(self.sample)
+
+    def null_mean_on(self, sample: Sample) -> Array:
+        own, other = (0.0 if s.offset is None else s.offset for s in (self.sample, sample))
+        return self.mean(self.y - own)[:, None] + other
 
     def mean(self, values: np.ndarray) -> Array:
         """Average values (batch, rows) or (batch, m, rows) over the rows, with the weights."""

@@ -135,7 +135,8 @@ class Record:
         if self.family.name == "binary":
             outcome += f" (event: {names[1]}, against {names[0]})"
         elif self.family.name == "ordinal":
-            outcome += f" ({' < '.join(names)})"
+            shown = names if len(names) <= 12 else [*names[:3], "...", *names[-2:]]
+            outcome += f" ({' < '.join(shown)})"
         elif self.family.name == "multinomial":
             outcome += f" ({len(names)} categories, base: {self.base})"
         source, rows = self.source, f"Observations: {self.nobs:,.10g}"

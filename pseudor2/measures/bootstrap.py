@@ -16,7 +16,6 @@ from ..core.runner import generator
 from ..core.solver import solve
 
 MOST_DRAWS = 1_000_000
-_PREDICTIONS = ("linear_predictor", "probabilities", "pointwise_loglik", "extra", "null_shares")
 
 
 def batch_size(fits: Fits) -> int:
@@ -89,14 +88,12 @@ def refit(fits: Fits, weights: Array, *, warm: bool = True) -> tuple[Fits, Mask,
 
 def reweighted(fits: Fits, weights: Array) -> Fits:
     """A single model's predictions, held fixed, under each weighting."""
-    known = {
-        name: vars(fits)[name] for name in ("ddof", "sampling", *_PREDICTIONS) if name in vars(fits)
-    }
-    if "pointwise_loglik_null" in vars(fits) and fits.fixed_null:
-        known.update(pointwise_loglik_null=fits.pointwise_loglik_null, fixed_null=True)
-    else:
-        known.pop("null_shares", None)
-    return Fits(fits.family, replace(fits.sample, weights=weights), fits.params, **known)
+    held = ["ddof", "sampling", "linear_predictor", "probabilities", "pointwise_loglik", "extra"]
+    if fits.fixed_null:
+        held += ["fixed_null", "pointwise_loglik_null", "null_shares", "null_mean"]
+    known = {name: vars(fits)[name] for name in held if name in vars(fits)}
+    sample = replace(fits.sample, weights=weights)
+    return Fits(fits.family, sample, fits.params, at_maximum=False, **known)
 
 
 def cluster_codes(record: Record, cluster: Any) -> Indices | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -103,22 +104,21 @@ def fitstat(
     return report(record, chosen, [e for some in entries.values() for e in some], notes, ci)
 
 
-def fitstat_from_predictions(
-    y: Any,
-    probabilities: Any = None,
-    *,
-    measures: str | Iterable[str] | None = None,
-    ddof: int = 0,
-    ci: float | None = None,
-    rng: Any = None,
-    **model: Any,
-) -> FitStats:
+def fitstat_from_predictions(y: Any, probabilities: Any = None, **options: Any) -> FitStats:
     """Measure fit from outcomes and their probabilities or linear predictors.
 
-    Takes the arguments of `from_predictions`; for more options, pass that to `fitstat`.
+    Takes the options of `from_predictions`, which describe the model, and those of `fitstat`.
+
+    Examples
+    --------
+    >>> fitstat_from_predictions([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9]).auc
+    0.75
     """
-    record = from_predictions(y, probabilities, **model)
-    return fitstat(record, measures=measures, ddof=ddof, ci=ci, rng=rng)
+    own, other = (signature(function).parameters for function in (from_predictions, fitstat))
+    model = {name: options.pop(name) for name in own if name in options}
+    for name in options:
+        check_choice("option", name, [*own, *other])
+    return fitstat(from_predictions(y, probabilities, **model), **options)
 
 
 def fitstat_from_summary(

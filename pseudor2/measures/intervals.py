@@ -72,6 +72,9 @@ def record_intervals(
             "This model's rows cannot be resampled, so some measures have no interval."
         )
         return found
+    if "separation" in record.withheld.get("latent", "") and fits.loglik[0] > -1e-4:
+        found.notes.append("The fit is perfect, so the rows say nothing of its uncertainty.")
+        return found
     clusters = cluster_codes(record, cluster)
     fixed = "design" in record.withheld
     regular = clusters is None and not {"maximum", "nested"} & set(record.withheld)

@@ -99,7 +99,10 @@ def ugba_gertheiss(fits: Fits) -> Array:
 
 @ratio("r_squared", label="R²", families=["linear"], formula="1 - RSS / TSS")
 def r_squared(fits: Fits) -> Array:
-    return cox_snell(fits)  # the same number, where both variances are at their maxima
+    if fits.at_maximum:  # the same number, with no pass over the rows
+        return cox_snell(fits)
+    errors = fits.y - fits.probabilities[:, 0]
+    return 1 - fits.mean(errors**2) / fits.mean((fits.y - fits.null_mean) ** 2)
 
 
 @ratio(

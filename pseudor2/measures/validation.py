@@ -118,7 +118,9 @@ def bootstrap_validate(
     fits, gaps = record.fits, []
     for weights in resample_weights(fits, draws, generator(rng), cluster_codes(record, cluster)):
         again, _, finite = refit(fits, weights)
-        tested = Fits(fits.family, fits.sample, again.params, loglik_null=fits.loglik_null)
+        tested = Fits(
+            fits.family, fits.sample, again.params, at_maximum=False, loglik_null=fits.loglik_null
+        )
         gaps.append(np.hstack([m(again) - m(tested) for m in chosen])[finite])
     optimism = np.concatenate(gaps)
     lost = draws - len(optimism)
@@ -213,14 +215,14 @@ def _held_out(record: Record, folds: Iterable[Array]) -> Record:
                 "pointwise_loglik": tested.pointwise_loglik,
                 "pointwise_loglik_null": seen.null_on(sample),
             }
+            if family.name == "linear":
+                found["null_mean"] = seen.null_mean_on(sample) + np.zeros(len(rows))
             for name, values in found.items():
                 parts.setdefault(name, []).append(values)
     known = {name: np.concatenate(values, axis=-1) for name, values in parts.items()}
     bare = replace(fits.sample, X=fits.sample.X[:, :0]).rows(known.pop("rows"))
     sample = replace(bare, weights=known.pop("weights"))
-    pooled = Fits(family, sample, None, fixed_null=True, sampling=fits.sampling, **known)
-    if family.name == "linear":  # R² is then a ratio of squared errors, not of likelihoods
-        error = pooled.mean((sample.y - pooled.probabilities[:, 0]) ** 2)
-        spread = fits.mean((fits.y - fits.mean(fits.y)) ** 2)
-        pooled = pooled.but(loglik=pooled.loglik_null - pooled.nobs / 2 * np.log(error / spread))
+    pooled = Fits(
+        family, sample, None, fixed_null=True, at_maximum=False, sampling=fits.sampling, **known
+    )
     return replace(record, fits=pooled, withheld=withheld)

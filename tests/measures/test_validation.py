@@ -126,3 +126,17 @@ def test_classification(anes):
     )
     model = pr.fit("party ~ selfLR", anes, family="multinomial")
     assert pr.classification_table(model).accuracy == pytest.approx(pr.fitstat(model)["count"])
+
+
+def test_least_squares_on_new_rows(anes):
+    train, test = anes[:300], anes[300:]
+    model = pr.fit("TVnews ~ age", train, family="linear")
+    predicted = model.predict(test)["TVnews"]
+    assert pr.fitstat(model, test).r_squared == pytest.approx(
+        metrics.r2_score(test.TVnews, predicted)
+    )
+    errors = [np.mean((test.TVnews - guess) ** 2) for guess in (predicted, train.TVnews.mean())]
+    assert pr.fitstat(model, test, null="training").r_squared == pytest.approx(
+        1 - errors[0] / errors[1]
+    )
+    assert 0 < pr.cross_validate(model, rng=0).to_frame().optimism[0] < 0.05
