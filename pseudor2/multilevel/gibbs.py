@@ -7,20 +7,26 @@ the group effects integrated out, and last the group effects.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import zip_longest
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
-from ..core.arrays import Array, row_blocks, triangle
+from ..core.arrays import Array
+from ..core.errors import ModelError
 from .design import Design
+from .jumps import MOST_DIRECTIONS, jump, slow_directions
 from .layout import Layout
+from .moments import CrossProducts, Moments
 from .polya_gamma import draw_polya_gamma
 from .priors import Prior
 from .spread import Spread
 from .triangles import backward, cholesky, forward, transposed_product
 
-_MOST_PRODUCTS = 2**25
+_ANTITHESIS = 0.15  # the negative autocorrelation that over-relaxation aims at
+_HEAVY_DRAG = 3.0
+_STUCK = 0.85  # an autocorrelation
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,51 +53,6 @@ class Draws:
         return np.hstack([sd, np.clip(correlations, -1, 1)])
 
 
-class Moments(NamedTuple):
-    """Weighted cross-products; r is the working response."""
-
-    XX: Array  # (chains, p, p)
-    Xr: Array  # (chains, p)
-    ZZ: Array  # (q, q, chains, groups)
-    XZ: Array  # (q, p, chains, groups)
-    Zr: Array  # (q, chains, groups)
-
-
-class CrossProducts:
-    """Sums the products of a layout's columns under changing weights, a block of rows at a time."""
-
-    def __init__(self, layout: Layout, response: Array, chains: int) -> None:
-        X, Z, self.layout = layout.X, layout.Z, layout
-        if layout.offset is not None:  # as one more column, whose coefficient is 1
-            X = np.vstack([X, layout.offset])
-        self.Xr, self.Zr = layout.X @ response, layout.total(Z * response)[:, None]
-        self.width, self.blocks = len(X), []
-        paired = X.size * len(X) < 2 * _MOST_PRODUCTS and 0 < len(X) < 8 * chains
-        for rows in row_blocks(len(response), 4 * chains):
-            x, z, codes = X[:, rows], Z[:, rows], layout.codes[rows]
-            pairs = np.vstack([x[j] * x[j:] for j in range(len(x))]).T if paired else None
-            grouped = (z[:, None] * np.vstack([x, z]))[:, :, None]
-            starts = np.flatnonzero(np.diff(codes, prepend=-1))
-            self.blocks.append((rows, x, pairs, grouped, starts, slice(codes[0], codes[-1] + 1)))
-
-    def __call__(self, weigh: Callable[[slice], Array], chains: int) -> Moments:
-        p, q, width = len(self.layout.X), len(self.layout.Z), self.width
-        XX, sums = 0.0, np.zeros((q, width + q, chains, self.layout.n_groups))
-        for rows, x, pairs, grouped, starts, groups in self.blocks:
-            weights = weigh(rows)
-            if pairs is None:
-                XX = XX + (x * weights[:, None]) @ x.T
-            else:
-                XX = XX + (weights @ pairs)[:, triangle(width)]
-            if q:
-                sums[..., groups] += np.add.reduceat(grouped * weights, starts, axis=-1)
-        assert isinstance(XX, np.ndarray)
-        if width == p:
-            return Moments(XX, self.Xr, sums[:, p:], sums[:, :p], self.Zr)
-        Xr, Zr = self.Xr - XX[:, p, :p], self.Zr - sums[:, p]
-        return Moments(XX[:, :p, :p], Xr, sums[:, width:], sums[:, :p], Zr)
-
-
 class Sampler:
     """The state of every chain: `beta` (chains, p), `effects` (q, chains, groups) and `sigma`."""
 
@@ -106,14 +67,19 @@ class Sampler:
         self.prior_shift = root.T @ (prior.mean / prior.sd)[columns]
         self.spread = None
         if design.grouping is not None:
-            self.spread = Spread(prior, layout.varying_map, layout.n_groups, chains, rng)
+            self.spread = Spread(
+                prior, prior.group_contrasts @ layout.varying_map, layout.n_groups, chains, rng
+            )
         self.beta = rng.standard_normal((chains, len(layout.X))) / np.sqrt(len(layout.X) + 1)
         self.effects = np.zeros((len(layout.Z), chains, layout.n_groups))
         self.sigma = design.unit * np.exp(0.5 * rng.standard_normal(chains))
         self.relaxation = 0.0
+        self.weights: list[Array] = []
+        self.directions: list[Array] | None = None
         self.products = CrossProducts(layout, layout.y - (0.0 if design.linear else 0.5), chains)
         if design.linear:
-            self.unweighted = self.products(lambda rows: np.ones((1, len(layout.y[rows]))), 1)
+            ones = np.ones((1, len(layout.y)))
+            self.unweighted = self.products([ones[:, rows] for rows in self.products.rows])
 
     @property
     def precision(self) -> Array:
@@ -122,18 +88,28 @@ class Sampler:
             return self.spread.precision
         return self.prior.sd[self.design.dummies].reshape(1, 1, 1, -1) ** -2.0
 
-    def warm_up(self, sweeps: int, tick: Callable[[], object]) -> None:
-        """Run, and tune the proposals after each of four stretches."""
+    def warm_up(self, sweeps: int, tick: Callable[[], object], *, struggling: bool = False) -> None:
+        """Run, and tune the moves after each of four stretches."""
+        p, directions = len(self.layout.X), self.directions or []
         for share in (0.15, 0.15, 0.25, 0.45):
-            history = []
+            states = []
             for _ in range(round(share * sweeps)):
                 self.sweep(tuning=True)
-                history.append(self.spread and self.spread.params)
+                states.append(
+                    np.hstack([self.beta, *([self.spread.params] if self.spread else [])])
+                )
                 tick()
+            history = np.array(states[len(states) // 4 :])
             if self.spread is not None:
-                self.spread.adapt(np.concatenate(history[len(history) // 4 :]))  # type: ignore[arg-type]
+                self.spread.adapt(history[..., p:].reshape(-1, self.spread.size))
             if not self.design.linear:
-                self._tune_relaxation()
+                drag = self._drag()
+                self.relaxation = max(1 - (1 + _ANTITHESIS) * drag, -0.9)
+                stuck = share > 0.2 and len(slow_directions(history, _STUCK))
+                if struggling or stuck or directions or drag > _HEAVY_DRAG or self._separated():
+                    # A direction that has been cured looks quick, but must keep its move.
+                    directions = [*slow_directions(history), *directions][:MOST_DIRECTIONS]
+                    self.directions = directions
 
     def sample(self, draws: int, thin: int, tick: Callable[[], object]) -> Draws:
         """Keep every `thin`-th sweep, until each chain has `draws`."""
@@ -171,6 +147,9 @@ class Sampler:
         The normal draws are over-relaxed (Adler 1981): each keeps a negative share of its own
         standardised residual, which cancels the drag of the Pólya-Gamma weights.
         """
+        if self.directions is not None:
+            jump(self, self.directions)
+            self.weights = []  # they belong to the state before the jump
         moments, keep = self._weigh(), self.relaxation
         fresh, q = np.sqrt(1 - keep * keep), len(self.effects)
         precision, shift = moments.XX + self.prior_precision, moments.Xr + self.prior_shift
@@ -189,9 +168,10 @@ class Sampler:
             for W, target in zip(loadings, targets, strict=True):
                 precision = precision - W @ W.mT
                 shift = shift - np.vecdot(W, target[:, None])
-        shake = np.linalg.cholesky(precision) @ self.rng.standard_normal((*self.beta.shape, 1))
-        step = np.linalg.solve(precision, (1 - keep) * shift[..., None] + fresh * shake)
-        self.beta = keep * self.beta + step[:, :, 0]
+        if self.beta.size:
+            shakes = fresh * self.rng.standard_normal(self.beta.shape)
+            steps = list(map(_draw_normal, precision, (1 - keep) * shift, shakes))
+            self.beta = keep * self.beta + steps
         if q:
             for i in range(q):
                 noise[i] += targets[i] - (self.beta[:, None] @ loadings[i])[:, 0]
@@ -204,7 +184,9 @@ class Sampler:
             w, (XX, Xr, *grouped) = self.sigma[:, None] ** -2.0, self.unweighted
             return Moments(XX * w[:, :, None], Xr * w, *(part * w for part in grouped))
         eta = self.layout.predictor(self.beta, self.effects)
-        return self.products(lambda rows: draw_polya_gamma(eta[:, rows], self.rng), self.chains)
+        blocks = zip_longest(self.products.rows, self.weights)
+        self.weights = [draw_polya_gamma(eta[:, rows], self.rng, old) for rows, old in blocks]
+        return self.products(self.weights)
 
     def _draw_sigma(self) -> None:
         """Propose from a gamma approximation at the conditional's mode, and correct it."""
@@ -216,10 +198,27 @@ class Sampler:
         log_ratio = 0.5 * (tilt * np.log(new / old) - (new - old) / scale)
         self.sigma = np.sqrt(np.where(np.log(self.rng.random(self.chains)) < log_ratio, new, old))
 
-    def _tune_relaxation(self) -> None:
-        """Compare the information that the weights claim with what the rows really hold."""
+    def _drag(self) -> float:
+        """The information that the weights claim, over what the rows really hold."""
         eta = np.abs(self.layout.predictor(self.beta, self.effects)) + 1e-9
         p = special.expit(eta)
-        self.relaxation = float(
-            max(1 - np.sum((p - 0.5) / eta) / np.sum(p * (1 - p) + 1e-300), -0.9)
+        return float(np.sum((p - 0.5) / eta) / np.sum(p * (1 - p) + 1e-300))
+
+    def _separated(self) -> bool:
+        """Whether a fixed effect belongs to a group with a single outcome."""
+        if not len(self.design.dummies):
+            return False
+        member = self.layout.Z[0]
+        events = self.layout.total(member * self.layout.y)
+        return bool(((events == 0) | (events == self.layout.total(member))).any())
+
+
+def _draw_normal(precision: Array, shift: Array, noise: Array) -> Array:
+    """Turn standard `noise` into a draw with this precision, and mean precision⁻¹ shift."""
+    factor, failed = lapack.dpotrf(precision, lower=True)
+    if failed:
+        raise ModelError(
+            "The coefficients are too weakly determined to compute with. Give tighter priors, "
+            "or drop predictors that are nearly collinear or that separate the outcome."
         )
+    return lapack.dpotrs(factor, shift + factor @ noise, lower=True)[0]

@@ -39,7 +39,7 @@ def run_chains(
     least_ess, most_rhat = min(ENOUGH, chains * draws / 4), np.clip(1 + 8 / draws, 1.01, 1.05)
     thin = 1
     while True:
-        kept = _stretch(sampler, draws, warmup * thin, thin, progress)
+        kept = _stretch(sampler, draws, warmup * min(2 * thin - 1, 8), thin, progress)
         named = name_draws(design, kept, chains)
         watched = named | _slowest_effects(design, kept, chains)
         ess, rhat = diagnose(np.array(list(watched.values())))
@@ -47,7 +47,8 @@ def run_chains(
         worst = int(np.argmax(np.nan_to_num(shortfall, nan=np.inf)))
         if shortfall[worst] <= 1:
             break
-        if thin >= max_thin:
+        hopeless = thin > 1 and thin * least_ess / ess.min() > 4 * max_thin
+        if thin >= max_thin or hopeless:
             raise ModelError(
                 f"The chains have not mixed: after {draws * thin:,} sweeps each, "
                 f"{list(watched)[worst]!r} has R-hat {rhat[worst]:.3f} and {ess[worst]:.0f} "
@@ -87,7 +88,7 @@ def _stretch(sampler: Sampler, draws: int, warmup: int, thin: int, progress: boo
     hidden, delay = (None, 1) if progress is None else (not progress, 0)
     total = warmup + draws * thin
     with tqdm(total=total, unit="sweep", disable=hidden, delay=delay, leave=False) as bar:
-        sampler.warm_up(warmup, bar.update)
+        sampler.warm_up(warmup, bar.update, struggling=thin > 1)
         return sampler.sample(draws, thin, bar.update)
 
 

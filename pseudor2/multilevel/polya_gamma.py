@@ -10,53 +10,51 @@ from functools import cache
 
 import numpy as np
 
-from ..core.arrays import Array, Mask
+from ..core.arrays import Array, Indices, Mask
 
 _STRIPS = 512
 _SPARE = 15  # strips spent on the cover's excess over the density
-_STEPS = 32  # grid values per unit of z
+_STEPS = 8  # grid values per unit of z
 _REACH = 12  # the end of the grid
 _FAR = 700.0  # beyond this x, the density is zero in double precision
-_TRIES = 3
 
 
-def draw_polya_gamma(z: Array, rng: np.random.Generator) -> Array:
-    """Draw PG(1, z) for each element of `z`."""
+def draw_polya_gamma(z: Array, rng: np.random.Generator, previous: Array | None = None) -> Array:
+    """Draw PG(1, z) for each element of `z`.
+
+    In a Gibbs sampler the `previous` draws have this very distribution. If they are given, they
+    stand in for the few rejected proposals, which is exact too, and saves trying again.
+    """
     size = np.abs(z).ravel()
-    if size.max() < _REACH:
-        return _from_table(size, rng).reshape(z.shape)
-    draws, near = np.empty(size.shape), size < _REACH
-    draws[near], draws[~near] = _from_table(size[near], rng), _from_wald(size[~near], rng)
+    if size.max() >= _REACH:
+        draws, far = np.empty(size.shape), size >= _REACH
+        draws[far] = _from_wald(size[far], rng)
+        draws[~far], missed = _attempt(size[~far], rng)
+        missed = np.flatnonzero(~far)[missed]
+    else:
+        draws, missed = _attempt(size, rng)
+    if previous is not None:
+        draws[missed] = previous.take(missed)
+    elif len(missed):
+        draws[missed] = draw_polya_gamma(size[missed], rng)
     return draws.reshape(z.shape)
 
 
-def _from_table(z: Array, rng: np.random.Generator) -> Array:
-    draws, missed = _attempt(z, rng)
-    while len(missed):  # several tries at once save a further round
-        again, failed = _attempt(np.tile(z[missed], _TRIES), rng)
-        again[failed] = np.nan
-        tries = again.reshape(_TRIES, -1)
-        chosen = tries[0]
-        for other in tries[1:]:
-            chosen = np.where(np.isnan(chosen), other, chosen)
-        draws[missed] = chosen
-        missed = missed[np.isnan(chosen)]
-    return draws
-
-
-def _attempt(z: Array, rng: np.random.Generator) -> tuple[Array, np.ndarray]:
+def _attempt(z: Array, rng: np.random.Generator) -> tuple[Array, Indices]:
     """One proposal for each z, and the positions of those that are rejected."""
     edges, slopes, safe, widths, heights = _table()
-    level = rng.random(len(z))
+    level, work = rng.random(len(z)), z * _STEPS
     level *= _STRIPS
-    whole = np.floor(level)
-    level -= whole
-    whole += np.floor(z * _STEPS) * _STRIPS
-    strips = whole.astype(np.intp)
-    draws = slopes.take(strips)
+    np.floor(work, out=work)
+    work *= _STRIPS
+    draws = np.floor(level)
+    level -= draws
+    work += draws
+    strips = work.astype(np.intp)
+    slopes.take(strips, out=draws, mode="clip")
     draws *= level
-    draws += edges.take(strips)
-    unsure = (level >= safe.take(strips)).nonzero()[0]
+    draws += edges.take(strips, out=work, mode="clip")
+    unsure = (level >= safe.take(strips, out=work, mode="clip")).nonzero()[0]
     strips = strips[unsure]
     draws[unsure] = fresh = edges[strips] + widths[strips] * rng.random(len(unsure))
     return draws, unsure[level[unsure] * heights[strips] >= _density(4 * fresh, z[unsure])]

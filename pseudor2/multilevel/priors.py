@@ -78,18 +78,20 @@ class Prior:
 
     ``contrasts @ coefficients`` are independent normals with `mean` and `sd`. The contrasts are
     the coefficients themselves, but for a default intercept, taken at the predictors' means.
+    `group_contrasts` do the same for the group effects, whose covariance has the other priors.
     """
 
     contrasts: Array
     mean: Array
     sd: Array
+    group_contrasts: Array
     group_sd: Array
     lkj: float
     wishart: tuple[float, float] | None
     sigma_sd: float
 
     def log_density(self, covariance: Array, precision: Array, log_det: Array) -> Array:
-        """The log density of group covariances (..., q, q), up to a constant."""
+        """The log density of the group contrasts' covariances (..., q, q), up to a constant."""
         q = covariance.shape[-1]
         if self.wishart is not None:
             df, scale = self.wishart
@@ -111,6 +113,9 @@ class Prior:
         spreads += [f"LKJ({self.lkj:g})"] * (q * (q - 1) // 2)
         if self.wishart is not None:
             spreads = ["InverseWishart({:g}, {:g} I)".format(*self.wishart)] * len(spreads)
+        if np.triu(self.group_contrasts, 1).any():
+            for j in (0, *range(q, 2 * q - 1)):
+                spreads[j] += " at the predictors' means"
         spreads += [f"HalfNormal({self.sigma_sd:.4g})"] * design.linear
         rows += zip(design.spread_labels, spreads, strict=True)
         return pd.DataFrame(rows, columns=["term", "prior"])
@@ -125,16 +130,23 @@ def resolve(priors: Priors, design: Design) -> Prior:
         given[terms.index("Intercept")] = priors.intercept_sd
     for j, value in given.items():
         contrasts[j], mean[j], sd[j] = np.arange(len(terms)) == j, 0.0, value
-    group_sd = np.empty(0)
+    group_contrasts, group_sd = np.eye(0), np.empty(0)
     if design.grouping is not None:
-        Z = design.grouping.Z
+        Z = design.grouping.Z.copy()
+        group_contrasts = np.eye(len(Z))
+        unstated = priors.group_sd is None and priors.wishart is None and priors.lkj == 1
+        if unstated and design.grouping.terms[0] == "Intercept":
+            group_contrasts[0, 1:] = Z[1:].mean(axis=1)
+            Z[1:] -= group_contrasts[0, 1:, None]
         group_sd = _SPREAD_SD * unit * np.linalg.norm(np.linalg.pinv(Z), axis=0) * len(Z.T) ** 0.5
         for j, value in _by_term(priors.group_sd, design.grouping.terms).items():
             group_sd[j] = value
         if priors.wishart is not None and priors.wishart[0] <= len(Z) - 1:
             raise OptionError(f"wishart needs more than {len(Z) - 1} degrees of freedom here.")
     sigma_sd = priors.sigma_sd or _SPREAD_SD * unit
-    return Prior(contrasts, mean, sd, group_sd, priors.lkj, priors.wishart, sigma_sd)
+    return Prior(
+        contrasts, mean, sd, group_contrasts, group_sd, priors.lkj, priors.wishart, sigma_sd
+    )
 
 
 def _default_coefficients(design: Design) -> tuple[Array, Array, Array]:

@@ -64,9 +64,11 @@ class MultilevelRecord(Record):
 
     @property
     def group_variables(self) -> tuple[str, ...]:
-        """The columns that `group_offsets` needs beyond the predictors."""
-        grouping = self.design.grouping
-        return () if grouping is None else (grouping.name,)
+        """The columns that `group_offsets` reads."""
+        if (grouping := self.design.grouping) is None:
+            return ()
+        slopes = () if grouping.terms == ("Intercept",) else grouping.source.variables
+        return (grouping.name, *slopes)
 
     def group_offsets(self, frame: pd.DataFrame, draws: Indices | None = None) -> Array:
         """Each row's group effects on the linear predictor: (draws or 1, rows).

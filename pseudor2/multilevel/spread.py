@@ -14,7 +14,7 @@ from .priors import Prior
 from .triangles import Vector, cholesky, forward
 
 _DF = 5
-_BATCH = 64
+_BATCH = 32
 _LOG_PRIOR, _LOG_RATIO = -2, -1
 
 
@@ -26,13 +26,13 @@ class Spread:
     """
 
     def __init__(
-        self, prior: Prior, to_user: Array, n_groups: int, chains: int, rng: np.random.Generator
+        self, prior: Prior, to_prior: Array, n_groups: int, chains: int, rng: np.random.Generator
     ) -> None:
-        self.prior, self.to_user, self.n_groups, self.rng = prior, to_user, n_groups, rng
-        self.q = q = len(to_user)
+        self.prior, self.to_prior, self.n_groups, self.rng = prior, to_prior, n_groups, rng
+        self.q = q = len(to_prior)
         self.size = q * (q + 1) // 2
         self.tries = 7 if q == 1 else 11
-        self.from_user, self.chains = np.linalg.inv(to_user), np.arange(chains)
+        self.from_prior, self.chains = np.linalg.inv(to_prior), np.arange(chains)
         self.step = 0.5
         start = 0.5 * rng.standard_normal((chains, self.size)) - (np.arange(self.size) < q) * 0.7
         self._propose_from(start.mean(axis=0), np.eye(self.size), start)
@@ -79,14 +79,14 @@ class Spread:
         params = np.clip(params, -limits, limits)
         factor = self.factor(params)
         inverse = np.linalg.inv(factor)
-        precision, given = inverse.mT @ inverse, self.to_user @ factor
+        precision, given = inverse.mT @ inverse, self.to_prior @ factor
         log_det = 2 * np.log(np.einsum("...ii->...i", factor)).sum(axis=-1)
         powers = np.array([q - j for i in range(q) for j in range(i)], dtype=float)
         jacobian = (q + 1) * params[..., :q].sum(axis=-1) - np.log(
             np.cosh(params[..., q:])
         ) @ powers
         density = self.prior.log_density(
-            given @ given.mT, self.from_user.T @ precision @ self.from_user, log_det
+            given @ given.mT, self.from_prior.T @ precision @ self.from_prior, log_det
         )
         known = np.where(inside, density + jacobian - 0.5 * self.n_groups * log_det, -np.inf)
         standard = (params - self.centre) @ self._whiten
@@ -136,5 +136,5 @@ class Spread:
         wheel, here = weights.cumsum(axis=1), (chains, order.argmin(axis=1))
         within, turn = self.rng.random((2, len(chains)))
         total = wheel[:, -1]
-        pointer = (wheel[here] - within * weights[here] + (0.3 + 0.4 * turn) * total) % total
+        pointer = (wheel[here] - within * weights[here] + (0.4 + 0.2 * turn) * total) % total
         self.current = candidates[chains, (wheel > pointer[:, None]).argmax(axis=1)]

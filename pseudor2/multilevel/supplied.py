@@ -164,8 +164,9 @@ class LikelihoodMeasures(Mapping[str, Supplied]):
     def _known(self) -> dict[str, Supplied]:
         assert self.design.grouping is not None
         maximum, df = self.maximum, len(self.maximum.spread_se)
-        chi2 = max(2 * (maximum.loglik - maximum.loglik_pooled), 0.0)
-        fewer = special.chdtrc(df - 1, chi2) if df > 1 else float(chi2 < 1e-6)
+        gain = maximum.loglik - maximum.loglik_pooled
+        chi2 = 2 * gain if gain > 1e-7 else 0.0
+        fewer = special.chdtrc(df - 1, chi2) if df > 1 else float(not chi2)
         bound = "an upper bound, as several variances lie on the boundary" * (df > 1)
         known = {
             "n_groups": Supplied(self.design.grouping.n_groups),

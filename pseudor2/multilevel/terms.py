@@ -35,11 +35,12 @@ def split_formula(formula: str) -> tuple[str, GroupTerm | None]:
     before, after = formula[:start].rstrip(), formula[stop:].strip()
     if not before.endswith(("+", "~")) or after[:1] not in ("", "+", "-"):
         raise ModelError(f"The group term {term} can only be added: write 'y ~ x + {term}'.")
-    if "||" in term:
+    if "||" in re.sub(r"`[^`]*`", "", term):
         raise ModelError(
             f"Uncorrelated effects, {term}, are not supported. Write {term.replace('||', '|')}."
         )
-    varying, _, group = (part.strip() for part in term[1:-1].rpartition("|"))
+    bar = max(token.start() for token in _TOKEN.finditer(term) if token[0] == "|")
+    varying, group = term[1:bar].strip(), term[bar + 1 : -1].strip()
     name = _NAME.fullmatch(group)
     if not varying or not group:
         raise DataError(f"The group term {term} lacks one side. Write it as (1 | g).")
