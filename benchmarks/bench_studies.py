@@ -100,9 +100,10 @@ def cases():
 
     def bundled():
         with tempfile.TemporaryDirectory() as out:
-            command("study", "run", "veall-zimmermann-1994", "--jobs", 1, "--out", out)()
+            options = "--replications", 200, "--jobs", 1, "--out", out
+            command("study", "run", "veall-zimmermann-1994", *options)()
 
-    yield Case("pseudor2 study run, with report", "30 cells × 1,000", bundled, memory=False)
+    yield Case("pseudor2 study run, with report", "30 cells × 200", bundled, memory=False)
     yield Case("pseudor2 study list", "7 studies", command("study", "list"), memory=False)
 
 
