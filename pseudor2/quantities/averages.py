@@ -57,8 +57,8 @@ class Predictors:
             for first in range(0, n_draws, height):
                 draws = slice(first, first + height)
                 slopes = flat[first * m : (first + height) * m]
-                eta = buffer[: len(slopes) * len(weights)].reshape(len(slopes), -1)
-                eta = np.matmul(slopes, X, out=eta).reshape(-1, m, len(weights))
+                out = buffer[: len(slopes) * len(weights)].reshape(len(slopes), -1)
+                eta = np.matmul(slopes, X, out=out).reshape(-1, m, len(weights))
                 if self.effects is not None:
                     eta += self.effects[draws, None, rows]
                 yield draws, eta, weights
@@ -138,12 +138,15 @@ def _logit_sums(predictors: Predictors) -> Array:
     odds = np.exp(predictors.shifts[:, 0])
     sums = np.zeros(odds.shape)
     work = np.empty(0)
-    for draws, eta, weights in _scaled(predictors, -1).tiles():
-        against = np.exp(eta, out=eta)[:, 0]
-        work = work if work.shape == against.shape else np.empty_like(against)
-        for s in range(odds.shape[1]):
-            np.add(against, odds[draws, s, None], out=work)
-            sums[draws, s] += np.divide(1.0, work, out=work) @ weights
+    with np.errstate():  # scopes the buffer size: a small one spares NumPy copying each shift
+        np.setbufsize(256)
+        for draws, eta, weights in _scaled(predictors, -1 / np.log(2)).tiles():
+            against = np.exp2(eta, out=eta)[:, 0]
+            work = work if work.shape == against.shape else np.empty_like(against)
+            for s in range(odds.shape[1]):
+                into = against if s == odds.shape[1] - 1 else work
+                np.add(against, odds[draws, s, None], out=into)
+                sums[draws, s] += np.divide(1.0, into, out=into) @ weights
     return sums * odds
 
 
