@@ -24,7 +24,9 @@ class Logits:
         self.X = sample.X[0] * (1.0 - 2 * sample.y)  # so that exp(b X) is the odds against a row
         self.weights = sample.weights
         self.reach = np.abs(self.X).max(axis=1)
-        self.batch = max(CACHE_FLOATS // sample.n_rows, 1)
+        # A dozen fits repay the shared products even outside the cache, while memory allows.
+        fitting = CACHE_FLOATS / sample.n_rows
+        self.batch = int(max(fitting, min(12, 32 * fitting), 1))
         self.single = self.X.astype(np.float32)
 
     def solve(self, columns: Indices, start: Array, tol: float) -> Solution:
