@@ -52,7 +52,8 @@ def r_seconds(setup, job, repeats=3):
     """The best time of an R expression; None without R or the packages that `setup` loads."""
     if RSCRIPT is None:
         return None
-    timed = f"min(replicate({repeats}, system.time({{{job}}})[['elapsed']]))"
+    parts = "1:2" if CLOCK is time.process_time else "3"  # user and system time, or elapsed
+    timed = f"min(replicate({repeats}, sum(system.time({{{job}}})[{parts}])))"
     script = f"suppressMessages({{{setup}}})\ncat('\\n', {timed})"
     done = subprocess.run(
         [RSCRIPT, "-"], input=script, capture_output=True, text=True, env=ONE_THREAD

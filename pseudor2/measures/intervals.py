@@ -13,6 +13,7 @@ from ..core.record import Record
 from ..core.runner import generator
 from .bootstrap import MOST_DRAWS, cluster_codes
 from .inversion import Limits, analytic
+from .nesting import why_not_nested
 from .registry import MEASURES, Measure
 from .resampling import resample
 
@@ -130,15 +131,28 @@ def difference_intervals(
         fixed=["design" in record.withheld for record in records],
     )
     differences = []
-    for before, after in pairwise(runs):
+    for (a, before), (b, after) in pairwise(zip(records, runs, strict=True)):
+        grows, shrinks = _nested(a, b), _nested(b, a)
         limits = {}
         for m in offered:
             first, second = before[target(m).name], after[target(m).name]
-            if first.estimate.shape == second.estimate.shape:
+            if first.estimate.shape != second.estimate.shape:
+                continue
+            if grows:
+                lower, upper = second.gain_over(first, target(m), level)
+            elif shrinks:
+                upper, lower = (0 - limit for limit in first.gain_over(second, target(m), level))
+            else:
                 lower, upper = (second - first).limits(level)
-                limits[m.name] = lower[0], upper[0]
+            limits[m.name] = lower[0], upper[0]
         differences.append(limits)
     return differences
+
+
+def _nested(small: Record, large: Record) -> bool:
+    if "design" in small.withheld or "design" in large.withheld or small.base != large.base:
+        return False
+    return not why_not_nested(small.family, small.sample, large.family, large.sample)
 
 
 def target(measure: Measure) -> Measure:

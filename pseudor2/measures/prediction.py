@@ -106,6 +106,7 @@ def auc(fits: Fits) -> Array:
 @accuracy(
     "brier",
     label="Brier score",
+    interval="loss",
     range=(0, 2),
     better="lower",
     formula="mean (y - p)²; with several categories, summed over them",

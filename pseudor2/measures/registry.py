@@ -29,7 +29,11 @@ GROUPS = {
 
 @dataclass(frozen=True)
 class Measure:
-    """One entry of the registry. See `register_measure` for the fields."""
+    """One entry of the registry. See `register_measure` for the fields.
+
+    The built-in measures use further kinds of `interval`: "latent" and "likelihood" have closed
+    forms; "rank" is an AUC; "loss" falls as a share rises; "optimism" is a count of hits.
+    """
 
     name: str
     function: Formula

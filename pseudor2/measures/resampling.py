@@ -1,7 +1,7 @@
 """The bootstrap distribution of measures, and the limits that it gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -42,8 +42,18 @@ class Resampled:
     n_clusters: int | None
 
     def __sub__(self, other: "Resampled") -> "Resampled":
-        parts = (getattr(self, p) - getattr(other, p) for p in ("estimate", "centre", "values"))
-        return Resampled(*parts, self.ratio, self.df + other.df, self.n_clusters)  # type: ignore[call-arg]
+        parts = {p: getattr(self, p) - getattr(other, p) for p in ("estimate", "centre", "values")}
+        return replace(self, df=self.df + other.df, **parts)
+
+    def gain_over(self, small: "Resampled", measure: Measure, level: float) -> Limits:
+        """Limits for the difference from a model nested in this one, which is itself a share."""
+        gain, share = self - small, replace(measure, interval="share")
+        if measure.interval in ("bootstrap", "optimism") or self.df <= small.df:
+            return gain.limits(level)
+        if measure.interval == "loss":
+            upper, lower = replace(small - self, df=self.df - small.df).limits(level, share)
+            return 0 - lower, 0 - upper
+        return replace(gain, df=self.df - small.df).limits(level, share)
 
     def limits(self, level: float, measure: Measure | None = None) -> Limits:
         """The limits of a measure, or without one those of a difference."""
@@ -53,7 +63,7 @@ class Resampled:
             G = self.n_clusters
             reach = special.stdtrit(G - 1, 0.5 + level / 2) * np.sqrt(G / (G - 1))
             level = min(2 * special.ndtr(reach) - 1, 1 - 1e-15)
-        if measure is None or not self.df or measure.interval in ("bootstrap", "optimism"):
+        if measure is None or not self.df or measure.interval in ("bootstrap", "optimism", "loss"):
             bias = (np.nanmean(self.values, axis=0) - self.centre) * self.ratio * (self.df > 0)
             spread = np.nanstd(self.values, axis=0, ddof=1) * np.sqrt(self.ratio)
             reach = special.ndtri(0.5 + level / 2) * spread
@@ -87,10 +97,9 @@ def resample(
     parts, share = list(models), 1.0
     if clusters is None and not any(fixed):
         parts, share = _thinned(models, rng)
-    times = _TIMES if len(models) == 1 else 1  # a difference near 0 needs its second-order spread
     values: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
     tested: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
-    for weights in smooth_weights(parts[0], draws, rng, clusters, times):
+    for weights in smooth_weights(parts[0], draws, rng, clusters, _TIMES):
         for i, fits in enumerate(parts):
             if fixed[i]:
                 again, usable = reweighted(fits, weights), np.ones(len(weights), dtype=bool)
@@ -111,7 +120,7 @@ def resample(
             centre = np.nanmean(found, axis=0) - optimism / 2
         df = 0 if fixed[i] else models[i].n_params - models[i].n_params_null
         n_clusters = None if clusters is None else int(clusters.max()) + 1
-        return Resampled(m(models[i]), centre, found, times * share, df, n_clusters)
+        return Resampled(m(models[i]), centre, found, _TIMES * share, df, n_clusters)
 
     return [{m.name: collect(i, m) for m in measures} for i in range(len(models))]
 

@@ -1,17 +1,15 @@
-"""Decide whether one model is a special case of another, and test it."""
+"""The likelihood-ratio test of nested models."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Array, row_blocks
 from ..core.record import Record
 from ..measures.fitstat import measure_entries
+from ..measures.nesting import why_not_nested
 from ..measures.registry import get_measure
 
-_IN_SPAN = 1e-6  # the share of a column's length that may lie outside; single precision passes
-_SYMMETRIC = ("logit", "probit", "cauchit")
 _UNTESTABLE = {
     "mixture": "a mixture's likelihood ratio has no χ² distribution",
     "bayesian": "a Bayesian fit does not maximise the likelihood",
@@ -76,53 +74,7 @@ def _variances(record: Record) -> set[str]:
 
 
 def _not_nested(small: Record, large: Record) -> str:
-    families = small.family.name, large.family.name
-    if families[0] != families[1] and families != ("poisson", "negative_binomial"):
-        return "models of different families are not nested"
-    if small.family.link_name != large.family.link_name:
-        return "models with different links are not nested"
-    if not _same_direction(small, large):
-        return "the models order or contrast the categories differently, so they are not nested"
-    if not _variances(small) <= _variances(large):
+    reason = why_not_nested(small.family, small.sample, large.family, large.sample)
+    if not reason and not _variances(small) <= _variances(large):
         return "the larger model lacks a variance of the smaller, so they are not nested"
-    basis = _columns(large)
-    if not _spans(basis, _columns(small)):
-        return "the models are not nested"
-    none = np.zeros((1, small.sample.n_rows))
-    ours, theirs = (none if r.sample.offset is None else r.sample.offset for r in (small, large))
-    gap = ours - theirs
-    if gap.any() and not _spans(basis, gap):
-        return "models with different offsets are not nested"
-    return ""
-
-
-def _same_direction(a: Record, b: Record) -> bool:
-    """Whether the two codings of the outcome give the same set of distributions."""
-    y_a, y_b = a.sample.y, b.sample.y
-    no_offset = a.sample.offset is None and b.sample.offset is None
-    if a.base is not None:
-        return no_offset or np.array_equal(
-            y_a == a.categories.index(a.base), y_b == b.categories.index(b.base)
-        )
-    if not a.categories or np.array_equal(y_a, y_b):
-        return True
-    mirrored = np.array_equal(y_a, len(b.categories) - 1 - y_b)
-    return mirrored and no_offset and a.family.link_name in _SYMMETRIC
-
-
-def _columns(record: Record) -> Array:
-    """The well-conditioned design, with the constant that cut-points stand for."""
-    X = record.fits.sample.X[0]
-    return X if record.family.has_intercept else np.vstack([np.ones(X.shape[1]), X])
-
-
-def _spans(basis: Array, columns: Array) -> bool:
-    """Whether each of `columns` is a combination of `basis`; both are (columns, rows)."""
-    gram = basis @ basis.T
-    scale = np.sqrt(np.diag(gram))[:, None]
-    weights = np.linalg.lstsq(gram / scale / scale.T, basis @ columns.T / scale)[0] / scale
-    outside = np.zeros(len(columns))
-    for rows in row_blocks(basis.shape[1], len(basis) + 2 * len(columns)):
-        residuals = columns[:, rows] - weights.T @ basis[:, rows]
-        outside += np.vecdot(residuals, residuals)
-    return bool((outside <= _IN_SPAN**2 * np.vecdot(columns, columns)).all())
+    return reason

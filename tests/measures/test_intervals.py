@@ -106,3 +106,16 @@ def test_new_rows_hold_the_model_fixed(anes):
 def test_bad_options(anes, options):
     with pytest.raises(pr.OptionError):
         pr.fitstat(pr.fit(VOTE, anes), **options)
+
+
+def test_a_clear_gain_between_nested_models_excludes_zero(anes):
+    small, large = (pr.fit(f, anes).record for f in ("vote ~ selfLR", "vote ~ selfLR + income"))
+    measures = [get_measure(name) for name in ("mcfadden", "tjur", "brier")]
+    up, down = machinery.difference_intervals(
+        [small, large, small], measures, 0.95, draws=200, rng=0
+    )
+    for measure in measures:
+        lower, upper = up[measure.name]
+        assert lower * upper > 0
+        assert lower < (measure(large.fits) - measure(small.fits)) < upper
+        np.testing.assert_allclose(down[measure.name], (-upper, -lower))
