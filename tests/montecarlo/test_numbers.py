@@ -124,11 +124,11 @@ def test_streamed_statistics_equal_those_of_the_replications(benchmark):
 
 
 def test_failures_are_counted_by_their_true_cause():
-    study = run(60, n=10, predictor_law="binary", correlation=0.5, shares=[0.8, 0.2])
+    study = run(60, n=12, predictor_law="binary", correlation=0.5, shares=[0.8, 0.2])
     statuses = study.replications()["status"]
     for replication, status in enumerate(statuses):
         data = study.data(0, replication)
-        X = np.vstack([np.ones(10), data.filter(regex="^x").T])
+        X = np.vstack([np.ones(12), data.filter(regex="^x").T])
         if data["y"].nunique() < 2:
             assert status == "missing_category"
         elif np.linalg.matrix_rank(X) < 4:

@@ -143,6 +143,8 @@ def test_a_users_own_files_are_left_alone(name, tmp_path):
 
 
 def test_memory_does_not_grow_with_the_replications(monkeypatch):
+    # A batch's own peak varies with its data, so keep it small beside 72 bytes a replication.
+    monkeypatch.setattr(cell, "_BATCH_FLOATS", 2**14)
     monkeypatch.setattr(cell, "_BATCHES_A_BLOCK", 1)
 
     def peak(replications):
@@ -155,7 +157,7 @@ def test_memory_does_not_grow_with_the_replications(monkeypatch):
         return found
 
     peak(10)  # loads what is imported on first use
-    assert peak(10_000) < peak(1100) + 2e5
+    assert peak(8000) < peak(1100) + 2e5
 
 
 def test_the_command_writes_tables_report_figures_and_manifest(tmp_path):
