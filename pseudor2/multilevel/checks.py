@@ -137,9 +137,11 @@ class PredictiveCheck(Result):
             bins: Any = np.arange(values.min() - 0.5, values.max() + 1) if whole else 30
             ax.hist(values, bins=bins, color=style.color(0), alpha=0.6, label="Replicated")
             share = f"Observed (share at or above: {frame['p_greater_equal'].iloc[0]:.3f})"
-            ax.axvline(self.observed[name], color=style.color(1), linewidth=2, label=share)
+            ax.axvline(
+                self.observed[name], ymax=0.8, color=style.color(1), linewidth=2, label=share
+            )
             ax.set(xlabel=label, ylabel="Replications")
-            ax.margins(y=0.2)
+            ax.margins(y=0.3)  # room for the legend
         else:
             frame = frame.sort_values("replicated_mean")
             at, blue = np.arange(1, len(frame) + 1), style.color(0)
@@ -218,7 +220,7 @@ def predictive_check(
             found[name].append(score(name, statistic, y))
     replicated = {name: np.concatenate(parts).astype(float) for name, parts in found.items()}
     if not by_group:
-        observed = {name: float(values[0]) for name, values in observed.items()}  # type: ignore[misc]
+        observed = {name: float(values[0]) for name, values in observed.items()}
         replicated = {name: values[:, 0] for name, values in replicated.items()}
     lead = f"{draws:,} replications of {problem.outcome}" + ", with new group effects" * new_groups
     lead += f"; groups: {groups}" * isinstance(groups, str)
@@ -235,10 +237,11 @@ def _choose(given: Statistics, linear: bool, by_group: bool, grouped: bool) -> d
         several = (
             list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         )
-        given = {}
+        named: dict[str, Statistic] = {}
         for statistic in several:
             name = getattr(statistic, "__name__", str(statistic)).replace("<lambda>", "statistic")
-            given[f"{name}_{len(given) + 1}" if name in given else name] = statistic
+            named[f"{name}_{len(named) + 1}" if name in named else name] = statistic
+        given = named
     names = [statistic for statistic in given.values() if not callable(statistic)]
     for name in names:
         check_choice("statistic for this check", name, [*_OF_ROWS, *of_groups])

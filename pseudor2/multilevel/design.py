@@ -118,11 +118,17 @@ class Design:
         exclusive = many and np.max(sum(self.X[j] for j in columns)) == 1
         return np.array(columns if exclusive else [], dtype=np.intp)
 
+    @cached_property
+    def separated(self) -> list[str]:
+        """The `dummies` whose rows all have the same binary outcome."""
+        alike = (j for j in self.dummies if not np.ptp(self.y[self.X[j] > 0]))
+        return [] if self.linear else [self.problem.terms[j] for j in alike]
+
     @property
     def group_column(self) -> str | None:
         """The variable behind the group term, or else behind the fixed effects."""
-        if self.grouping is not None or not len(self.dummies):
-            return self.grouping and self.grouping.name
+        if not len(self.dummies):
+            return None if self.grouping is None else self.grouping.name
         factor = self.problem.terms[self.dummies[0]].partition("[")[0]
         name = re.sub(r"^C\(`?([^`,]+)`?.*\)$", r"\1", factor)
         return name if name in self.problem.source.variables else None
@@ -152,9 +158,9 @@ def build_design(
     varying = f"{fixed.partition('~')[0]}~ {term.varying}"
     shared = [term.group, *(v for f in (fixed, varying) for v in parse(f, frame.columns).variables)]
     problem = _counted(prepare(fixed, frame, context=context, also=shared, **options))
-    if term.varying == "1":
-        Z, terms, source = np.ones((1, problem.sample.n_rows)), ("Intercept",), problem.source
-    else:
+    terms: tuple[str, ...] = ("Intercept",)
+    Z, source = np.ones((1, problem.sample.n_rows)), problem.source
+    if term.varying != "1":
         second = _counted(prepare(varying, frame, context=context, also=shared, **options))
         Z, terms, source = second.sample.X[0], second.terms, second.source
         if not np.array_equal(source.positions, problem.source.positions):

@@ -16,6 +16,8 @@ from .model import MultilevelModel
 from .priors import Priors, resolve
 from .record import bayesian_record, likelihood_record
 
+_FAMILIES = ("binary", "linear")
+
 
 def fit_multilevel(
     formula: str,
@@ -50,7 +52,8 @@ def fit_multilevel(
     family
         "binary", with the logit link, or "linear".
     priors
-        See `Priors`. The defaults are weakly informative, and scale with the data.
+        See `Priors`. The defaults are weakly informative, and scale with the data. Maximum
+        likelihood uses no priors, and none of the sampler's options.
     draws, chains, warmup
         The draws to keep from each chain, the number of chains, and the sweeps that tune them
         first (by default 150 for a varying intercept, and more with slopes).
@@ -103,6 +106,3 @@ def fit_multilevel(
             return MultilevelModel(maximum_likelihood(design.problem), design)
         points = 1 if design.linear else quadrature
         return MultilevelModel(likelihood_record(design, maximise(design, points), points), design)
-
-
-_FAMILIES = ("binary", "linear")

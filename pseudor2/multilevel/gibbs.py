@@ -106,7 +106,7 @@ class Sampler:
                 drag = self._drag()
                 self.relaxation = max(1 - (1 + _ANTITHESIS) * drag, -0.9)
                 stuck = share > 0.2 and len(slow_directions(history, _STUCK))
-                if struggling or stuck or directions or drag > _HEAVY_DRAG or self._separated():
+                if struggling or stuck or directions or drag > _HEAVY_DRAG or self.design.separated:
                     # A direction that has been cured looks quick, but must keep its move.
                     directions = [*slow_directions(history), *directions][:MOST_DIRECTIONS]
                     self.directions = directions
@@ -115,7 +115,7 @@ class Sampler:
         """Keep every `thin`-th sweep, until each chain has `draws`."""
         layout, design, chains, spread = self.layout, self.design, self.chains, self.spread
         beta = np.empty((chains, draws, len(layout.X)))
-        effects = np.empty((chains, draws, len(layout.Z), layout.n_groups))
+        effects: Array = np.empty((chains, draws, len(layout.Z), layout.n_groups))
         sigma = np.empty((chains, draws, 1))
         spreads = np.empty((chains, draws, spread.size if spread else 0))
         for draw in range(draws):
@@ -203,14 +203,6 @@ class Sampler:
         eta = np.abs(self.layout.predictor(self.beta, self.effects)) + 1e-9
         p = special.expit(eta)
         return float(np.sum((p - 0.5) / eta) / np.sum(p * (1 - p) + 1e-300))
-
-    def _separated(self) -> bool:
-        """Whether a fixed effect belongs to a group with a single outcome."""
-        if not len(self.design.dummies):
-            return False
-        member = self.layout.Z[0]
-        events = self.layout.total(member * self.layout.y)
-        return bool(((events == 0) | (events == self.layout.total(member))).any())
 
 
 def _draw_normal(precision: Array, shift: Array, noise: Array) -> Array:

@@ -5,7 +5,7 @@ ordinary point of the likelihood rather than an edge. For a linear model Laplace
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,10 +57,10 @@ class Marginal:
         value, eta, score, weight = self._at(fixed, L, extra, v)
         for _ in range(200):
             information = layout.total(self.pairs * weight).transpose(2, 0, 1)
-            covariance = np.linalg.inv(L.T @ information @ L + np.eye(self.q))
+            covariance: Any = np.linalg.inv(L.T @ information @ L + np.eye(self.q))
             gradient = L.T @ layout.total(layout.Z * score) - v
             step = np.einsum("gij,jg->ig", covariance, gradient)
-            if not np.vecdot(step, gradient, axis=0).max() > 1e-19:
+            if not (step * gradient).sum(axis=0).max() > 1e-19:
                 break
             floor = value - 1e-11 * (1 + np.abs(value))
             for _ in range(60):
@@ -81,11 +81,12 @@ class Marginal:
         fixed = layout.fixed(beta)
         at = self.modes(fixed, L, extra)
         pulls = layout.total(Z * at.score)
-        value, score, by_factor, drift, stretch = at.value, at.score, pulls @ at.v.T, 0.0, None
+        value, score, by_factor = at.value, at.score, pulls @ at.v.T
+        drift, stretch = np.zeros(1), np.ones(1)
         if len(self.nodes) > 1:
             value, score, by_factor, drift, stretch = self._quadrature(fixed, L, at)
         value = value + 0.5 * np.linalg.slogdet(at.covariance)[1]
-        covariance = at.covariance if stretch is None else at.covariance * stretch[:, None, None]
+        covariance = at.covariance * stretch[:, None, None]
         by_factor = by_factor - (at.information @ L @ covariance).sum(axis=0)
         leverage = (layout.spread((L @ covariance @ L.T).transpose(1, 2, 0)) * self.pairs).sum(
             (0, 1)
@@ -105,13 +106,13 @@ class Marginal:
         layout = self.layout
         eta = fixed + (layout.spread(L @ v) * layout.Z).sum(axis=0)
         terms = layout.family.terms(layout.sample, eta[None], extra[None])  # type: ignore[attr-defined]
-        value = layout.total(terms.loglik[0]) - 0.5 * np.vecdot(v, v, axis=0)
+        value = layout.total(terms.loglik[0]) - 0.5 * (v * v).sum(axis=0)
         return value, eta, terms.d_eta[0], terms.h_eta[0]
 
     def _quadrature(self, fixed: Array, L: Array, at: Modes) -> tuple[Array, ...]:
         """Average over nodes around each mode: the value, and the gradient's ingredients."""
         layout, width = self.layout, np.sqrt(at.covariance[:, 0, 0])
-        total, score, sums = 0.0, 0.0, 0.0
+        total, score, sums = np.zeros((3, 1))
         for node, log_weight in zip(self.nodes, self.log_weights, strict=True):
             v = at.v + node * width
             value, _, own, _ = self._at(fixed, L, np.empty(0), v)
@@ -120,7 +121,7 @@ class Marginal:
             total, score = total + mass, score + layout.spread(mass) * own
             sums = sums + mass * np.array([pull * v[0], slope, slope * node * width])
         by_factor, drift, stretch = np.divide(sums, total)
-        score = score / layout.spread(np.asarray(total))
+        score = score / layout.spread(total)
         return at.value + np.log(total), score, by_factor.sum().reshape(1, 1), drift, 1 + stretch
 
 

@@ -105,7 +105,7 @@ class Prior:
         """One row a parameter: term, prior."""
         rows = []
         for j in design.basis.kept:
-            centred = np.count_nonzero(self.contrasts[j]) > 1
+            centred = bool(np.count_nonzero(self.contrasts[j]) > 1)
             text = f"Normal({self.mean[j]:.4g}, {self.sd[j]:.4g})"
             rows.append((design.problem.terms[j], text + " at the predictors' means" * centred))
         q = len(self.group_sd)
@@ -193,5 +193,9 @@ def _by_term(given: Any, terms: tuple[str, ...]) -> dict[int, float]:
 
 
 def _check_positive(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 1e-50 < value < 1e50:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not 1e-50 < float(value) < 1e50
+    ):
         raise OptionError(f"{name} must be a positive, finite number, not {value!r}.")

@@ -84,7 +84,7 @@ class MultilevelRecord(Record):
         if draws is None or run is None:
             return group_part(self.estimate.effects, Z, codes)
         used, codes = np.unique(codes, return_inverse=True)
-        return group_part(run.draws.effects[np.ix_(draws, range(len(Z)), used)], Z, codes)
+        return group_part(run.draws.effects[np.ix_(draws, np.arange(len(Z)), used)], Z, codes)
 
     def under(self, *, level: float, ddof: int) -> Self:
         """The same fit, with its measures at this interval level and divisor."""
@@ -169,6 +169,12 @@ def group_codes(grouping: Grouping, frame: pd.DataFrame) -> Indices:
 
 def bayesian_record(design: Design, run: Run) -> MultilevelRecord:
     posterior, grouped = Posterior(design, run.draws), design.grouping is not None
+    notes = list(design.notes)
+    if design.separated:
+        notes.append(
+            f"The outcome never varies in {listing(design.separated, 4)}, so the prior sets how "
+            "large those effects are, and with them the latent R²."
+        )
     withheld: dict[Need, str] = dict.fromkeys(("maximum", "likelihood", "parameters"), _NO_MAXIMUM)
     return _record(
         design,
@@ -177,7 +183,7 @@ def bayesian_record(design: Design, run: Run) -> MultilevelRecord:
         covariance=np.atleast_2d(np.cov(run.draws.params.T)),
         name=f"Bayesian {'multilevel ' * grouped}{design.problem.family.title.lower()}",
         withheld=withheld | {"design": _NO_REFIT},
-        notes=design.notes,
+        notes=tuple(notes),
         kinds=("bayesian", "multilevel")[: 1 + grouped],
         supplied=PosteriorMeasures(posterior),
         run=run,

@@ -72,7 +72,7 @@ class Shrinkage(Result):
             ax.set_xscale("log")
             ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.set_xlabel(style.plain(f"Observations in the {self.group}"))
-        ax.set_ylabel(style.plain(f"{term}: deviation from the common value"))
+        ax.set_ylabel(style.plain(f"Group effect: {term}"))
         ax.legend(frameon=False)
         return ax
 

@@ -56,7 +56,8 @@ class Spread:
     def adapt(self, history: Array) -> None:
         """Fit the proposal to recent parameters (draws, size)."""
         covariance = np.atleast_2d(np.cov(history.T)) + 0.02 * self.root @ self.root.T
-        self._propose_from(history.mean(axis=0), np.linalg.cholesky(covariance), self.params)
+        root = np.linalg.cholesky(covariance).astype(float)
+        self._propose_from(history.mean(axis=0), root, self.params)
         self.step = max(self.step, 0.5)
 
     def factor(self, params: Array) -> Array:

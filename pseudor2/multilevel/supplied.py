@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -33,7 +34,8 @@ def variances(design: Design, draws: Draws) -> Variances:
     X, beta = design.X, draws.params[:, :p]
     if offset is not None:
         X, beta = np.vstack([X, offset]), np.column_stack([beta, np.ones(len(beta))])
-    root, centres = np.zeros((0, len(X))), X.mean(axis=1)
+    root: Any = np.zeros((0, len(X)))
+    centres = X.mean(axis=1)
     for rows in row_blocks(n, len(X) // 64):  # a factor keeps digits that a covariance loses
         root = np.linalg.qr(np.vstack([root, X[:, rows].T - centres]), mode="r")
     fixed, groups = np.square(beta @ root.T).sum(axis=1) / n, np.zeros(len(beta))

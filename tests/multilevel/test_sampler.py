@@ -135,7 +135,7 @@ def test_fixed_effects_with_no_events_match_quadrature():
 
 
 def test_slow_chains_are_run_on_or_refused(clustered):
-    data, options = clustered(30, 6, sd=12), {"draws": 100, "rng": 0}
+    data, options = clustered(30, 6, sd=6), {"draws": 100, "rng": 0}
     with pytest.raises(pr.ModelError, match=r"have not mixed.*R-hat"):
         pr.fit_multilevel("y ~ x + (1 | g)", data, max_thin=1, **options)
     model = pr.fit_multilevel("y ~ x + (1 | g)", data, **options)
