@@ -12,7 +12,9 @@ from .core.errors import Pseudor2Error as Pseudor2Error
 from .core.errors import Pseudor2Warning as Pseudor2Warning
 from .core.fits import Fits as Fits
 from .core.tables import Table as Table
+from .measures.calibration import Calibration as Calibration
 from .measures.calibration import calibration as calibration
+from .measures.classification import Classification as Classification
 from .measures.classification import classification_table as classification_table
 from .measures.fitstat import fitstat as fitstat
 from .measures.fitstat import fitstat_from_predictions as fitstat_from_predictions
@@ -21,6 +23,7 @@ from .measures.listing import list_measures as list_measures
 from .measures.registry import register_measure as register_measure
 from .measures.scoring import scorer as scorer
 from .measures.statistics import FitStats as FitStats
+from .measures.validation import Validation as Validation
 from .measures.validation import bootstrap_validate as bootstrap_validate
 from .measures.validation import cross_validate as cross_validate
 from .montecarlo import Study as Study
@@ -32,6 +35,8 @@ from .multilevel import fit_multilevel as fit_multilevel
 from .quantities import Quantities as Quantities
 from .quantities import Simulation as Simulation
 from .quantities import simulate as simulate
+from .reporting import Comparison as Comparison
+from .reporting import RegressionTable as RegressionTable
 from .reporting import compare as compare
 from .reporting import plot_measures as plot_measures
 from .reporting import plot_pairwise as plot_pairwise

@@ -1,12 +1,13 @@
 """The one record that every adapter produces and everything above reads."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from .arrays import Array, Indices
@@ -15,7 +16,11 @@ from .errors import ModelError, OptionError, unknown
 from .families import Family, Multinomial, Ordinal
 from .fits import Fits
 from .sample import Sample
-from .source import Source
+
+if TYPE_CHECKING:  # workers import the measures, and should not wait for pandas
+    import pandas as pd
+
+    from .source import Source
 
 Need = Literal[
     "likelihood",  # the model's and the null's log-likelihoods are finite and known
@@ -158,6 +163,8 @@ class Record:
         `kind` is "coefficient", "cut" or "scale". A column that others determine, and that the
         fit left out, has NaN throughout.
         """
+        import pandas as pd
+
         if self.params is None:
             raise ModelError(f"{self.title} has no coefficients to show.")
         estimate, m = self.params.copy(), self.family.n_equations

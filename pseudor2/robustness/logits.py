@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.arrays import CACHE_FLOATS, Array, Indices, bordered, gram, total_log, weigh
 from ..core.families import Derivatives
+from ..core.families.binary import logit_terms
 from ..core.sample import Sample
 from ..core.solver import Solution, invert, maximize
 
@@ -52,35 +53,29 @@ class _Batch:
         self.weights = None if weights is None else weights.astype(X.dtype, copy=False)
 
     def evaluate(self, params: Array) -> Derivatives:
-        miss = self._exp(params)
-        hit = miss + 1
-        np.divide(1, hit, out=hit)
-        miss *= hit
+        hit, miss, curvature = logit_terms(self._against(params))
         value = total_log(hit, self.weights) if hit.min() > 1e-30 else self._total(np.log(hit))
-        hit *= miss
-        return Derivatives(value, -self._project(miss), self._information(hit))
+        return Derivatives(value, -self._project(miss), self._information(curvature))
 
     def approach(self, start: Array) -> Array:
         """Take four Newton steps with the first one's information, if they are converging."""
         here, gains = start, list[Array]()
         for _ in range(4):
-            miss = self._exp(-here)
-            miss += 1
-            np.divide(1, miss, out=miss)
+            _, miss, curvature = logit_terms(self._against(here))
             if not gains:
-                covariance = invert(self._information(miss * (1 - miss)).astype(float))[0]
+                covariance = invert(self._information(curvature).astype(float))[0]
             gradient = -self._project(miss)
             step = np.vecdot(covariance, gradient[:, None])
             here = here + step
             gains.append(np.vecdot(step, gradient))
         return np.where((gains[-1] < 0.1 * gains[0])[:, None], here, start)
 
-    def _exp(self, params: Array) -> Array:
+    def _against(self, params: Array) -> Array:
         params = params.astype(self.shared.dtype)
         eta = params[:, : self.split] @ self.shared
         if self.own.size:
             eta += np.einsum("br,brn->bn", params[:, self.split :], self.own)
-        return np.exp(eta, out=eta)
+        return eta
 
     def _total(self, values: Array) -> Array:
         return weigh(values, self.weights).sum(axis=1)

@@ -37,10 +37,7 @@ class Binary(CategoricalFamily, ScalarFamily):
             return super().derivatives(sample, params)
         margin = self.predictors(sample, params)[:, 0] * signs
         if isinstance(link, Logit):
-            ratio = np.exp(np.negative(margin, out=margin), out=margin)
-            observed = 1 / (1 + ratio)
-            ratio *= observed
-            curvature = ratio * observed
+            observed, ratio, curvature = logit_terms(np.negative(margin, out=margin))
         else:
             observed, ratio, slope = link.curves(margin)
             ratio /= observed
@@ -56,6 +53,18 @@ class Binary(CategoricalFamily, ScalarFamily):
 
     def guess(self, sample: Sample) -> Array:
         return self.link.ppf(self.shares(sample)[:, 1:])
+
+
+def logit_terms(against: Array) -> tuple[Array, Array, Array]:
+    """A logit's probability, gradient and curvature, from the log-odds against each row's outcome.
+
+    The argument is overwritten.
+    """
+    miss = np.exp(against, out=against)
+    observed = miss + 1
+    np.divide(1, observed, out=observed)
+    miss *= observed
+    return observed, miss, miss * observed
 
 
 def _signs(sample: Sample) -> Array:
