@@ -56,7 +56,7 @@ def fit_multilevel(
         likelihood uses no priors, and none of the sampler's options.
     draws, chains, warmup
         The draws to keep from each chain, the number of chains, and the sweeps that tune them
-        first (by default 150 for a varying intercept, and more with slopes).
+        first (by default 100 for a varying intercept, and more with slopes).
     max_thin
         Chains that have not mixed are run on, keeping up to one sweep in this many. If that is
         not enough, the fit is refused.
@@ -100,7 +100,8 @@ def fit_multilevel(
         if method == "bayes":
             prior = resolve(priors or Priors(), design)
             sampler = Sampler(design, prior, chains, stream(root_seed(rng)))
-            run = run_chains(sampler, draws, warmup or 150 * max(q, 1), max_thin, progress)
+            warmup = warmup or (100 if q < 2 else 150 * q)
+            run = run_chains(sampler, draws, warmup, max_thin, progress)
             return MultilevelModel(bayesian_record(design, run), design, prior)
         if not q:
             return MultilevelModel(maximum_likelihood(design.problem), design)

@@ -12,6 +12,7 @@ from .gibbs import Draws, Sampler
 MOST_VALUES = 500_000_000
 ENOUGH = 400
 _SUSPECTS = 2
+_LENIENCE = 4  # the worst of thousands of group effects looks poor by chance alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ def run_chains(
         watched = named | _slowest_effects(design, kept, chains)
         ess, rhat = diagnose(np.array(list(watched.values())))
         shortfall = np.maximum(least_ess / ess, (rhat - 1) / (most_rhat - 1))
+        shortfall[len(named) :] /= _LENIENCE
         worst = int(np.argmax(np.nan_to_num(shortfall, nan=np.inf)))
         if shortfall[worst] <= 1:
             break
@@ -58,9 +60,10 @@ def run_chains(
             )
         growth = np.clip(np.nan_to_num(2 * least_ess / ess.min(), nan=8), 2, 8)
         thin = min(int(np.ceil(thin * growth)), max_thin)
+    ess, rhat = ess[: len(named)], rhat[: len(named)]
     if ess.min() < 100:
         warn(f"Only {ess.min():.0f} draws are effective, too few for intervals. Raise draws.")
-    return Run(kept, named, ess[: len(named)], rhat[: len(named)], thin)
+    return Run(kept, named, ess, rhat, thin)
 
 
 def name_draws(design: Design, draws: Draws, chains: int) -> dict[str, Array]:

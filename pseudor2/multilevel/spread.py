@@ -14,6 +14,7 @@ from .priors import Prior
 from .triangles import Vector, cholesky, forward
 
 _DF = 5
+_TRIES = 11
 _BATCH = 32
 _LOG_PRIOR, _LOG_RATIO = -2, -1
 
@@ -31,7 +32,6 @@ class Spread:
         self.prior, self.to_prior, self.n_groups, self.rng = prior, to_prior, n_groups, rng
         self.q = q = len(to_prior)
         self.size = q * (q + 1) // 2
-        self.tries = 7 if q == 1 else 11
         self.from_prior, self.chains = np.linalg.inv(to_prior), np.arange(chains)
         self.step = 0.5
         start = 0.5 * rng.standard_normal((chains, self.size)) - (np.arange(self.size) < q) * 0.7
@@ -107,14 +107,14 @@ class Spread:
 
     def _stream(self) -> Iterator[Array]:
         """Candidates that depend on no state, and so are prepared many sweeps at a time."""
-        shape = (_BATCH, len(self.chains), self.tries + 1)
+        shape = (_BATCH, len(self.chains), _TRIES + 1)
         while True:
             scale = np.sqrt(_DF / self.rng.chisquare(_DF, (*shape, 1)))
             noise = scale * self.rng.standard_normal((*shape, self.size))
             yield from self.candidates(self.centre + noise @ self.root.T)
 
     def _walk(self, information: Array, score: Vector, tuning: bool) -> None:
-        noise = self.rng.standard_normal((len(self.chains), self.tries + 1, self.size))
+        noise = self.rng.standard_normal((len(self.chains), _TRIES + 1, self.size))
         steps = self.step * noise @ self.root.T
         before = self.params[:, None]  # a step away, and from there a step to each candidate
         self._choose(self.candidates(before - steps[:, :1] + steps), _LOG_PRIOR, information, score)
