@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..core.errors import OptionError, listing
-from .options import emit, file_options, output_options, save_plot, split_list
+from .options import (
+    check_targets,
+    emit,
+    file_options,
+    output_options,
+    read_named,
+    save_plot,
+    split_list,
+)
 
 if TYPE_CHECKING:
     from ..robustness import ExtremeBounds
-
-_IMAGES = (".png", ".pdf", ".svg")
 
 
 def _terms(values: tuple[str, ...]) -> list[str]:
@@ -40,25 +44,6 @@ def _sizes(context: Any, option: Any, values: tuple[str, ...]) -> list[int]:
     if not all(spans):
         raise click.BadParameter("give a number such as 3, a list such as 1,3, or a range: 0-3.")
     return [k for span in spans if span for k in range(int(span[1]), int(span[2] or span[1]) + 1)]
-
-
-def _check_targets(data: str, **targets: str | None) -> None:
-    """Check the output files' names before the run, which may be long."""
-    from ..core.tables import SUFFIXES
-
-    endings = {"out": SUFFIXES, "specifications": (".csv",), "plot": _IMAGES, "curve": _IMAGES}
-    taken = {Path(data).expanduser().resolve()}
-    for option, name in targets.items():
-        if name is None:
-            continue
-        path = Path(name).expanduser().resolve()
-        if Path(name).suffix.lower() not in endings[option]:
-            raise OptionError(f"The --{option} file must end in {listing(endings[option])}.")
-        if not path.parent.is_dir():
-            raise OptionError(f"The folder of {name!r} does not exist. Create it first.")
-        if path in taken:
-            raise OptionError(f"--{option} would overwrite {name!r}. Choose another name.")
-        taken.add(path)
 
 
 @click.command()
@@ -140,7 +125,6 @@ def bounds(data: str, formula: str, **options: Any) -> None:
     \b
     pseudor2 bounds data.csv "y ~ a + b" --focus x --candidates c,d,e,f --size 2
     """
-    from ..adapters.files import read_data
     from ..adapters.formula import parse
     from ..robustness import extreme_bounds
     from ..robustness.terms import read_term
@@ -160,7 +144,7 @@ def bounds(data: str, formula: str, **options: Any) -> None:
         "n_jobs": options.pop("jobs"),
     }
     output, files = take("format out digits"), take("specifications plot curve")
-    _check_targets(data, out=output["out"], **files)
+    check_targets(data, out=output["out"], **files)
 
     def needed(columns: list[str]) -> list[str]:
         core = parse(formula, columns)
@@ -169,7 +153,13 @@ def bounds(data: str, formula: str, **options: Any) -> None:
         names += [name for term in terms for name in term.variables]
         return list(dict.fromkeys(filter(None, names)))
 
-    frame = read_data(data, columns=needed if model["candidates"] else None, **options)
+    named = [
+        *(model["focus"] or []),
+        *(model["candidates"] or []),
+        model["cluster"],
+        model["weights"],
+    ]
+    frame = read_named(data, [formula, *named], needed if model["candidates"] else list, options)
     result = extreme_bounds(formula, frame, **model)
     emit(result, **output)
     _save(result, **files)

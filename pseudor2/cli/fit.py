@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click import option
 
-from .options import emit, file_options, load, output_options, save_plot, split_list
+from .options import check_targets, emit, file_options, load, output_options, save_plot, split_list
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -136,6 +136,7 @@ def fit(data: str, formulas: tuple[str, ...], **given: Any) -> None:
     if given["weight_type"] and not given["weights"]:
         raise click.UsageError("--weight-type needs --weights COLUMN.")
     settings = _settings(formulas, given)
+    check_targets(data, out=given["out"], plot=given["plot"])
 
     import pseudor2 as pr
 

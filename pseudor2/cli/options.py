@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from ..core.errors import OptionError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..core.tables import Result
+
+_IMAGES = (".png", ".pdf", ".svg")
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -54,10 +61,9 @@ def split_list(values: str | Iterable[str] | None) -> list[str]:
 
 
 def load(
-    path: str, formulas: Iterable[str], also: Iterable[str | None], file: dict[str, Any]
+    path: str, formulas: Sequence[str], also: Sequence[str | None], file: dict[str, Any]
 ) -> pd.DataFrame:
     """Read the columns that these formulas use, and those named in `also`."""
-    from ..adapters.files import read_data
     from ..adapters.formula import parse
 
     def needed(columns: list[str]) -> list[str]:
@@ -65,7 +71,51 @@ def load(
         used = [name for p in parsed for name in (*p.outcome_variables, *p.variables)]
         return list(dict.fromkeys([*used, *filter(None, also)]))
 
-    return read_data(path, columns=needed, **file)
+    return read_named(path, [*formulas, *also], needed, file)
+
+
+def read_named(
+    path: str,
+    typed: Sequence[str | None],
+    needed: Callable[[list[str]], list[str]],
+    file: dict[str, Any],
+) -> pd.DataFrame:
+    """Read the `needed` columns, under the letter case in which the user `typed` their names."""
+    from ..adapters.files import read_data
+
+    text, spelling = " \n ".join(filter(None, typed)), {}
+
+    def choose(columns: list[str]) -> list[str]:
+        folded = Counter(name.lower() for name in columns)
+        for name in columns:
+            if name and folded[name.lower()] == 1 and name.lower() in text.lower():
+                variable = rf"(?<![\w.]){re.escape(name)}(?![\w.]|\s*\()"
+                found = set(re.findall(variable, text, re.IGNORECASE))
+                if len(found) == 1:
+                    spelling[name] = found.pop()
+        original = {new: old for old, new in spelling.items()}
+        return [original.get(name, name) for name in needed([spelling.get(c, c) for c in columns])]
+
+    return read_data(path, columns=choose, **file).rename(columns=spelling)
+
+
+def check_targets(data: str, **targets: str | None) -> None:
+    """Check the output files' names before the run, which may be long."""
+    from ..core.tables import SUFFIXES
+
+    endings = {"out": SUFFIXES, "specifications": (".csv",), "plot": _IMAGES, "curve": _IMAGES}
+    taken = {Path(data).expanduser().resolve()}
+    for option, name in targets.items():
+        if name is None:
+            continue
+        path = Path(name).expanduser().resolve()
+        if Path(name).suffix.lower() not in endings[option]:
+            raise OptionError(f"The --{option} file must end in {listing(endings[option])}.")
+        if not path.parent.is_dir():
+            raise OptionError(f"The folder of {name!r} does not exist. Create it first.")
+        if path in taken:
+            raise OptionError(f"--{option} would overwrite {name!r}. Choose another name.")
+        taken.add(path)
 
 
 def save_plot(draw: Callable[[], Any], path: str) -> None:
@@ -74,10 +124,9 @@ def save_plot(draw: Callable[[], Any], path: str) -> None:
 
     import matplotlib
 
-    from ..core.errors import check_choice
     from ..core.tables import write_file
 
-    kind = check_choice("picture type", path.lower().rpartition(".")[2], ("png", "pdf", "svg"))
+    kind = path.lower().rpartition(".")[2]
     matplotlib.use("Agg")
     picture = io.BytesIO()
     draw().figure.savefig(picture, format=kind, dpi=200)

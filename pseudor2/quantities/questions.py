@@ -177,10 +177,8 @@ class Simulation(Result):
         each, as arrays (draws, rows of its table). It returns one value a draw, or several as the
         columns of an array, a frame or a dict. It is called once more, on the point estimates.
 
-        Examples
-        --------
-        >>> odds_ratio = sim.apply(lambda b: np.exp(b["educ"]))  # doctest: +SKIP
-        >>> second_difference = sim.apply(np.subtract, among_old, among_young)  # doctest: +SKIP
+        An odds ratio is ``sim.apply(lambda b: np.exp(b["educ"]))``, and a second difference
+        ``sim.apply(np.subtract, among_old, among_young)``.
         """
         if not all(isinstance(q, Quantities) and q.origin is self._token for q in quantities):
             raise OptionError(

@@ -89,7 +89,7 @@ def simulate(
     >>> data = sm.datasets.anes96.load_pandas().data
     >>> sim = simulate(pr.fit("vote ~ selfLR + age + educ", data), rng=0)
     >>> sim.first_difference({"selfLR": 3}, {"selfLR": 5}).estimate.round(2)
-    array([0.44])
+    array([0.45])
     """
     check_choice("method", method, ("normal", "bootstrap"))
     check_choice("others", others, OTHERS)

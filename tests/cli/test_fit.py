@@ -131,3 +131,15 @@ def test_a_mistake_gives_one_line(run, line, message):
     assert isinstance(result.exception, SystemExit)
     assert len(result.stderr.splitlines()) == 1
     assert message in result.stderr
+
+
+def test_column_names_match_in_any_letter_case(run, anes):
+    line = "'vote ~ np.log(age) + C(educ)' --weights w --format csv"
+    expected = tidy(run(line))
+    anes.rename(columns=str.upper).assign(NP=1, c=2, LOG=3).to_csv("anes.csv", index=False)
+    pd.testing.assert_frame_equal(tidy(run(line)), expected)
+
+
+def test_the_data_file_is_never_overwritten(run):
+    assert "would overwrite" in run("'vote ~ age' --out anes.csv").stderr
+    assert run("'vote ~ age'").exit_code == 0
