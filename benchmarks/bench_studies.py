@@ -104,7 +104,7 @@ def cases():
             command("study", "run", "veall-zimmermann-1994", *options)()
 
     yield Case("pseudor2 study run, with report", "30 cells × 200", bundled, memory=False)
-    yield Case("pseudor2 study list", "7 studies", command("study", "list"), memory=False)
+    yield Case("pseudor2 study list", "", command("study", "list"), memory=False)
 
 
 def scaling(replications):

@@ -114,10 +114,12 @@ def resample(
     def collect(i: int, m: Measure) -> Resampled:
         found, centre = np.concatenate(values[i][m.name]), m(parts[i])
         if tested[i][m.name]:
-            # Half the optimism lies above the population value and half below. This estimate of
-            # the bias is free of the jumps that a count makes from one sample to the next.
-            optimism = np.nanmean(found - np.concatenate(tested[i][m.name]), axis=0, keepdims=True)
-            centre = np.nanmean(found, axis=0) - optimism / 2
+            # The optimism lies half above the population value and half below. The rest of the
+            # spread comes from rows that cross the threshold, and falls only as the root of n.
+            crossing = np.concatenate(tested[i][m.name])
+            optimism = found - crossing
+            centre = np.nanmean(optimism, axis=0, keepdims=True) / 2
+            found = optimism + (crossing - np.nanmean(crossing, axis=0)) * (_TIMES * share) ** -0.25
         df = 0 if fixed[i] else models[i].n_params - models[i].n_params_null
         n_clusters = None if clusters is None else int(clusters.max()) + 1
         return Resampled(m(models[i]), centre, found, _TIMES * share, df, n_clusters)

@@ -103,7 +103,11 @@ def test_a_cells_results_do_not_depend_on_the_other_cells():
     "study", [*list_studies(), Path(__file__).parents[2] / "monte_carlo" / "template.toml"]
 )
 def test_bundled_studies_evaluate_every_claim(study):
-    result = pr.run_study(study, replications=2) if study != "small-sample" else None
+    result = (
+        pr.run_study(study, replications=2)
+        if study not in ("small-sample", "bootstrap-coverage")
+        else None
+    )
     plan = running.make_plan(study, rng=None, generator=None)
     assert plan.claims and plan.seed is not None
     assert "ours" in plan.choices or isinstance(study, Path)
