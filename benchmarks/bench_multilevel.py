@@ -1,12 +1,12 @@
 """Multilevel fits beside lme4, and beside bambi with nutpie.
 
-Set BAMBI_PYTHON to a Python that has bambi and nutpie. That peer takes minutes to compile and run.
+Set BAMBI_PYTHON to a Python that has bambi and nutpie. That peer adds about a minute.
 """
 
 import os
 import subprocess
 import tempfile
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,13 +23,14 @@ PRIORS = pr.Priors(coef_sd=10, group_sd=2.5)
 BAMBI = """
 import sys, time, arviz, bambi, pandas
 data = pandas.read_csv(sys.argv[1], dtype={"district": str})
+data["age"] /= 10  # in years, the square of age can stall its chains for minutes
 normal, spread = bambi.Prior("Normal", mu=0, sigma=10), bambi.Prior("HalfNormal", sigma=2.5)
 priors = {"common": normal, "Intercept": normal}
 priors["1|district"] = bambi.Prior("Normal", mu=0, sigma=spread)
-for seed in range(2):  # the second call is the warm one
+for seed, n in enumerate((20, 1000)):  # the first call only warms it up
     start = time.process_time()
     model = bambi.Model(sys.argv[2], data, family="bernoulli", priors=priors)
-    draws = model.fit(chains=4, cores=1, inference_method="nutpie", random_seed=seed)
+    draws = model.fit(n, n, chains=4, cores=1, inference_method="nutpie", random_seed=seed)
     seconds = time.process_time() - start
 print(seconds / min(float(ess.min()) for ess in arviz.ess(draws).data_vars.values()))
 """
@@ -65,7 +66,7 @@ def bambi_seconds(data, formula, ours):
 
 def criteria(model):
     """The pass over rows and draws behind DIC, WAIC and LOO, which `fitstat` would remember."""
-    record = model().record
+    record = model.record
     return pointwise(record.design, record.run.draws)
 
 
@@ -82,7 +83,13 @@ def cases():
     ):
         ours = partial(fit, formula, women, method="ml", quadrature=points)
         call = f"glmer({formula}, d, binomial, nAGQ={points})"
-        yield Case(f"fit_multilevel, ML, {job}", size, ours, "glmer", lme4(women, call))
+        yield Case(
+            f"fit_multilevel, ML, {job}",
+            size,
+            ours,
+            "glmer",
+            lme4(women, call, 2 if job == "intercepts" else 1),
+        )
 
     ours = partial(fit, intercepts, women, priors=PRIORS)
     peer = partial(bambi_seconds, women, intercepts, ours)
@@ -91,13 +98,13 @@ def cases():
     yield Case(
         "fit_multilevel, Bayes, fixed effects", size, partial(fit, f"{FIXED} + C(district)", women)
     )
-    model = cache(ours)
+    model = ours()
     yield Case("DIC, WAIC and LOO, 4,000 draws", size, partial(criteria, model))
-    yield Case("predictive_check", size, lambda: model().predictive_check(rng=0))
-    yield Case("shrinkage", size, lambda: model().shrinkage())
-    yield Case("within_between", size, lambda: model().within_between())
+    yield Case("predictive_check", size, partial(model.predictive_check, rng=0))
+    yield Case("shrinkage", size, model.shrinkage)
+    yield Case("within_between", size, model.within_between)
 
-    for rows in (2_000, 20_000, 200_000):
+    for rows in (20_000, 200_000):
         data, size = clustered(rows, rows // 100), f"{rows:,} rows, {rows // 100:,} groups"
         binary, linear = "y ~ a + b + c + (1 | g)", "w ~ a + b + c + (1 | g)"
         peer = ("glmer", lme4(data, f"glmer({binary}, d, binomial)", 1)) if rows < 10**5 else ()
@@ -107,4 +114,4 @@ def cases():
         yield Case("fit_multilevel, ML, linear", size, ours, *peer)
         ours = partial(fit, binary, data, draws=100, chains=2, warmup=50)
         yield Case("fit_multilevel, Bayes, 200 draws", size, ours)
-        yield Case("DIC, WAIC and LOO, 200 draws", size, partial(criteria, cache(ours)))
+        yield Case("DIC, WAIC and LOO, 200 draws", size, partial(criteria, ours()))
