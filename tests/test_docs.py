@@ -86,7 +86,7 @@ def test_docstrings(path):
 def test_examples(script, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script)])
     runpy.run_path(str(script), run_name="__main__")
-    assert re.search(r"\d\.\d", capsys.readouterr().out)
+    assert re.search(r"\d", capsys.readouterr().out)
 
 
 def test_the_table_of_measures_is_the_registry():

@@ -173,38 +173,60 @@ def build_design(
     if not intercept and not any(term.degree == 0 for term in right):
         right = SimpleFormula([*Formula("1"), *right])
     dropped: set[int] = set()
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            matrix: Any = PandasMaterializer(frame, context=context).get_model_matrix(
-                right, drop_rows=dropped, output="pandas"
-            )
-    except Exception as error:
-        raise DataError(f"Cannot build the predictors. {str(error).splitlines()[0]}") from error
-    terms = tuple(matrix.columns[not intercept :])
-    X = np.empty((len(terms), len(matrix)))
-    columns = list(matrix.__wrapped__.items())[not intercept :]
-    for row, (term, column) in zip(X, columns, strict=True):
+    names = tuple(term.factors[0].expr for term in list(right)[1:] if _is_column(term))
+    numbers = [frame[name].to_numpy() for name in names if name in frame.columns]
+    plain = len(numbers) == len(right) - 1 and right[0].degree == 0
+    if plain and all(values.dtype.kind in "bif" for values in numbers):
+        spec, columns = _plain_spec(tuple(right)), [np.ones(1), *numbers]
+    else:
+        matrix = _materialize(right, frame, context, dropped)
+        spec, columns = matrix.model_spec, [c.to_numpy() for _, c in matrix.__wrapped__.items()]
+    terms = tuple(spec.column_names[not intercept :])
+    X = np.empty((len(terms), len(frame) - len(dropped)))
+    for row, term, column in zip(X, terms, columns[not intercept :], strict=True):
         if column.dtype.kind not in "biuf":
-            raise DataError(
-                f"The predictor {term!r} is not a number or a factor. Convert it first."
-            )
-        row[:] = column.to_numpy()
+            raise DataError(f"The predictor {term!r} is not a number or a factor. Convert it.")
+        row[:] = column
         if not np.isfinite(row).all():
             raise DataError(
                 f"The predictor {term!r} is infinite in {np.isinf(row).sum():,} rows. "
                 "Drop those rows, or change the transformation."
             )
-    return Design(X, terms, matrix.model_spec, sorted(dropped))
+    return Design(X, terms, spec, sorted(dropped))
+
+
+def _is_column(term: Any) -> bool:
+    return len(term.factors) == 1 and term.factors[0].eval_method.value == "lookup"
+
+
+def _materialize(
+    right: SimpleFormula, frame: pd.DataFrame, context: Mapping[str, Any], dropped: set[int]
+) -> Any:
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            materializer = PandasMaterializer(frame, context=context)
+            return materializer.get_model_matrix(right, drop_rows=dropped, output="pandas")
+    except Exception as error:
+        raise DataError(f"Cannot build the predictors. {str(error).splitlines()[0]}") from error
+
+
+@lru_cache(maxsize=256)
+def _plain_spec(terms: tuple[Any, ...]) -> Any:
+    """The recipe of an intercept and columns of numbers, which does not depend on the data."""
+    row = pd.DataFrame({term.factors[0].expr: [0.0] for term in terms[1:]}, index=[0])
+    return _materialize(SimpleFormula(terms), row, {}, set()).model_spec
 
 
 def _check_factors(right: SimpleFormula, frame: pd.DataFrame) -> None:
     """Refuse identifiers, and numbers that a stray word has turned into text."""
+    kinds = frame.dtypes.to_dict()
     for factor in {factor for term in right for factor in term.factors}:
         wrapped = re.fullmatch(r"C\(`?([^`,]+)`?(,.*)?\)", factor.expr)
         name = wrapped[1] if wrapped else factor.expr
-        if name in frame.columns and not wrapped and frame[name].dtype.kind in "mM":
+        kind = kinds.get(name)
+        if kind is not None and not wrapped and kind.kind in "mM":
             raise DataError(f"{name!r} holds dates or times. Turn them into numbers or a factor.")
-        if name not in frame.columns or not (wrapped or frame[name].dtype == "category"):
+        if kind is None or not (wrapped or isinstance(kind, pd.CategoricalDtype)):
             continue
         levels = pd.Series(np.asarray(frame[name].unique(), dtype=object))
         if len(levels) > MOST_LEVELS:

@@ -67,6 +67,9 @@ def gram(X: Array, weights: Array) -> Array:
     """Form X diag(w) X' for weights (batch, m, rows): (batch, m, p, p)."""
     if _shared_widely(X, weights):
         return project(weights, _pairs(X))[..., triangle(X.shape[1])]
+    if weights.shape[1] == 1 and X.shape[1] > 24 and weights.min() >= 0:
+        scaled = X * np.sqrt(weights)  # a product with its own transpose takes half the work
+        return (scaled @ scaled.mT)[:, None]
     if weights.shape[1] == 1:
         return ((X * weights) @ X.mT)[:, None]
     return np.stack([(X * weights[:, j, None]) @ X.mT for j in range(weights.shape[1])], axis=1)

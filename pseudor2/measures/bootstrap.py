@@ -65,7 +65,9 @@ def smooth_weights(
         yield drawn * (fits.nobs / drawn.sum(axis=1))[:, None]
 
 
-def refit(fits: Fits, weights: Array, *, warm: bool = True) -> tuple[Fits, Mask, Mask]:
+def refit(
+    fits: Fits, weights: Array, *, warm: bool = True, tol: float = 1e-5
+) -> tuple[Fits, Mask, Mask]:
     """Fit a single model again under each weighting.
 
     Also returns which refits can be used (they converged, and lack no category), and which of
@@ -77,7 +79,7 @@ def refit(fits: Fits, weights: Array, *, warm: bool = True) -> tuple[Fits, Mask,
         assert isinstance(family, Binary)
         solution = solve_firth(family, sample, fits.params, tol=1e-8)
     else:
-        solution = solve(family, sample, fits.params if warm else None, tol=1e-5, max_iter=60)
+        solution = solve(family, sample, fits.params if warm else None, tol=tol, max_iter=60)
         known.update(loglik=solution.value, covariance=solution.covariance)
     again = Fits(family, sample, solution.params, **known)
     usable = solution.converged

@@ -16,6 +16,7 @@ from .registry import Measure
 _TIMES = 4
 """Resamples of the sample's own size exaggerate bias and variance when there are many predictors.
 Those of four times its size do not, once scaled back."""
+_TOL = 5e-3  # leaves an error far below the spread between resamples
 _ENOUGH_ROWS = 20_000
 _ENOUGH_EVENTS = 1_000
 
@@ -104,7 +105,7 @@ def resample(
             if fixed[i]:
                 again, usable = reweighted(fits, weights), np.ones(len(weights), dtype=bool)
             else:
-                again, usable, _ = refit(fits, weights)
+                again, usable, _ = refit(fits, weights, tol=_TOL)
             for m in measures:
                 values[i][m.name].append(np.where(usable[:, None], m(again), np.nan))
             for m in measures if not fixed[i] else ():

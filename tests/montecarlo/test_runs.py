@@ -183,7 +183,7 @@ def test_the_command_writes_tables_report_figures_and_manifest(tmp_path):
 
 def test_the_command_lists_shows_and_refuses():
     listed = CliRunner().invoke(main, ["study", "list"]).stdout.splitlines()
-    assert len(listed) == 7 and listed[0].startswith("demaris-2002")
+    assert [line.split()[0] for line in listed] == list(pr.list_studies())
     assert "[design]" in CliRunner().invoke(main, ["study", "show", "langer-2016"]).stdout
     refused = CliRunner().invoke(main, ["study", "run", "langer"])
     assert refused.exit_code == 1 and "langer-2016" in refused.stderr
