@@ -154,9 +154,8 @@ def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Record:
     params = (
         coefficients if len(coefficients) == 1 else coefficients[1:] - coefficients[0]
     ).ravel()
-    strength = np.min(model.C_ if hasattr(model, "C_") else model.C)
-    if getattr(model, "penalty", "l2") not in (None, "none") and strength < 1e8:
-        withheld = penalised(f"C = {strength:g}") | (OUT_OF_SAMPLE if new_data else {})
+    if penalty := _penalty(model):
+        withheld = penalised(penalty) | (OUT_OF_SAMPLE if new_data else {})
         note = (
             OWN_NULL if new_data else "The null is an intercept-only model of the evaluated rows."
         )
@@ -180,6 +179,22 @@ def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Record:
             "data; if they are the training rows, pass new_data=False and any sample weights."
         )
     return as_given(problem, params, dict(OUT_OF_SAMPLE), (note,))
+
+
+def _penalty(model: Any) -> str:
+    """The penalty's strength in words; empty if there is none to speak of.
+
+    It is C before scikit-learn 1.10 and alpha = 1 / C since, with an underscore if it was tuned.
+    """
+    if getattr(model, "penalty", "l2") in (None, "none"):
+        return ""
+    for name in ("alpha_", "C_", "C", "alpha"):
+        value = getattr(model, name, "deprecated")
+        if not isinstance(value, str):
+            value = float(np.min(value))
+            negligible = value >= 1e8 if name.startswith("C") else value <= 1e-8
+            return "" if negligible else f"{name.rstrip('_')} = {value:g}"
+    raise ModelError("Cannot tell this model's penalty. Use pr.fitstat_from_predictions.")
 
 
 def _at_maximum(problem: Problem, params: Array, tol: float) -> bool:

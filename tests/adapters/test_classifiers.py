@@ -171,3 +171,14 @@ def test_a_registered_adapter():
         return pr.from_predictions(y, model.chances)
 
     assert pr.fitstat(Oracle(), y=[0, 0, 1, 1]).tjur == pytest.approx(0.5)
+
+
+@pytest.mark.skipif(
+    "alpha" not in LogisticRegression().get_params(), reason="needs scikit-learn 1.10"
+)
+def test_the_penalty_given_as_alpha(anes):
+    X, y = anes[PREDICTORS], anes.vote
+    assert pr.fitstat(LogisticRegression(alpha=0).fit(X, y), X, y).bic == pytest.approx(
+        903.43, abs=5e-3
+    )
+    assert "alpha = 2" in pr.fitstat(LogisticRegression(alpha=2).fit(X, y), X, y).reason("bic")
