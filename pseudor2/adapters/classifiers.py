@@ -37,7 +37,7 @@ def adapt(model: Any, given: Given) -> Record:
             f"{name} gives no probabilities (it has no predict_proba), so no fit measure applies."
         )
     if given.X is None or given.y is None:
-        raise DataError(f"{name} keeps no data. Pass them too: fitstat(model, X, y).")
+        raise DataError(f"{name} keeps no data. Pass X and y too, as in fitstat(model, X, y).")
     if given.offset is not None or given.null == "training":
         raise OptionError(
             f"{name} keeps no offset and no training outcomes, so neither can be used."

@@ -76,7 +76,7 @@ class FitStats(Result, Mapping[str, Any]):
     level: float | None = None
     _pairwise: Array | None = None
 
-    __hash__ = None  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__  # a Mapping's would trip over Series and NaN
 
     def __getitem__(self, name: str) -> Any:
         return self._field(name, "estimate")
