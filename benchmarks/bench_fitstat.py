@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 from harness import ONE_THREAD, Case, command, seconds
+from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -77,6 +78,32 @@ def fitstat_cases():
             yield Case(*job, "prsquared alone", peer)
 
 
+def classifier_cases():
+    def scores(y, p):
+        return (
+            metrics.d2_log_loss_score(y, p),
+            metrics.roc_auc_score(y, p),
+            metrics.brier_score_loss(y, p),
+        )
+
+    for n in (1_000, 100_000, 1_000_000):
+        y, X = simulated("binary", n)
+        model = LogisticRegression().fit(X[:, 1:], y)
+        peer = (
+            "three of scikit-learn's scores",
+            partial(seconds, partial(scores, y, p := model.predict_proba(X[:, 1:])[:, 1])),
+        )
+        yield Case(
+            "fitstat, scikit-learn",
+            size("binary", n),
+            partial(pr.fitstat, model, X[:, 1:], y),
+            *peer,
+        )
+        yield Case(
+            "fitstat_from_predictions", f"{n:,}", partial(pr.fitstat_from_predictions, y, p), *peer
+        )
+
+
 def fit_cases():
     for shape in (
         *(("binary", n) for n in (1_000, 100_000, 1_000_000)),
@@ -88,6 +115,11 @@ def fit_cases():
         ours = partial(pr.fit, *frame(y, X), family=family)
         peer = partial(seconds, partial(peer_fit, family, y, X))
         yield Case(f"fit, {family}", size(*shape), ours, f"{PEERS[family]} on arrays", peer)
+    small = frame(*simulated("binary", 1_000))
+    peer = partial(seconds, lambda: sm.Logit.from_formula(*small).fit(disp=0))
+    yield Case(
+        "fit, binary", size("binary", 1_000), partial(pr.fit, *small), "Logit from a formula", peer
+    )
     formula, data = frame(*simulated("binary", 100_000, 5))
     data["g"], data["w"] = (data.index % 30).astype(str), data.index % 3 + 1
     options = {"family": sm.families.Binomial(), "freq_weights": data["w"]}
@@ -142,10 +174,18 @@ def command_cases():
             formula, data = frame(*simulated("binary", n))
             data.round(4).to_csv(path := Path(folder) / "data.csv", index=False)
             peer = partial(seconds, python(SCRIPT, path, formula), clock=time.perf_counter)
+            plain = partial(seconds, partial(pd.read_csv, path))
+            yield Case(
+                "read_data",
+                size("binary", n),
+                partial(pr.read_data, path),
+                "read_csv, no checks",
+                plain,
+            )
             ours = command("fit", path, formula)
             yield Case("pseudor2 fit", size("binary", n), ours, "statsmodels script", peer, False)
 
 
 def cases():
-    for group in (fitstat_cases, fit_cases, resampling_cases, command_cases):
+    for group in (fitstat_cases, classifier_cases, fit_cases, resampling_cases, command_cases):
         yield from group()

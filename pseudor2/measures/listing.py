@@ -1,10 +1,16 @@
 """The registry, for reading."""
 
-import pandas as pd
+from __future__ import annotations
+
+from itertools import groupby
+from typing import TYPE_CHECKING
 
 from ..core.families import CATEGORICAL, FAMILIES
 from ..core.tables import Section, Table
-from .registry import GROUPS, MEASURES, select_measures
+from .registry import GROUPS, MEASURES, Measure, select_measures
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FIELDS = (
     "name",
@@ -21,21 +27,26 @@ _FIELDS = (
 
 def list_measures() -> pd.DataFrame:
     """The registered measures, one a row."""
-    measures = select_measures("all", {kind for m in MEASURES.values() for kind in m.families})
-    return pd.DataFrame([{field: getattr(m, field) for field in _FIELDS} for m in measures])
+    import pandas as pd
+
+    return pd.DataFrame([{field: getattr(m, field) for field in _FIELDS} for m in _every()])
 
 
 def measure_table(*, formulas: bool = False) -> Table:
     """The registered measures under their headings, with their families or their formulas."""
     rows: list[list[str] | Section] = []
-    for group, measures in list_measures().groupby("group", sort=False):
+    for group, measures in groupby(_every(), key=lambda measure: measure.group):
         rows.append(Section(GROUPS[group]))
-        for m in measures.itertuples():
+        for m in measures:
             span = "{:g} to {:g}".format(*m.range).replace("inf", "∞").replace("-∞ to ∞", "any")
             cells = [m.formula, span, m.reference] if formulas else [m.label, _models(m.families)]
             rows.append([m.name + "*" * (not m.default), *cells])
     columns = ["Key", "Formula", "Range", "Source"] if formulas else ["Key", "Measure", "Models"]
     return Table(columns, rows, notes=["* Only when asked for."], text_columns=range(len(columns)))
+
+
+def _every() -> list[Measure]:
+    return select_measures("all", {kind for m in MEASURES.values() for kind in m.families})
 
 
 def _models(families: tuple[str, ...]) -> str:
