@@ -71,6 +71,9 @@ class Resampled:
             low, high = (-np.inf, np.inf) if measure is None else measure.range
             low = low if self.df else -np.inf  # on new rows, an R² can be negative
             middle = self.estimate - bias
+            if measure is not None and measure.interval == "loss":  # its spread grows with it
+                factor = np.exp(reach / np.maximum(self.estimate, 1e-300))
+                return middle / factor, np.minimum(middle * factor, high)
             return np.clip(middle - reach, low, high), np.clip(middle + reach, low, high)
         shares = [self.estimate, self.centre, self.values]
         if measure.interval == "rank":  # the share is Somers' D, squared
