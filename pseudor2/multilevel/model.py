@@ -210,12 +210,12 @@ class MultilevelModel(Result):
         except ImportError:
             pass
         try:
-            from arviz import from_dict  # before version 1
+            import arviz  # before version 1
         except ImportError as error:
             raise MissingExtraError(
                 "Exporting needs ArviZ: pip install arviz. The plain arrays are in .draws."
             ) from error
-        return from_dict(**groups, **layout)
+        return arviz.from_dict(**groups, **layout)
 
     def table(self, digits: int = 3) -> Table:
         record, run = self.record, getattr(self.record, "run", None)
