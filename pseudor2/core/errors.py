@@ -59,6 +59,11 @@ def listing(items: Iterable[Any], limit: int = 12) -> str:
     return ", ".join(shown[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
+def sentence(clause: str) -> str:
+    """Give a clause its capital and its full stop."""
+    return f"{clause[:1].upper()}{clause[1:].rstrip('.')}."
+
+
 def unknown(what: str, value: Any, choices: Iterable[Any]) -> str:
     """Say that `value` is not among `choices`, and suggest the nearest one."""
     choices = list(choices)

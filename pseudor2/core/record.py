@@ -106,6 +106,11 @@ class Record:
         return float(self.fits.nobs[0])
 
     @property
+    def measure_kinds(self) -> tuple[str, ...]:
+        """The names that select this model's measures."""
+        return self.kinds or (self.family.name,)
+
+    @property
     def base(self) -> Any:
         """The category that a multinomial model's equations are set against."""
         return self.categories[self.family.base] if isinstance(self.family, Multinomial) else None

@@ -49,6 +49,11 @@ class Sample:
             return np.full(1, float(self.n_rows))
         return self.weights.sum(axis=-1)
 
+    @property
+    def row_weights(self) -> Array:
+        """The weights (rows,) of a batch of one: ones if it has none."""
+        return np.ones(self.n_rows) if self.weights is None else self.weights[0]
+
     def select(self, fits: np.ndarray | slice | list[int]) -> Self:
         """Keep some fits of the batch."""
         return self._map(lambda part: part if len(part) == 1 else part[fits])

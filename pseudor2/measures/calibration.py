@@ -105,7 +105,7 @@ def calibration(
     check_count("groups", groups, 3, 1000)
     family, sample, p = record.family, record.sample, record.fits.probabilities[0]
     assert isinstance(family, CategoricalFamily)
-    weights, member = row_weights(record), family.indicators(sample.y)[0]
+    weights, member = record.sample.row_weights, family.indicators(sample.y)[0]
     score = 1 - p[family.base] if isinstance(family, Multinomial) else np.arange(len(p)) @ p
     group = quantile_groups(score, weights, groups)
     observed, expected = (group_sums(v * weights, group, group.max() + 1).T for v in (member, p))
@@ -145,11 +145,6 @@ def with_predictions(model: Any, X: Any, y: Any, rows: dict[str, Any], purpose: 
         raise ModelError(f"Cannot {purpose}: it needs a binary, ordinal or multinomial model.")
     record.demand(purpose, "probabilities")
     return record
-
-
-def row_weights(record: Record) -> Array:
-    weights = record.sample.weights
-    return np.ones(record.sample.n_rows) if weights is None else weights[0]
 
 
 def binary_views(record: Record) -> list[tuple[str, np.ndarray, Array]]:

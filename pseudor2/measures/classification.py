@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..core.errors import OptionError, check_level
 from ..core.tables import Result, Section, Spanner, Table
-from .calibration import row_weights, with_predictions
+from .calibration import with_predictions
 from .statistics import format_measure
 
 
@@ -98,7 +98,7 @@ def classification_table(
     J, labels = len(record.categories), list(record.categories)
     cells = record.sample.y[0].astype(np.intp) * J + predicted
     counts = pd.DataFrame(
-        np.bincount(cells, row_weights(record), J * J).reshape(J, J),
+        np.bincount(cells, record.sample.row_weights, J * J).reshape(J, J),
         index=pd.Index(labels, name="observed"),
         columns=pd.Index(labels, name="predicted"),
     )

@@ -88,7 +88,7 @@ def fitstat(
     if base is not None:
         record = record.rebased(base)
     record = record.under(level=ci or 0.95, ddof=ddof)
-    chosen = select_measures(measures, record.kinds or [record.family.name], record.supplied)
+    chosen = select_measures(measures, record.measure_kinds, record.supplied)
     entries = {m.name: measure_entries(record, m) for m in chosen}
     notes: list[str] = []
     if ci is not None:

@@ -80,7 +80,7 @@ def record_intervals(
     fixed = "design" in record.withheld
     regular = clusters is None and not {"maximum", "nested"} & set(record.withheld)
     limits, rest = {}, []
-    for m in {target(m).name: target(m) for m in wanted}.values():
+    for m in _targets(wanted):
         quick = regular and not (fixed and m.interval == "latent")
         if quick and (pair := analytic(fits, m, level)) is not None:
             limits[m.name] = pair
@@ -124,7 +124,7 @@ def difference_intervals(
     clustered = next((r for r in records if r.clusters is not None), records[0])
     runs = resample(
         [record.fits for record in records],
-        list({target(m).name: target(m) for m in offered}.values()),
+        _targets(offered),
         draws,
         generator(rng),
         cluster_codes(clustered, cluster),
@@ -153,6 +153,11 @@ def _nested(small: Record, large: Record) -> bool:
     if "design" in small.withheld or "design" in large.withheld or small.base != large.base:
         return False
     return not why_not_nested(small.family, small.sample, large.family, large.sample)
+
+
+def _targets(measures: Sequence[Measure]) -> list[Measure]:
+    """The distinct targets of some measures, in order."""
+    return list({target(m).name: target(m) for m in measures}.values())
 
 
 def target(measure: Measure) -> Measure:

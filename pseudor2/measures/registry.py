@@ -56,7 +56,7 @@ class Measure:
 
     def why_not(self, record: Record) -> str:
         """The reason that a fit cannot give this measure; empty if it can."""
-        if not self.applies(record.kinds or [record.family.name]):
+        if not self.applies(record.measure_kinds):
             return f"it is defined only for {' and '.join(self.families)} models"
         return next((record.withheld[need] for need in self.needs if need in record.withheld), "")
 

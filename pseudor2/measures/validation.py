@@ -146,7 +146,7 @@ def _prepare(model: Any, X: Any, y: Any, names: Any, purpose: str) -> tuple[Reco
             f"Cannot {purpose} this model: {record.withheld['design']}. For a scikit-learn model, "
             "pass pr.scorer(...) to its cross_val_score."
         )
-    chosen = select_measures(names, record.kinds or [record.family.name])
+    chosen = select_measures(names, record.measure_kinds)
     # Latent measures never look at the outcomes, and adjusted ones have their own correction.
     fit = [
         m
@@ -171,7 +171,7 @@ def _folds(
 ) -> Iterator[Array]:
     """Yield the weights (some folds, rows) that each fold holds out."""
     n_rows = fits.sample.n_rows
-    weights = np.ones(n_rows) if fits.sample.weights is None else fits.sample.weights[0]
+    weights = fits.sample.row_weights
     order = rng.permutation(n_rows)
     if isinstance(fits.family, CategoricalFamily):
         order = order[np.argsort(fits.y[0, order], kind="stable")]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array, group_sums
 from ..core.errors import OptionError, check_count, unknown
-from ..measures.calibration import binary_views, quantile_groups, row_weights, with_predictions
+from ..measures.calibration import binary_views, quantile_groups, with_predictions
 from .style import axes, color, plain
 
 if TYPE_CHECKING:
@@ -29,7 +29,10 @@ def plot_calibration(
     """Observed shares, with 95% Wilson intervals, against mean predictions in quantile groups."""
     record = with_predictions(model, X, y, rows, "plot calibration")
     check_count("groups", groups, 2, 1000)
-    ax, weights = _unit_square(ax, "Predicted probability", "Observed share"), row_weights(record)
+    ax, weights = (
+        _unit_square(ax, "Predicted probability", "Observed share"),
+        record.sample.row_weights,
+    )
     for i, (name, happened, chance) in enumerate(binary_views(record)):
         group = quantile_groups(chance, weights, groups)
         parts = weights * np.stack([np.ones(len(group)), happened, chance, weights])
@@ -65,7 +68,7 @@ def plot_roc(
     for name, happened, chance in views:
         hits, misses = (
             np.append(0, v[::-1].cumsum())
-            for v in _by_chance(happened, chance, row_weights(record))[1:]
+            for v in _by_chance(happened, chance, record.sample.row_weights)[1:]
         )
         if not hits[-1] or not misses[-1]:
             continue
@@ -109,7 +112,7 @@ def plot_separation(
     ax = axes(ax, figsize=(7, 0.9 + 0.9 * len(views)))
     shades = LinearSegmentedColormap.from_list("events", ["#f4efe4", color(0)])
     for strip, (_, happened, chance) in enumerate(views[::-1]):
-        values, hits, misses = _by_chance(happened, chance, row_weights(record))
+        values, hits, misses = _by_chance(happened, chance, record.sample.row_weights)
         reach, events = np.append(0, (hits + misses).cumsum()), np.append(0, hits.cumsum())
         edges = (
             reach if len(reach) <= _MOST_POINTS else np.linspace(0, reach[-1], _MOST_POINTS // 4)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.errors import sentence
 from ..core.record import Record
-from .lineup import sentence
 from .terms import Term, read_term
 
 _RATIOS = {

@@ -76,7 +76,7 @@ def measure_all(
     if measures is None:
         chosen = [MEASURES[name] for name in default if name in MEASURES]
     else:
-        kinds = {kind for r in records.values() for kind in r.kinds or [r.family.name]}
+        kinds = {kind for r in records.values() for kind in r.measure_kinds}
         chosen = select_measures(measures, kinds)
     options = {name: value for name, value in options.items() if value is not None}
     orphans = [
@@ -100,7 +100,7 @@ def measure_all(
 
 
 def _has(record: Record, measure: Measure) -> bool:
-    return measure.name in record.supplied or measure.applies(record.kinds or [record.family.name])
+    return measure.name in record.supplied or measure.applies(record.measure_kinds)
 
 
 def remarks(stats: FitStats, measures: Sequence[Measure], first: Sequence[str] = ()) -> list[str]:
@@ -129,10 +129,6 @@ def merge_notes(notes: Mapping[str, Iterable[str]]) -> list[str]:
 
 def contrast(equation: Any, base: Any) -> str:
     return str(equation) if base is None else f"{equation} vs. {base}"
-
-
-def sentence(clause: str) -> str:
-    return f"{clause[:1].upper()}{clause[1:].rstrip('.')}."
 
 
 def interval_notes(stats: Iterable[FitStats]) -> list[str]:

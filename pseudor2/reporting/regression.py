@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..adapters import table_makers
-from ..core.errors import OptionError, check_choice, check_count, check_level
+from ..core.errors import OptionError, check_choice, check_count, check_level, sentence
 from ..core.record import Record
 from ..core.tables import Result, Section, Spanner, Table, format_number, format_p
 from ..core.tables.numbers import MAX_DIGITS
@@ -280,9 +280,7 @@ def _scales(columns: Sequence[Column]) -> list[str]:
         ]
     kinds = {e.kind for c in columns if c.ratio for e in c.estimates.values()}
     plain = " and ".join(words for kind, words in _ANCILLARY.items() if kind in kinds)
-    return lineup.merge_notes(scales) + [lineup.sentence(f"{plain} are not exponentiated")] * bool(
-        plain
-    )
+    return lineup.merge_notes(scales) + [sentence(f"{plain} are not exponentiated")] * bool(plain)
 
 
 def _legend(

@@ -68,7 +68,7 @@ class Sweep:
     def of(cls, sample: Sample, n_core: int) -> Self:
         """Factorise a sample whose design has no constant."""
         data = np.concatenate([sample.X[0], sample.y])
-        shares = np.ones(sample.n_rows) if sample.weights is None else sample.weights[0]
+        shares = sample.row_weights
         shares, centres = shares / shares.sum(), np.zeros(len(data))
         for _ in range(2):  # the second pass removes the rounding of the first
             means = data @ shares

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..core.errors import ModelError, listing
+from ..core.errors import ModelError, listing, sentence
 from ..core.solver import Solution, maximize
 from .climbing import COLLAPSED, REGULAR, UNBOUNDED, Peak
 from .likelihood import Likelihood
@@ -28,7 +28,7 @@ class Diagnosis:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return (_sentence(self.doubt), *self.cautions) if self.doubt else self.cautions
+        return (sentence(self.doubt), *self.cautions) if self.doubt else self.cautions
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -43,7 +43,7 @@ def diagnose(
     spikes = [peak for peak in (*found.peaks, *found.dropped) if peak.status == COLLAPSED]
     heaps = [peak for peak in spikes if _is_heap(likelihood, peak)]
     if heaps and (not candidates or 2 * sum(peak.starts for peak in heaps) > found.n_starts):
-        raise ModelError(f"{_sentence(_heap(names, heaps[0]))} No mixture is reported.")
+        raise ModelError(f"{sentence(_heap(names, heaps[0]))} No mixture is reported.")
     if not candidates:
         raise ModelError(_no_maximum(names, found))
     best = candidates[0]
@@ -51,7 +51,7 @@ def diagnose(
 
     cautions, remarks = [], []
     if heaps:
-        cautions.append(f"{_sentence(_heap(names, heaps[0]))} Those starts were set aside.")
+        cautions.append(f"{sentence(_heap(names, heaps[0]))} Those starts were set aside.")
     elif spikes:
         remarks.append(
             f"{sum(peak.starts for peak in spikes)} of the starts ended in a variance that "
@@ -79,10 +79,6 @@ def diagnose(
     if best.starts == 1 and not doubt:
         cautions.append("Only one start reached this maximum. Fit again with more starts.")
     return Diagnosis(best, doubt, tuple(cautions), tuple(remarks))
-
-
-def _sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}."
 
 
 def _is_heap(likelihood: Likelihood, spike: Peak) -> bool:

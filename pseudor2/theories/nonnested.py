@@ -153,7 +153,7 @@ def _gaps(a: Record, b: Record, test: str) -> tuple[Array, Array]:
     gaps = a.fits.pointwise_loglik[0] - b.fits.pointwise_loglik[0]
     if np.ptp(gaps) < 100 * _TIE:
         raise ModelError("The two models fit every row equally well: there is nothing to test.")
-    return gaps, np.ones(len(gaps)) if a.sample.weights is None else a.sample.weights[0]
+    return gaps, a.sample.row_weights
 
 
 def _penalties(a: Record, b: Record) -> tuple[Array, str]:

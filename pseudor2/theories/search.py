@@ -23,13 +23,12 @@ _HANDICAP = 4.0
 class Search:
     """The distinct ends of all climbs, highest first.
 
-    `n_starts` counts the `n_relabelled` too. With `screened_on` rows, the starts ran on a
+    `n_starts` counts relabelled ones too. With `screened_on` rows, the starts ran on a
     subsample, only the leaders went on to `peaks`, and `dropped` holds the others.
     """
 
     peaks: list[Peak]
     n_starts: int
-    n_relabelled: int
     screened_on: int | None = None
     dropped: tuple[Peak, ...] = ()
 
@@ -90,4 +89,4 @@ def _explore(
             n_relabelled += len(params)
         if starts is None and any(peak.starts >= _CONFIRMED for peak in ranked(peaks)[:1]):
             break
-    return Search(peaks, n_fresh + n_relabelled, n_relabelled)
+    return Search(peaks, n_fresh + n_relabelled)
