@@ -11,11 +11,15 @@ import pseudor2 as pr
 
 PACKAGE = Path(__file__).parents[1] / "pseudor2"
 ROWS = [
+    ["tables", "files"],
     ["core"],
+    ["families"],
+    ["models"],
     ["adapters"],
     ["measures"],
-    ["reporting"],
-    ["montecarlo", "quantities", "theories", "robustness", "multilevel"],
+    ["inference"],
+    ["effects", "theories", "robustness", "multilevel"],
+    ["reporting", "montecarlo"],
     ["cli"],
 ]
 HEIGHT = {name: height for height, row in enumerate(ROWS) for name in row}
@@ -41,7 +45,9 @@ def test_imports_run_downward(package):
             assert top not in FOREIGN or package == "adapters", f"{path.name} imports {top}"
             if top == "pseudor2" and package != "cli":
                 other = inner[0] if inner else "the top level"
-                below = other == "__version__" or HEIGHT.get(other, 99) < HEIGHT[package]
+                below = (
+                    other in ("__version__", "errors") or HEIGHT.get(other, 99) < HEIGHT[package]
+                )
                 assert other == package or below, f"{path.name} imports {other}"
 
 

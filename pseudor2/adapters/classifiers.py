@@ -8,19 +8,19 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.basis import Basis
-from ..core.errors import DataError, ModelError, OptionError, warn
-from ..core.families import get_family
 from ..core.frames import as_frame, is_frame, numeric
-from ..core.record import Record
+from ..core.model import Record
 from ..core.sample import Sample
 from ..core.solver import evaluate, invert
 from ..core.source import Source
-from .estimation import Foreign, as_given, maximum_likelihood, penalised
-from .new_data import OUT_OF_SAMPLE, OWN_NULL, matching_outcomes, named_column
-from .outcomes import code_categories, plain
+from ..errors import DataError, ModelError, OptionError, warn
+from ..families import get_family
+from ..models.estimation import Foreign, as_given, maximum_likelihood, penalised
+from ..models.new_data import OUT_OF_SAMPLE, OWN_NULL, matching_outcomes, named_column
+from ..models.outcomes import code_categories, plain
+from ..models.problem import Problem
+from ..models.recipe import PipelineSource
 from .predictions import from_predictions
-from .problem import Problem
-from .recipe import PipelineSource
 from .registry import Given
 
 _LARGEST_DENSE = 2**27
@@ -155,13 +155,11 @@ def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Record:
         coefficients if len(coefficients) == 1 else coefficients[1:] - coefficients[0]
     ).ravel()
     if penalty := _penalty(model):
-        withheld = penalised(penalty) | (OUT_OF_SAMPLE if new_data else {})
+        lacks = penalised(penalty) | (OUT_OF_SAMPLE if new_data else {})
         note = (
             OWN_NULL if new_data else "The null is an intercept-only model of the evaluated rows."
         )
-        return as_given(
-            problem, params, withheld, (note,), name=f"{problem.family.title} (penalised)"
-        )
+        return as_given(problem, params, lacks, (note,), name=f"{problem.family.title} (penalised)")
     if model.class_weight:
         return as_given(problem, params, penalised("by class_weight"))
     exhausted = np.max(model.n_iter_) >= model.max_iter

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.errors import DataError, OptionError, check_choice, check_count, listing
-from ..core.families import CATEGORICAL, CategoricalFamily, Multinomial, get_family
 from ..core.frames import numeric
-from ..core.record import Need, Record, category_code
+from ..core.model import Need, Record, category_code
 from ..core.sample import Sample
 from ..core.source import Source
-from .outcomes import as_series, code_categories
-from .problem import Problem, check_weights
+from ..errors import DataError, OptionError, check_choice, check_count, listing
+from ..families import CATEGORICAL, CategoricalFamily, Multinomial, get_family
+from ..models.outcomes import as_series, code_categories
+from ..models.problem import Problem, check_weights
 
 _NO_DESIGN = "only predictions were given, not the model's coefficients and design"
 
@@ -87,35 +87,35 @@ def from_predictions(
     problem.check_categories(all_seen=False)
     values = problem.sample.X
     problem = replace(problem, sample=replace(problem.sample, X=values[:, :0]))
-    withheld: dict[Need, str] = dict.fromkeys(("design", "covariance"), _NO_DESIGN)
+    lacks: dict[Need, str] = dict.fromkeys(("design", "covariance"), _NO_DESIGN)
     if probabilities is None:
         known = _from_predictor(problem, values, cutpoints)
     else:
-        known = _from_probabilities(problem, values, link is not None, withheld)
+        known = _from_probabilities(problem, values, link is not None, lacks)
         name = name or (f"{family.capitalize()} predictions" if link is None else "")
     if n_params is None:
-        withheld["parameters"] = withheld["maximum"] = "the number of parameters is not known"
+        lacks["parameters"] = lacks["maximum"] = "the number of parameters is not known"
     else:
         n_null = problem.family.n_params(int(problem.family.has_intercept))
         known["n_params"] = check_count("n_params", n_params, n_null)
-    return problem.record(problem.fits(None, **known), withheld, name=name)
+    return problem.record(problem.fits(None, **known), lacks, name=name)
 
 
 def _from_predictor(problem: Problem, eta: Array, cutpoints: Any) -> dict[str, Any]:
     family = problem.family
     cuts = numeric([] if cutpoints is None else cutpoints, "cutpoints").reshape(1, -1)
-    if cuts.size != family.n_extra or (np.diff(cuts) <= 0).any():
-        raise DataError(f"This {family.name} model needs {family.n_extra} rising cutpoints.")
+    if cuts.size != family.n_ancillary or (np.diff(cuts) <= 0).any():
+        raise DataError(f"This {family.name} model needs {family.n_ancillary} rising cutpoints.")
     if eta.shape[1] != family.n_equations:
         raise DataError(
             f"This {family.name} model needs {family.n_equations} column(s) of linear predictors, "
             f"not {eta.shape[1]}."
         )
-    return {"linear_predictor": eta, "extra": cuts}
+    return {"linear_predictor": eta, "ancillary": cuts}
 
 
 def _from_probabilities(
-    problem: Problem, p: Array, linked: bool, withheld: dict[Need, str]
+    problem: Problem, p: Array, linked: bool, lacks: dict[Need, str]
 ) -> dict[str, Any]:
     family = problem.family
     assert isinstance(family, CategoricalFamily)
@@ -137,7 +137,7 @@ def _from_probabilities(
     p = p / np.where(np.abs(sums - 1) > 1e-9, sums, 1)  # rounded for print
     observed = np.take_along_axis(p, problem.sample.y[:, None, :].astype(np.intp), axis=1)[:, 0]
     if not observed.all():
-        withheld["likelihood"] = (
+        lacks["likelihood"] = (
             f"{(observed == 0).sum():,} rows have a probability of 0 for their own outcome, so "
             "the log-likelihood is minus infinity"
         )
@@ -148,11 +148,9 @@ def _from_probabilities(
         else:
             eta = family.link.ppf(p[:, 1:].sum(axis=1, keepdims=True))
     if not linked:
-        withheld["latent"] = (
-            "probabilities alone imply no latent variable, as the link is not known"
-        )
+        lacks["latent"] = "probabilities alone imply no latent variable, as the link is not known"
     elif not np.isfinite(eta).all():
-        withheld["latent"] = "some probabilities are exactly 0 or 1; pass the linear predictor"
+        lacks["latent"] = "some probabilities are exactly 0 or 1; pass the linear predictor"
     else:
         known["linear_predictor"] = eta
     return known
@@ -199,12 +197,12 @@ def from_summary(
             f"statistic from 0 to {-2 * null[0]:.3f}, so {figure:g} cannot be right."
         )
     reason = "summary figures do not hold each row's predictions"
-    withheld: dict[Need, str] = dict.fromkeys(
+    lacks: dict[Need, str] = dict.fromkeys(
         ("probabilities", "latent", "design", "covariance"), reason
     )
     known: dict[str, Any] = {"loglik": value}
     if lr_df is None:
-        withheld["parameters"] = withheld["maximum"] = "lr_df was not given"
+        lacks["parameters"] = lacks["maximum"] = "lr_df was not given"
     else:
         known["n_params"] = check_count("lr_df", lr_df, 0) + len(sizes) - 1
-    return problem.record(problem.fits(None, **known), withheld, name="Published model")
+    return problem.record(problem.fits(None, **known), lacks, name="Published model")

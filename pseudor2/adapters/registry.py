@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeVar
 
-from ..core.errors import ModelError, OptionError
-from ..core.record import Record
+from ..core.model import Record
+from ..errors import ModelError, OptionError
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +42,14 @@ def register_adapter(model_class: type | str) -> Callable[[Adapter], Adapter]:
     return register
 
 
-def to_record(model: Any, given: Given = Given()) -> Record:
+def as_model(model: Any, given: Given = Given()) -> Record:
     """Turn any supported model into a record, on its own rows or on those given."""
     for cls in type(model).__mro__:
         adapter = _ADAPTERS.get(cls) or _ADAPTERS.get(f"{cls.__module__}.{cls.__qualname__}")
         if adapter:
             if given.weights is not None or given.offset is not None:
                 raise OptionError("A registered adapter sets its own weights and offset.")
-            return to_record(adapter(model, given.X, given.y))
+            return as_model(adapter(model, given.X, given.y))
     if isinstance(model, Record) or isinstance(getattr(model, "record", None), Record):
         record = model if isinstance(model, Record) else model.record
         if given.X is None and given.weight_type not in (None, record.weight_type):
@@ -65,7 +65,7 @@ def to_record(model: Any, given: Given = Given()) -> Record:
             "pr.fitstat_from_predictions, or pr.register_adapter."
         )
     if given.X is not None:
-        return _adapter("new_data").on_new_data(record, given)
+        return import_module("pseudor2.models.new_data").on_new_data(record, given)
     if given.new_data and record.params is None:  # raw predictions, said to be for new rows
         return replace(record, held_out=True)
     if any(value is not None for value in (given.y, given.weights, given.offset)) or given.new_data:

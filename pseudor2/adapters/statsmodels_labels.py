@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.source import Source
-from .outcomes import plain
+from ..models.outcomes import plain
 
 _LEVEL = re.compile(r"(.*?)\[(?:T\.)?(.*)\]", re.DOTALL)
 
@@ -69,7 +69,7 @@ def source(model: Any, X: Array) -> Source:
     spec = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
     if frame is not None and spec is not None:
         from ..core.frames import as_frame
-        from .recipe import FormulaSource, take_probe
+        from ..models.recipe import FormulaSource, take_probe
 
         frame = as_frame(frame)
         if len(frame) != n_given and frame.index.is_unique:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import ModelError
-from ..core.families import Family, Linear, NegativeBinomial, Poisson
-from ..core.families.measured import KnownDispersion
-from .outcomes import check_measured
-from .problem import Problem
+from ..errors import ModelError
+from ..families import Family, Linear, NegativeBinomial, Poisson
+from ..families.measured import KnownDispersion
+from ..models.outcomes import check_measured
+from ..models.problem import Problem
 from .statsmodels_results import Reading, base_problem
 
 _GLM_LINKS = {"Gaussian": "identity", "Poisson": "log", "NegativeBinomial": "log"}

@@ -9,13 +9,13 @@ import pandas as pd
 from scipy import special
 
 from ..core.arrays import Array, Indices
-from ..core.errors import DataError, ModelError, warn
-from ..core.families import Family, get_family
-from ..core.record import Record
+from ..core.model import Record
 from ..core.sample import Sample
+from ..errors import DataError, ModelError, warn
+from ..families import Family, get_family
+from ..models.estimation import Foreign, as_given, maximum_likelihood, penalised
+from ..models.problem import Problem, binary_rows, check_weights
 from . import statsmodels_labels as labels
-from .estimation import Foreign, as_given, maximum_likelihood, penalised
-from .problem import Problem, binary_rows, check_weights
 
 _GLM_LINKS = {
     "Logit": "logit",
@@ -183,7 +183,7 @@ def _ordinal(result: Any, weight_type: str | None) -> Reading:
         gaps = np.exp(params[first + 1 :])
         params[first:] = np.cumsum([params[first], *gaps])
     jacobian = np.eye(len(params))
-    jacobian[first:, first:] = np.tril(np.tile([1.0, *gaps], (family.n_extra, 1)))
+    jacobian[first:, first:] = np.tril(np.tile([1.0, *gaps], (family.n_ancillary, 1)))
     return problem, params, jacobian
 
 

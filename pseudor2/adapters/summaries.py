@@ -11,9 +11,9 @@ from statsmodels.iolib import summary, summary2
 from statsmodels.iolib.table import SimpleTable
 from statsmodels.iolib.tableformatting import fmt_params
 
-from ..core.tables import Section, Table, safe_text
-from ..core.tables.latex_text import escape
-from ..core.tables.numbers import split_number
+from ..tables import Section, Table, safe_text
+from ..tables.latex_text import escape
+from ..tables.numbers import split_number
 
 _TOKEN = re.compile(r"Pseudor2Text(\d+)X")
 _WIDTH = 78

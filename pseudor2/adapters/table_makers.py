@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import MissingExtraError
-from ..core.tables import format_number
-from ..core.tables.latex_text import escape
+from ..errors import MissingExtraError
+from ..tables import format_number
+from ..tables.latex_text import escape
 
 _NOTE_WIDTH = 80  # stargazer does not wrap its notes
 _NUMBERS = re.compile(r"^\(\d+\)(, \(\d+\))*(?=:|$)")

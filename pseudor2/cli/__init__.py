@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .. import __version__
-from ..core.errors import Pseudor2Error, Pseudor2Warning
+from ..errors import Pseudor2Error, Pseudor2Warning
 from .bounds import bounds
 from .fit import fit
 from .measures import measures

@@ -125,7 +125,7 @@ def bounds(data: str, formula: str, **options: Any) -> None:
     \b
     pseudor2 bounds data.csv "y ~ a + b" --focus x --candidates c,d,e,f --size 2
     """
-    from ..adapters.formula import parse
+    from ..models.formula import parse
     from ..robustness import extreme_bounds
     from ..robustness.terms import read_term
 
@@ -168,7 +168,7 @@ def bounds(data: str, formula: str, **options: Any) -> None:
 def _save(
     result: ExtremeBounds, specifications: str | None, plot: str | None, curve: str | None
 ) -> None:
-    from ..core.tables import safe_csv, write_file
+    from ..tables import safe_csv, write_file
 
     if specifications is not None:
         write_file(specifications, safe_csv(result.specifications()))

@@ -13,7 +13,7 @@ from .options import check_targets, emit, file_options, load, output_options, sa
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..adapters.fitting import Model
+    from ..models.fitting import Model
 
 _FILE = ("sep", "decimal", "encoding", "header", "sheet", "missing", "text")
 _COLUMNS = ("weights", "offset", "event", "cluster")
@@ -197,7 +197,7 @@ def _fit_together(
 
     import pseudor2 as pr
 
-    from ..adapters.formula import complete_rows
+    from ..models.formula import complete_rows
 
     if len(formulas) == 1:
         return [pr.fit(formulas[0], frame, **settings[0])], []

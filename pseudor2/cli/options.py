@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..core.errors import OptionError, listing
+from ..errors import OptionError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..core.tables import Result
+    from ..tables import Result
 
 _IMAGES = (".png", ".pdf", ".svg")
 
@@ -64,7 +64,7 @@ def load(
     path: str, formulas: Sequence[str], also: Sequence[str | None], file: dict[str, Any]
 ) -> pd.DataFrame:
     """Read the columns that these formulas use, and those named in `also`."""
-    from ..adapters.formula import parse
+    from ..models.formula import parse
 
     def needed(columns: list[str]) -> list[str]:
         parsed = [parse(formula, columns) for formula in formulas]
@@ -81,7 +81,7 @@ def read_named(
     file: dict[str, Any],
 ) -> pd.DataFrame:
     """Read the `needed` columns, under the letter case in which the user `typed` their names."""
-    from ..adapters.files import read_data
+    from ..files import read_data
 
     text, spelling = " \n ".join(filter(None, typed)), {}
 
@@ -101,7 +101,7 @@ def read_named(
 
 def check_targets(data: str, **targets: str | None) -> None:
     """Check the output files' names before the run, which may be long."""
-    from ..core.tables import SUFFIXES
+    from ..tables import SUFFIXES
 
     endings = {"out": SUFFIXES, "specifications": (".csv",), "plot": _IMAGES, "curve": _IMAGES}
     taken = {Path(data).expanduser().resolve()}
@@ -124,7 +124,7 @@ def save_plot(draw: Callable[[], Any], path: str) -> None:
 
     import matplotlib
 
-    from ..core.tables import write_file
+    from ..tables import write_file
 
     kind = path.lower().rpartition(".")[2]
     matplotlib.use("Agg")
@@ -136,7 +136,7 @@ def save_plot(draw: Callable[[], Any], path: str) -> None:
 
 def emit(result: Result, format: str, out: str | None, digits: int | None) -> None:
     """Print a result, or save it."""
-    from ..core.tables import safe_csv
+    from ..tables import safe_csv
 
     if out is not None:
         result.save(out, digits)

@@ -1,1 +1,1 @@
-"""Links, families, the record, the solver, the block runner, tables and errors."""
+"""Links, designs, the fitted model, its variance, the solver and the block runner."""

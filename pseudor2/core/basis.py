@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..errors import DataError
+from ..families import Family
 from .arrays import Array, Indices, combine, row_blocks
-from .errors import DataError
-from .families import Family
 from .sample import Sample
 
 _WELL_CONDITIONED = 1e-6  # smallest eigenvalue of the columns' cosines
@@ -105,20 +105,20 @@ class Basis:
         """Turn the user's parameters (batch, k) into working ones."""
         if self.backward is None:
             return params
-        beta, extra = self.family.split(params)
+        beta, ancillary = self.family.split(params)
         if self.centre is not None:
-            extra = extra - beta @ self.centre
-        return np.concatenate([(beta @ self.backward.T).reshape(len(beta), -1), extra], axis=1)
+            ancillary = ancillary - beta @ self.centre
+        return np.concatenate([(beta @ self.backward.T).reshape(len(beta), -1), ancillary], axis=1)
 
     def restore(self, params: Array) -> Array:
         """Turn working parameters (batch, k) into the user's. Aliased columns get 0."""
         if self.forward is None:
             return params
-        gamma, extra = self.family.split(params)
+        gamma, ancillary = self.family.split(params)
         beta = gamma @ self.forward.T
         if self.centre is not None:
-            extra = extra + beta @ self.centre
-        return np.concatenate([beta.reshape(len(beta), -1), extra], axis=1)
+            ancillary = ancillary + beta @ self.centre
+        return np.concatenate([beta.reshape(len(beta), -1), ancillary], axis=1)
 
     def restore_covariance(self, covariance: Array) -> Array:
         """Turn a working covariance (k, k) into the user's."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..families import Binary, Multinomial, Ordinal
 from .arrays import Array, combine, project, quadratic, total, triangle, weigh
-from .families import Binary, Multinomial, Ordinal
 from .fits import Fits
 from .links import Logit
 from .sample import Sample
@@ -21,7 +21,9 @@ def bias_score(fits: Fits, noise: Array) -> Array:
     family, start = fits.family, 0
     part: Any = {Multinomial: _multinomial, Ordinal: _ordinal}.get(type(family), _binary)
     score = np.zeros(fits.params.shape)
-    for block in fits.sample.blocks(len(score) * (family.n_equations**2 + 2 * family.n_extra + 2)):
+    for block in fits.sample.blocks(
+        len(score) * (family.n_equations**2 + 2 * family.n_ancillary + 2)
+    ):
         rows = slice(start, start := start + block.n_rows)
         score += part(family, block, fits, rows, noise)
     return score
@@ -40,7 +42,7 @@ def _binary(family: Binary, sample: Sample, fits: Fits, rows: slice, noise: Arra
 
 def _ordinal(family: Ordinal, sample: Sample, fits: Fits, rows: slice, noise: Array) -> Array:
     p, X = sample.n_columns, sample.X
-    gaps = fits.extra[:, :, None] - fits.linear_predictor[..., rows]
+    gaps = fits.ancillary[:, :, None] - fits.linear_predictor[..., rows]
     variance = quadratic(X, noise[:, None, :p, :p]) - 2 * combine(noise[:, p:, :p], X)
     variance += np.diagonal(noise, axis1=1, axis2=2)[:, p:, None]
     below, density, slope = family.link.curves(gaps)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..families import Family
 from .arrays import Array, Indices, group_sums, row_blocks, weigh
-from .families import Family
 from .sample import Sample
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..families import Binary, Derivatives
 from .arrays import Array, Indices, gram, project, quadratic, weigh
-from .families import Binary, Derivatives
 from .sample import Sample
 from .solver import Solution, evaluate, invert, maximize
 

@@ -6,9 +6,9 @@ from typing import Any, cast
 import numpy as np
 from scipy import special
 
+from ..families import CategoricalFamily, Family
 from .arrays import Array, gram, project, row_blocks, total, weigh
 from .covariance import sandwich
-from .families import CategoricalFamily, Family
 from .sample import Sample
 from .solver import evaluate, invert, null_sample, solve
 
@@ -59,8 +59,8 @@ class Fits:
         return max(self.sample.batch, 1 if self._params is None else len(self._params))
 
     @cached_property
-    def extra(self) -> Array:
-        """Cut-points or a log scale: (batch, extras)."""
+    def ancillary(self) -> Array:
+        """Cut-points or a log scale: (batch, ancillary)."""
         return self.family.split(self.params)[1]
 
     @cached_property
@@ -156,7 +156,7 @@ class Fits:
     @cached_property
     def probabilities(self) -> Array:
         """(batch, categories, rows); for a measured outcome, its expected value."""
-        return self.family.mean(self.linear_predictor, self.extra)
+        return self.family.mean(self.linear_predictor, self.ancillary)
 
     @cached_property
     def probability(self) -> Array:
@@ -220,9 +220,9 @@ class Fits:
     @cached_property
     def pointwise_loglik(self) -> Array:
         """Each row's unweighted log-likelihood: (batch, rows)."""
-        eta, extra = self.linear_predictor, self.extra
+        eta, ancillary = self.linear_predictor, self.ancillary
         blocks = row_blocks(self.sample.n_rows, len(eta) * (eta.shape[1] + 4))
-        parts = [self.family.loglik(self.sample.rows(r), eta[..., r], extra) for r in blocks]
+        parts = [self.family.loglik(self.sample.rows(r), eta[..., r], ancillary) for r in blocks]
         return np.concatenate(parts, axis=-1)
 
     @cached_property

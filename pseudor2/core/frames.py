@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import DataError
 from .arrays import Array
-from .errors import DataError
 
 
 def is_frame(data: Any) -> bool:

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy import special
 
+from ..errors import check_choice
 from .arrays import Array
-from .errors import check_choice
 
 Shape = int | tuple[int, ...]
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .errors import OptionError, Pseudor2Error, check_count, require
+from ..errors import OptionError, Pseudor2Error, check_count, require
 
 Block = TypeVar("Block")
 Output = TypeVar("Output")

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..families import CategoricalFamily, Multinomial, Ordinal
 from .arrays import Array, Indices
-from .families import CategoricalFamily, Multinomial, Ordinal
 from .sample import Sample
 
 _ROWS_A_ROUND = 1000
@@ -42,7 +42,9 @@ def _direction(
     from scipy.optimize import linprog
 
     def spread(flags: np.ndarray) -> np.ndarray:
-        return np.append(np.tile(flags, family.n_equations), np.zeros(family.n_extra, dtype=bool))
+        return np.append(
+            np.tile(flags, family.n_equations), np.zeros(family.n_ancillary, dtype=bool)
+        )
 
     contrasts = _contrasts(family)
     k = family.n_params(sample.n_columns)
@@ -64,12 +66,12 @@ def _direction(
             return None
         direction = answer.x[:k] - answer.x[k:]
         eta = family.predictors(sample, direction[None])[0]
-        extra = direction[k - family.n_extra :]
+        ancillary = direction[k - family.n_ancillary :]
         worst = np.empty(sample.n_rows)
         for category, contrast in enumerate(contrasts):
             member = sample.y[0] == category
             moves = contrast[:, : len(eta)] @ eta[:, member]
-            worst[member] = (moves + (contrast[:, len(eta) :] @ extra)[:, None]).min(axis=0)
+            worst[member] = (moves + (contrast[:, len(eta) :] @ ancillary)[:, None]).min(axis=0)
         harmed = np.setdiff1d(np.flatnonzero(worst < -1e-6), rows)
         if not len(harmed):
             return direction
@@ -77,7 +79,7 @@ def _direction(
 
 
 def _contrasts(family: CategoricalFamily) -> Array:
-    """For each category, the mixes of (eta, extras) whose rise raises its probability."""
+    """For each category, the mixes of (eta, ancillary) whose rise raises its probability."""
     J = family.n_categories
     if isinstance(family, Ordinal):
         above = np.hstack([np.ones((J - 1, 1)), -np.eye(J - 1)])  # eta minus each cut-point

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..families import Derivatives, Family
 from .arrays import Array, Indices, Mask, combine
-from .families import Derivatives, Family
 from .sample import Sample
 
 Objective = Callable[[Array, Indices | slice], Derivatives]
@@ -53,7 +53,7 @@ class Solution:
 
 def evaluate(family: Family, sample: Sample, params: Array) -> Derivatives:
     """Sum a family's log-likelihood and derivatives over all rows, a block at a time."""
-    width = len(params) * (family.n_equations**2 // 2 + family.n_extra + 2)
+    width = len(params) * (family.n_equations**2 // 2 + family.n_ancillary + 2)
     with np.errstate(all="ignore"):  # a wild trial step gives inf or NaN, and is then halved
         blocks = (family.derivatives(block, params) for block in sample.blocks(width))
         sums = next(blocks)

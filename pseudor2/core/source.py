@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import DataError, listing, unknown
 from .arrays import Array, Indices
-from .errors import DataError, listing, unknown
 from .frames import as_frame, is_frame, numeric
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.basis import Basis
-from ..core.families import Multinomial, get_family
 from ..core.fits import Fits
 from ..core.solver import solve
+from ..families import Multinomial, get_family
 from .latent_bias import latent_variance
 from .registry import register_measure
 

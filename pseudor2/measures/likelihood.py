@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.families import CATEGORICAL, FAMILIES
 from ..core.fits import Fits
+from ..families import CATEGORICAL, FAMILIES
 from .registry import register_measure
 
 DISCRETE = (*CATEGORICAL, "poisson", "negative_binomial")

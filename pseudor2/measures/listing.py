@@ -5,8 +5,8 @@ from __future__ import annotations
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from ..core.families import CATEGORICAL, FAMILIES
-from ..core.tables import Section, Table
+from ..families import CATEGORICAL, FAMILIES
+from ..tables import Section, Table
 from .registry import GROUPS, MEASURES, Measure, select_measures
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import Any, get_args
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import ModelError, OptionError, check_choice, unknown
-from ..core.families import CATEGORICAL
 from ..core.fits import Fits
-from ..core.record import Need, Record
+from ..core.model import Need, Record
+from ..errors import ModelError, OptionError, check_choice, unknown
+from ..families import CATEGORICAL
 
 Formula = Callable[[Fits], Any]
 
@@ -58,7 +58,7 @@ class Measure:
         """The reason that a fit cannot give this measure; empty if it can."""
         if not self.applies(record.measure_kinds):
             return f"it is defined only for {' and '.join(self.families)} models"
-        return next((record.withheld[need] for need in self.needs if need in record.withheld), "")
+        return next((record.lacks[need] for need in self.needs if need in record.lacks), "")
 
     def __call__(self, fits: Fits) -> Array:
         """Evaluate on a batch: (batch, equations) if `per_equation`, else (batch, 1)."""

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.errors import ModelError, OptionError, unknown
-from ..core.tables import Result, Section, Table, format_number, format_p
+from ..errors import ModelError, OptionError, unknown
+from ..tables import Result, Section, Table, format_number, format_p
 from .registry import GROUPS, MEASURES, Measure
 
 _WHOLE = ("nobs", "n_params", "lr_df", "deviance_df")

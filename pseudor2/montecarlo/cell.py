@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..core.families import CategoricalFamily, get_family
 from ..core.runner import stream
+from ..families import CategoricalFamily, get_family
 from ..measures.registry import Measure
 from .generator import generate
 from .population import Draw, Population

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import OptionError, check_choice, unknown
+from ..errors import OptionError, check_choice, unknown
 from .grid import Factors, check_number, is_list, is_own, levels, spell
 from .replicate import BENCHMARKS
 

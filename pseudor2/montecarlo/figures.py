@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..core.errors import check_choice
-from ..reporting.style import COLORS, axes, color, plain
+from ..errors import check_choice
+from ..tables.style import COLORS, axes, color, plain
 from .grid import spell
 from .plan import Plan
 

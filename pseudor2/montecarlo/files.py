@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import DataError, OptionError, check_choice, unknown
+from ..errors import DataError, OptionError, check_choice, unknown
 
 _BUNDLED = Path(__file__).with_name("studies")
 _MOST_BYTES = 2**20

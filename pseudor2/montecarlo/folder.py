@@ -16,8 +16,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from .. import __version__
-from ..core.errors import DataError, OptionError, listing
-from ..core.tables import safe_csv, write_file
+from ..errors import DataError, OptionError, listing
+from ..tables import safe_csv, write_file
 from . import frames
 from .figures import FIGURES, figures
 from .plan import Plan

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import DataError, OptionError, unknown
-from ..core.families import CategoricalFamily
+from ..errors import DataError, OptionError, unknown
+from ..families import CategoricalFamily
 from .population import Draw
 
 _PARTS = ("X", "y", "latent", "probabilities", "population_r2")

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import OptionError, check_choice, check_count, listing, unknown
-from ..core.families import CATEGORICAL, get_family
 from ..core.links import LINKS
+from ..errors import OptionError, check_choice, check_count, listing, unknown
+from ..families import CATEGORICAL, get_family
 from .generator import parameters
 from .laws import ERRORS, PREDICTORS, error_of_link
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ..core.errors import OptionError, check_choice, check_count, check_level, listing, unknown
 from ..core.runner import root_seed
+from ..errors import OptionError, check_choice, check_count, check_level, listing, unknown
 from ..measures.registry import MEASURES, Measure, select_measures
 from .cell import Cell
 from .claims import Claim, read_claims

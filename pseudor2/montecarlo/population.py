@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from ..core.arrays import Array
-from ..core.families import Derivatives, Multinomial
 from ..core.links import LINKS
 from ..core.solver import maximize
+from ..families import Derivatives, Multinomial
 from .laws import ERRORS, PREDICTORS
 
 _NODES, _STRIDE = 32749, 1944  # a prime, and a multiplier whose lattice is even in many dimensions

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Array, Mask
-from ..core.families import CategoricalFamily
 from ..core.fits import Fits
 from ..core.sample import Sample
 from ..core.separation import separating_columns
 from ..core.solver import invert, solve
+from ..families import CategoricalFamily
 from ..measures.registry import Measure
 from .cell import Cell
 from .population import Draw, Population
@@ -168,7 +168,7 @@ def _squared_correlation(truth: Array, fits: Fits) -> Array:
 
 
 def _intervals(cell: Cell, fits: Fits, batch: range) -> tuple[Array, Array]:
-    from ..measures.intervals import intervals
+    from ..inference.intervals import intervals
 
     assert cell.ci is not None
     found = intervals(fits, cell.measures, cell.ci, draws=cell.draws, rng=cell.stream(batch, 1))

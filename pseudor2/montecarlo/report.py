@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..core.tables import Section, Table, format_number
-from ..core.tables.markdown import paragraph
+from ..tables import Section, Table, format_number
+from ..tables.markdown import paragraph
 from . import frames
 from .figures import FIGURES
 from .grid import spell

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from ..core.errors import OptionError
 from ..core.runner import check_jobs, root_seed, run_blocks
+from ..errors import OptionError
 from .folder import Folder, Progress
 from .plan import Plan, make_plan
 from .study import Study

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..core.errors import check_choice, check_count
 from ..core.runner import run_blocks
-from ..core.tables import Result, Table
+from ..errors import check_choice, check_count
+from ..tables import Result, Table
 from . import figures, frames, report
 from .claims import judge, verdict
 from .plan import Plan

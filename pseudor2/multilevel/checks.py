@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import CACHE_FLOATS, Array, Indices
-from ..core.errors import OptionError, check_choice, check_count, check_level
 from ..core.runner import generator
-from ..core.tables import Result, Table, format_number
-from ..reporting import style
+from ..errors import OptionError, check_choice, check_count, check_level
+from ..tables import Result, Table, format_number, style
 from .criteria import predictor
 from .design import Design
 from .gibbs import Draws

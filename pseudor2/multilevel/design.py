@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..adapters.formula import parse
-from ..adapters.preparation import prepare
-from ..adapters.problem import Problem, is_whole
 from ..core.arrays import Array, Indices, Mask, group_sums
 from ..core.basis import Basis
-from ..core.errors import DataError, ModelError, listing, warn
 from ..core.frames import as_frame
 from ..core.source import Source
+from ..errors import DataError, ModelError, listing, warn
+from ..models.formula import parse
+from ..models.preparation import prepare
+from ..models.problem import Problem, is_whole
 from .terms import split_formula
 
 MOST_VARYING = 6

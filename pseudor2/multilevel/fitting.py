@@ -5,9 +5,9 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from ..adapters.estimation import maximum_likelihood
-from ..core.errors import OptionError, check_choice, check_count
 from ..core.runner import root_seed, stream
+from ..errors import OptionError, check_choice, check_count
+from ..models.estimation import maximum_likelihood
 from .design import build_design
 from .gibbs import Sampler
 from .laplace import maximise

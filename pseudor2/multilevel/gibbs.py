@@ -14,7 +14,7 @@ from scipy import special
 from scipy.linalg import lapack
 
 from ..core.arrays import Array
-from ..core.errors import ModelError
+from ..errors import ModelError
 from .design import Design
 from .jumps import MOST_DIRECTIONS, jump, slow_directions
 from .layout import Layout

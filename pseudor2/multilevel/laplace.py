@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import ModelError, listing
-from ..core.families import CategoricalFamily, Derivatives
 from ..core.separation import separating_columns
 from ..core.solver import maximize, solve
+from ..errors import ModelError, listing
+from ..families import CategoricalFamily, Derivatives
 from .design import Design
 from .gibbs import Draws
 from .layout import Layout
@@ -51,10 +51,10 @@ class Marginal:
         L[np.tril_indices(self.q)] = params[p:edge]
         return params[:p], L, params[edge:]
 
-    def modes(self, fixed: Array, L: Array, extra: Array) -> Modes:
+    def modes(self, fixed: Array, L: Array, ancillary: Array) -> Modes:
         """Newton's method in every group at once, halving the steps that lead downhill."""
         layout, v = self.layout, self.v
-        value, eta, score, weight = self._at(fixed, L, extra, v)
+        value, eta, score, weight = self._at(fixed, L, ancillary, v)
         for _ in range(200):
             information = layout.total(self.pairs * weight).transpose(2, 0, 1)
             covariance: Any = np.linalg.inv(L.T @ information @ L + np.eye(self.q))
@@ -64,7 +64,7 @@ class Marginal:
                 break
             floor = value - 1e-11 * (1 + np.abs(value))
             for _ in range(60):
-                value, eta, score, weight = self._at(fixed, L, extra, v + step)
+                value, eta, score, weight = self._at(fixed, L, ancillary, v + step)
                 if not (worse := value < floor).any():
                     break
                 step[:, worse] /= 4
@@ -77,9 +77,9 @@ class Marginal:
     def __call__(self, params: Array) -> tuple[float, Array]:
         """The value and its exact gradient, which follows the modes and curvatures as they move."""
         layout, Z = self.layout, self.layout.Z
-        beta, L, extra = self.split(params)
+        beta, L, ancillary = self.split(params)
         fixed = layout.fixed(beta)
-        at = self.modes(fixed, L, extra)
+        at = self.modes(fixed, L, ancillary)
         pulls = layout.total(Z * at.score)
         value, score, by_factor = at.value, at.score, pulls @ at.v.T
         drift, stretch = np.zeros(1), np.ones(1)
@@ -92,20 +92,20 @@ class Marginal:
             (0, 1)
         )
         if self.linear:
-            extra = np.sum(score * score / at.weight - 1 + at.weight * leverage, keepdims=True)
+            ancillary = np.sum(score * score / at.weight - 1 + at.weight * leverage, keepdims=True)
         else:
             bend = 0.5 * at.weight * np.tanh(at.eta / 2) * leverage
             shift = np.einsum("gij,jg->ig", at.covariance, L.T @ layout.total(Z * bend) + drift)
             bend -= at.weight * (layout.spread(L @ shift) * Z).sum(axis=0)
             by_factor = by_factor + layout.total(Z * bend) @ at.v.T + pulls @ shift.T
             score = score + bend
-        gradient = [layout.X @ score, by_factor[np.tril_indices(self.q)], extra]
+        gradient = [layout.X @ score, by_factor[np.tril_indices(self.q)], ancillary]
         return float(value.sum()), np.concatenate(gradient)
 
-    def _at(self, fixed: Array, L: Array, extra: Array, v: Array) -> tuple[Array, ...]:
+    def _at(self, fixed: Array, L: Array, ancillary: Array, v: Array) -> tuple[Array, ...]:
         layout = self.layout
         eta = fixed + (layout.spread(L @ v) * layout.Z).sum(axis=0)
-        terms = layout.family.terms(layout.sample, eta[None], extra[None])  # type: ignore[attr-defined]
+        terms = layout.family.terms(layout.sample, eta[None], ancillary[None])  # type: ignore[attr-defined]
         value = layout.total(terms.loglik[0]) - 0.5 * (v * v).sum(axis=0)
         return value, eta, terms.d_eta[0], terms.h_eta[0]
 
@@ -158,9 +158,9 @@ def maximise(design: Design, points: int = 1) -> Maximum:
                 "maximum-likelihood coefficients infinite. Drop or merge that term, or use "
                 "method='bayes', whose priors keep them finite."
             )
-    beta, extra = pooled.params[0, :p], pooled.params[0, p:]
-    L = 0.6 * np.eye(marginal.q) * (np.exp(extra[0]) / design.unit if design.linear else 1)
-    params = np.concatenate([beta, L[np.tril_indices(marginal.q)], extra])
+    beta, ancillary = pooled.params[0, :p], pooled.params[0, p:]
+    L = 0.6 * np.eye(marginal.q) * (np.exp(ancillary[0]) / design.unit if design.linear else 1)
+    params = np.concatenate([beta, L[np.tril_indices(marginal.q)], ancillary])
     with np.errstate(all="ignore"):
         params, value, inverse = _climb(marginal, params)
     return _report(design, marginal, params, inverse, value, float(pooled.value[0]))
@@ -204,8 +204,8 @@ def _climb(marginal: Marginal, params: Array) -> tuple[Array, float, Array]:
 
 def _standard_units(marginal: Marginal, params: Array) -> Array:
     """A matrix that turns steps of about one standard error into steps of the parameters."""
-    layout, (beta, L, extra) = marginal.layout, marginal.split(params)
-    at, p = marginal.modes(layout.fixed(beta), L, extra), len(beta)
+    layout, (beta, L, ancillary) = marginal.layout, marginal.split(params)
+    at, p = marginal.modes(layout.fixed(beta), L, ancillary), len(beta)
     weighted = layout.X * at.weight
     cross = np.array([layout.total(weighted * z) for z in L.T @ layout.Z]).transpose(2, 0, 1)
     information = weighted @ layout.X.T - np.tensordot(
@@ -214,7 +214,7 @@ def _standard_units(marginal: Marginal, params: Array) -> Array:
     values, vectors = np.linalg.eigh(information)
     noise = 1 / np.einsum("gii->i", at.information / layout.n_groups)
     spreads = np.sqrt((np.vecdot(L, L) + noise) / layout.n_groups)[np.tril_indices(marginal.q)[0]]
-    scale = np.diag([*np.ones(p), *spreads, *np.full(len(extra), len(layout.y) ** -0.5)])
+    scale = np.diag([*np.ones(p), *spreads, *np.full(len(ancillary), len(layout.y) ** -0.5)])
     scale[:p, :p] = vectors / np.sqrt(np.maximum(values, 1e-15 * values.max()))
     return scale
 
@@ -227,9 +227,9 @@ def _report(
     free = slice(p, len(params) - design.linear)
     units = np.diag(_standard_units(marginal, params))[free]
     params[free] *= np.abs(params[free]) > _ZERO * units
-    beta, L, extra = marginal.split(params)
-    at = marginal.modes(layout.fixed(beta), L, extra)
-    to_user = np.zeros((len(design.X) + len(extra), len(params)))
+    beta, L, ancillary = marginal.split(params)
+    at = marginal.modes(layout.fixed(beta), L, ancillary)
+    to_user = np.zeros((len(design.X) + len(ancillary), len(params)))
     to_user[layout.columns, :p] = layout.fixed_map
     to_user[len(design.X) :, free.stop :] = 1
 

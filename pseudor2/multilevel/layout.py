@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.arrays import Array, Indices
 from ..core.basis import Basis
-from ..core.families import Family
 from ..core.sample import Sample
+from ..families import Family
 from .design import Design
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import ModelError, OptionError, warn
+from ..errors import ModelError, OptionError, warn
 from .design import Design
 from .gibbs import Draws, Sampler
 

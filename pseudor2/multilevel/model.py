@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..adapters.new_data import new_offset
 from ..core.arrays import CACHE_FLOATS, Array
-from ..core.errors import MissingExtraError, ModelError, check_level
 from ..core.frames import as_frame
-from ..core.record import Record
-from ..core.tables import Result, Section, Table, format_number, format_p
+from ..core.model import Record
+from ..errors import MissingExtraError, ModelError, check_level
+from ..models.new_data import new_offset
+from ..tables import Result, Section, Table, format_number, format_p
 from .checks import PredictiveCheck, Statistics, predictive_check
 from .criteria import log_likelihood, pointwise, predictor
 from .design import Design, Grouping

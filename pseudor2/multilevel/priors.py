@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.errors import OptionError, unknown
+from ..errors import OptionError, unknown
 from .design import Design
 
 _SLOPE_SD = 2.5

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 
 from ..core.arrays import Array, Indices
-from ..core.errors import DataError, listing, warn
-from ..core.record import Need, Record
+from ..core.model import Need, Record
+from ..errors import DataError, listing, warn
 from .criteria import group_part
 from .design import Design, Grouping
 from .gibbs import Draws
@@ -175,14 +175,14 @@ def bayesian_record(design: Design, run: Run) -> MultilevelRecord:
             f"The outcome never varies in {listing(design.separated, 4)}, so the prior sets how "
             "large those effects are, and with them the latent R²."
         )
-    withheld: dict[Need, str] = dict.fromkeys(("maximum", "likelihood", "parameters"), _NO_MAXIMUM)
+    lacks: dict[Need, str] = dict.fromkeys(("maximum", "likelihood", "parameters"), _NO_MAXIMUM)
     return _record(
         design,
         estimate=posterior.mean,
         fits=conditional_fits(design, posterior.mean),
         covariance=np.atleast_2d(np.cov(run.draws.params.T)),
         name=f"Bayesian {'multilevel ' * grouped}{design.problem.family.title.lower()}",
-        withheld=withheld | {"design": _NO_REFIT},
+        lacks=lacks | {"design": _NO_REFIT},
         notes=tuple(notes),
         kinds=("bayesian", "multilevel")[: 1 + grouped],
         supplied=PosteriorMeasures(posterior),
@@ -205,9 +205,9 @@ def likelihood_record(design: Design, maximum: Maximum, points: int) -> Multilev
             "have no standard errors. Let fewer terms vary, or use method='bayes' for intervals."
         )
         warn(notes[-1])
-    withheld: dict[Need, str] = {"design": _NO_REFIT}
+    lacks: dict[Need, str] = {"design": _NO_REFIT}
     if not design.basis.spans_constant:
-        withheld["nested"] = "the model has no intercept, so the null is not nested in it"
+        lacks["nested"] = "the model has no intercept, so the null is not nested in it"
     known = {"loglik": np.array([maximum.loglik]), "variances": variances(design, estimate)}
     return _record(
         design,
@@ -215,7 +215,7 @@ def likelihood_record(design: Design, maximum: Maximum, points: int) -> Multilev
         fits=conditional_fits(design, estimate, **known),
         covariance=maximum.covariance,
         name=f"Multilevel {family.title.lower()} ({'ML' if design.linear else 'ML, ' + how})",
-        withheld=withheld,
+        lacks=lacks,
         notes=tuple(notes),
         kinds=("multilevel", family.name),
         supplied=LikelihoodMeasures(design, maximum, points),

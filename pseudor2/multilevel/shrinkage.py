@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..core.errors import check_choice
-from ..core.tables import Result, Table, format_number
-from ..reporting import style
+from ..errors import check_choice
+from ..tables import Result, Table, format_number, style
 from .design import Design
 from .gibbs import Draws
 from .laplace import Marginal

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from ..core.arrays import Array, row_blocks
-from ..core.errors import ModelError
 from ..core.fits import Fits
-from ..core.record import Supplied
+from ..core.model import Supplied
 from ..core.solver import null_sample
+from ..errors import ModelError
 from ..measures.multilevel import Variances
 from ..measures.registry import get_measure
 from .criteria import HIGH_K, Pointwise, log_likelihood, pointwise, predictor

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ..core.errors import DataError, ModelError
+from ..errors import DataError, ModelError
 
 _TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\{[^}]*\}|[()|]""")
 _NAME = re.compile(r"`([^`]+)`|([\w.]+)|C\(\s*`?([^`(),]+?)`?\s*\)")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..core.errors import ModelError
-from ..core.tables import Result, Table, format_number, format_p
+from ..errors import ModelError
+from ..tables import Result, Table, format_number, format_p
 from .design import Design
 from .laplace import maximise
 

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import ModelError, OptionError
-from ..core.record import Record
-from ..core.tables import Result, Section, Spanner, Table, format_number
-from ..measures.intervals import difference_intervals
+from ..core.model import Record
+from ..errors import ModelError, OptionError
+from ..inference import lineup
+from ..inference.intervals import difference_intervals
+from ..inference.lineup import Names
+from ..inference.samples import require_same_rows
 from ..measures.registry import Measure
 from ..measures.statistics import Entry, FitStats, format_interval, format_measure
-from . import lineup
+from ..tables import Result, Section, Spanner, Table, format_number
 from .estimates import describe
-from .lineup import Names
 from .nesting import LikelihoodRatio, likelihood_ratio, value_of
 from .plots import plot_measures
-from .samples import require_same_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

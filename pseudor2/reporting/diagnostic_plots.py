@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import Array, group_sums
-from ..core.errors import OptionError, check_count, unknown
-from ..measures.calibration import binary_views, quantile_groups, with_predictions
-from .style import axes, color, plain
+from ..errors import OptionError, check_count, unknown
+from ..inference.calibration import binary_views, quantile_groups, with_predictions
+from ..tables.style import axes, color, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

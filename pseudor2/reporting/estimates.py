@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import sentence
-from ..core.record import Record
+from ..core.model import Record
+from ..errors import sentence
 from .terms import Term, read_term
 
 _RATIOS = {
@@ -109,8 +109,8 @@ def estimates_of(record: Record, level: float) -> list[Estimate]:
 
 def is_infinite(record: Record) -> str:
     """Why the likelihood has no finite maximum, as under separation; empty if it has one."""
-    doubt = record.withheld.get("covariance", "")
-    return doubt if doubt == record.withheld.get("latent") else ""
+    doubt = record.lacks.get("covariance", "")
+    return doubt if doubt == record.lacks.get("latent") else ""
 
 
 def _ratio(record: Record, equation: Any) -> str | None:
@@ -146,9 +146,9 @@ def cautions(record: Record) -> list[str]:
     if is_infinite(record):
         return ["No estimates are shown, because the likelihood has no finite maximum."]
     said = " ".join(record.notes).lower()
-    if reason := record.withheld.get("covariance", ""):
+    if reason := record.lacks.get("covariance", ""):
         return ["No standard errors" + ("." if reason.lower() in said else f": {reason}.")]
-    reason = record.withheld.get("maximum", "")
+    reason = record.lacks.get("maximum", "")
     if "bayesian" in record.kinds:
         return ["Estimates are posterior means, with posterior standard deviations or quantiles."]
     notes = [sentence(reason)] if reason and reason.lower() not in said else []

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..adapters.table_makers import Sheet
-from ..core.errors import ModelError
+from ..errors import ModelError
 
 if TYPE_CHECKING:
     from .regression import RegressionTable

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..core.record import Record
-from ..measures.fitstat import measure_entries
-from ..measures.nesting import why_not_nested
+from ..core.model import Record
+from ..inference.fitstat import measure_entries
+from ..inference.nesting import why_not_nested
 from ..measures.registry import get_measure
 
 _UNTESTABLE = {
@@ -61,9 +61,9 @@ def value_of(record: Record, measure: str) -> float:
 def _untestable(record: Record) -> str:
     kinds = (_UNTESTABLE.get(kind) for kind in record.kinds)
     needs = ("counted", "maximum", "likelihood", "parameters")
-    reasons = [*kinds, *(why for need, why in record.withheld.items() if need in needs)]
+    reasons = [*kinds, *(why for need, why in record.lacks.items() if need in needs)]
     if "multilevel" not in record.kinds:
-        reasons.append(record.withheld.get("design"))
+        reasons.append(record.lacks.get("design"))
     return next(filter(None, reasons), "")
 
 

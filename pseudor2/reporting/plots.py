@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.errors import ModelError, OptionError, unknown
-from ..core.tables import format_number
-from ..measures.fitstat import fitstat
+from ..errors import ModelError, OptionError, unknown
+from ..inference import lineup
+from ..inference.fitstat import fitstat
+from ..inference.lineup import Names
 from ..measures.registry import MEASURES
 from ..measures.statistics import Entry, FitStats
-from . import lineup, style
-from .lineup import Names
+from ..tables import format_number, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ..adapters import table_makers
-from ..core.errors import OptionError, check_choice, check_count, check_level, sentence
-from ..core.record import Record
-from ..core.tables import Result, Section, Spanner, Table, format_number, format_p
-from ..core.tables.numbers import MAX_DIGITS
+from ..core.model import Record
+from ..errors import OptionError, check_choice, check_count, check_level, sentence
+from ..inference import lineup
+from ..inference.lineup import Names, as_list
 from ..measures.statistics import Entry, FitStats, format_interval, format_measure
-from . import lineup
+from ..tables import Result, Section, Spanner, Table, format_number, format_p
+from ..tables.numbers import MAX_DIGITS
 from .estimates import OMITTED, Column, Estimate, cautions, columns_of, describe
 from .hooks import to_sheet
-from .lineup import Names, as_list
 from .rows import term_rows
 from .terms import Term
 

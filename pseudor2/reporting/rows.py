@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..core.errors import OptionError, unknown
+from ..errors import OptionError, unknown
+from ..inference.lineup import Names, as_list
 from .estimates import Column
-from .lineup import Names, as_list
 from .terms import INTERCEPT, Term
 
 _SCALES = {"log_sigma": "log σ", "log_alpha": "log α"}

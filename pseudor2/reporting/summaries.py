@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.record import Record
-from ..core.tables import Section, Table, format_number, format_p
+from ..core.model import Record
+from ..inference import lineup
+from ..inference.lineup import Names
 from ..measures.statistics import FitStats, format_interval, format_measure
-from . import lineup
+from ..tables import Section, Table, format_number, format_p
 from .comparison import COMPARED
 from .estimates import Estimate, cautions, describe, estimates_of
-from .lineup import Names
 
 _THRESHOLDS = (
     "Among its coefficients, statsmodels lists the first cut-point and then the logarithms of "

@@ -10,7 +10,9 @@ import numpy as np
 from scipy import special
 
 from ..core.arrays import CACHE_FLOATS, Indices
-from ..core.errors import (
+from ..core.frames import as_frame
+from ..core.runner import generator
+from ..errors import (
     DataError,
     ModelError,
     OptionError,
@@ -20,8 +22,6 @@ from ..core.errors import (
     listing,
     warn,
 )
-from ..core.frames import as_frame
-from ..core.runner import generator
 from . import wording
 from .categorical import Categorical
 from .design import Design, build
@@ -258,7 +258,7 @@ def _fitter(
 
 def _block_length(design: Design, widest: int, method: Method, gapped: bool) -> int:
     """Specifications a block: their triangles fit the cache, and take under a second or so."""
-    n_columns = design.n_core + widest + max(method.family.n_extra, 1)
+    n_columns = design.n_core + widest + max(method.family.n_ancillary, 1)
     length = 2 * CACHE_FLOATS // (n_columns * widest)
     if method.needs_rows or gapped:
         by_rows = 4 * 10**7 // (design.problem.sample.n_rows * n_columns)

@@ -115,10 +115,12 @@ class Categorical(Fitter):
 
     def _places(self, columns: Indices) -> Indices:
         """Where each specification's parameters stand among those of all columns: (batch, k)."""
-        first_extra = self.n_shared + len(self.misses)
-        lead, extras = np.arange(self.n_shared), np.arange(first_extra, len(self.anchor))
+        first_ancillary = self.n_shared + len(self.misses)
+        lead, ancillary = np.arange(self.n_shared), np.arange(first_ancillary, len(self.anchor))
         batch = (columns.shape[1], 1)
-        return np.hstack([np.tile(lead, batch), self.n_shared + columns.T, np.tile(extras, batch)])
+        return np.hstack(
+            [np.tile(lead, batch), self.n_shared + columns.T, np.tile(ancillary, batch)]
+        )
 
     def _start(self, columns: Indices) -> Array:
         """Parameters (batch, k) to start from, for the swept columns as they are."""

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..adapters.formula import build_design, caller_context, complete_rows, parse, tidy_columns
-from ..adapters.preparation import prepare
-from ..adapters.problem import Problem
 from ..core.arrays import Array, Indices
-from ..core.errors import DataError
+from ..errors import DataError
+from ..models.formula import build_design, caller_context, complete_rows, parse, tidy_columns
+from ..models.preparation import prepare
+from ..models.problem import Problem
 from .terms import Term, Terms
 
 MOST_COLUMNS = 3000

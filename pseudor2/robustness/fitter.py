@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..core.arrays import CACHE_FLOATS, Array, Indices, weigh
-from ..core.families import Family
 from ..core.sample import Sample
+from ..families import Family
 from .sweep import Factors, Sweep
 from .weighting import Weighting
 

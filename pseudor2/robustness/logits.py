@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.arrays import CACHE_FLOATS, Array, Indices, bordered, gram, total_log, weigh
-from ..core.families import Derivatives
-from ..core.families.binary import logit_terms
 from ..core.sample import Sample
 from ..core.solver import Solution, invert, maximize
+from ..families import Derivatives
+from ..families.binary import logit_terms
 
 _SETTLED = 1e-3  # the most that the last step may move any row's log-odds
 

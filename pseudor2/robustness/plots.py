@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.errors import OptionError
 from ..core.runner import stream
-from ..reporting.style import axes, color, plain
+from ..errors import OptionError
+from ..tables.style import axes, color, plain
 from .specifications import Specifications
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..core.errors import ModelError, OptionError, check_count
-from ..core.tables import Result, Section, Spanner, Table, format_number
+from ..errors import ModelError, OptionError, check_count
+from ..tables import Result, Section, Spanner, Table, format_number
 from . import plots
 from .fitter import Status
 from .specifications import Specifications

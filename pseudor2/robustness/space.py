@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from ..core.arrays import Indices
-from ..core.errors import OptionError
+from ..errors import OptionError
 
 _MOST_BRANCHES = 20_000
 _MOST_INT = 2**62  # larger spaces are numbered with Python's integers

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.errors import OptionError, unknown
+from ..errors import OptionError, unknown
 from .estimates import Estimates, Run
 from .fitter import Status
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..adapters.formula import Parsed, parse
-from ..core.errors import DataError, OptionError, check_count, listing, unknown
+from ..errors import DataError, OptionError, check_count, listing, unknown
+from ..models.formula import Parsed, parse
 from .space import Space
 
 MOST_TERMS = 1000

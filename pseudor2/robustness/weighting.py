@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..adapters.problem import Problem
 from ..core.arrays import Array, Mask
-from ..core.errors import ModelError, OptionError, check_choice, listing
 from ..core.fits import Fits
+from ..errors import ModelError, OptionError, check_choice, listing
 from ..measures import likelihood
 from ..measures.registry import MEASURES, Measure
+from ..models.problem import Problem
 
 _PLAIN = {"equal": "equal", "likelihood": "by likelihood"}
 _FIT_GROUPS = ("latent", "likelihood", "prediction", "other")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import listing
+from ..errors import listing
 from .design import Design
 from .estimates import Run
 from .fitter import Method, Status

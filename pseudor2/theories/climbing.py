@@ -187,7 +187,7 @@ def _regularity(
         family = likelihood.mixing if sample is likelihood.units else likelihood.family
         X = sample.X[0]
         columns = np.maximum(X.max(axis=1), -X.min(axis=1)) * (family.name != "linear")
-        reach += [*np.tile(columns, family.n_equations), *[1.0] * family.n_extra]
+        reach += [*np.tile(columns, family.n_equations), *[1.0] * family.n_ancillary]
     with np.errstate(all="ignore"):
         endless = np.sqrt(np.abs(np.diag(covariance))) * reach / _ENDLESS
         flat = np.abs(np.vecdot(covariance, complete)) * _FLAT

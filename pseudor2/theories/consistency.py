@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array, Mask
-from ..core.errors import OptionError, unknown
-from ..core.tables import Result, Table, format_number
+from ..errors import OptionError, unknown
+from ..tables import Result, Table, format_number
 
 
 class UnknownTheoryError(OptionError, KeyError):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..core.errors import ModelError, listing, sentence
 from ..core.solver import Solution, maximize
+from ..errors import ModelError, listing, sentence
 from .climbing import COLLAPSED, REGULAR, UNBOUNDED, Peak
 from .likelihood import Likelihood
 from .search import Search, ranked

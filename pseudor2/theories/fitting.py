@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import check_choice, check_count, warn
-from ..core.families import CATEGORICAL
 from ..core.runner import generator
 from ..core.solver import solve
+from ..errors import check_choice, check_count, warn
+from ..families import CATEGORICAL
 from .diagnosis import diagnose
 from .mixture import Mixture
 from .record import mixture_record

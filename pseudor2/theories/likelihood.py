@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 
 from ..core.arrays import Array, Indices, project, row_blocks, total, weigh
-from ..core.families import Derivatives, Family, Multinomial
 from ..core.sample import Sample
+from ..families import Derivatives, Family, Multinomial
 
 
 @dataclass(frozen=True, eq=False)

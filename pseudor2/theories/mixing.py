@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..adapters.recipe import FormulaSource
 from ..core.arrays import Array
-from ..core.errors import ModelError, OptionError, listing, unknown
-from ..core.families import Multinomial
+from ..errors import ModelError, OptionError, listing, unknown
+from ..families import Multinomial
+from ..models.recipe import FormulaSource
 from .record import MixtureRecord
 from .specification import Specification
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..adapters.estimation import maximum_likelihood
-from ..adapters.fitting import Model
 from ..core.arrays import Array
-from ..core.errors import OptionError, check_level, warn
-from ..core.tables import Result, Section, Table, format_number, format_p
+from ..errors import OptionError, check_level, warn
+from ..models.estimation import maximum_likelihood
+from ..models.fitting import Model
+from ..tables import Result, Section, Table, format_number, format_p
 from . import plots
 from .consistency import Consistency, select
 from .diagnosis import Diagnosis

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..core.families import Family
-from ..core.record import Record
+from ..core.model import Record
 from ..core.sample import Sample
-from ..measures.nesting import offset_gap, spans, why_not_nested
+from ..families import Family
+from ..inference.nesting import offset_gap, spans, why_not_nested
 
 
 def contains(family: Family, large: Sample, small: Sample) -> bool:

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..adapters.estimation import maximum_likelihood
-from ..adapters.problem import Problem
 from ..core.arrays import Array, Indices
-from ..core.errors import ModelError, OptionError, check_choice
-from ..core.record import Record
+from ..core.model import Record
+from ..errors import ModelError, OptionError, check_choice
+from ..inference.lineup import records_of
+from ..inference.samples import require_same_rows
 from ..measures.likelihood import DISCRETE
-from ..reporting.lineup import records_of
-from ..reporting.samples import require_same_rows
+from ..models.estimation import maximum_likelihood
+from ..models.problem import Problem
 from .nesting import is_nested
 from .verdict import NonNestedTest
 
@@ -158,10 +158,10 @@ def _gaps(a: Record, b: Record, test: str) -> tuple[Array, Array]:
 
 def _penalties(a: Record, b: Record) -> tuple[Array, str]:
     """What each correction takes off the first model's lead, and why it is NaN if it is."""
-    reasons = [r.withheld.get(need) for r in (a, b) for need in ("parameters", "maximum")]
+    reasons = [r.lacks.get(need) for r in (a, b) for need in ("parameters", "maximum")]
     reason = next(filter(None, reasons), "")
-    extra = np.nan if reason else a.fits.n_params - b.fits.n_params
-    return np.array([0, extra, extra * np.log(a.nobs) / 2]), reason
+    ancillary = np.nan if reason else a.fits.n_params - b.fits.n_params
+    return np.array([0, ancillary, ancillary * np.log(a.nobs) / 2]), reason
 
 
 def _vuong(gaps: Array, weights: Array, penalties: Array, clusters: Indices | None) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..reporting.style import axes, color, plain
+from ..tables.style import axes, color, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

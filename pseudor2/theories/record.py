@@ -9,9 +9,9 @@ from scipy import special
 
 from ..core.arrays import Array
 from ..core.basis import Basis
-from ..core.errors import OptionError
 from ..core.fits import Fits
-from ..core.record import Need, Record, Supplied
+from ..core.model import Need, Record, Supplied
+from ..errors import OptionError
 from .climbing import UNBOUNDED
 from .diagnosis import Diagnosis
 from .specification import Specification
@@ -56,12 +56,12 @@ class MixtureRecord(Record):
         """As for any record. `equation` names the theory, or the mixing equation."""
         spec = self.specification
         labels: list[tuple[Any, str, str, bool]] = []
-        extras = self.extra_names
+        ancillary = self.ancillary_names
         kind = "cut" if self.family.name == "ordinal" else "scale"
         for name, problem, basis in zip(spec.names, spec.theories, spec.bases, strict=False):
             equations = [f"{name}: {e} against {self.base}" for e in self.equations] or [name]
             labels += _slopes(equations, problem.terms, basis)
-            labels += [(name, term, kind, False) for term in extras]
+            labels += [(name, term, kind, False) for term in ancillary]
         equations = [f"Mixing: {name} against {spec.names[0]}" for name in spec.names[1:]]
         labels += _slopes(equations, spec.mixing.terms, spec.bases[-1])
         equation, term, kinds, aliased = zip(*labels, strict=True)
@@ -97,11 +97,11 @@ def mixture_record(spec: Specification, diagnosis: Diagnosis, unit_loglik: Array
     """Record the best maximum, given each unit's log-likelihood (1, units) there."""
     best, pooled, family = diagnosis.best, spec.pooled, spec.pooled.family
     estimates = spec.restore(best.params[None])
-    withheld = dict(_WITHHELD)
+    lacks = dict(_WITHHELD)
     if diagnosis.doubt:
-        withheld["covariance"] = diagnosis.doubt
+        lacks["covariance"] = diagnosis.doubt
     if best.status == UNBOUNDED:  # as for a separated fit, tables then show no estimates
-        withheld["latent"] = diagnosis.doubt
+        lacks["latent"] = diagnosis.doubt
     covariance = np.full_like(best.covariance, np.nan) if diagnosis.doubt else best.covariance
     known: dict[str, Any] = {
         "loglik": np.full(1, best.loglik),
@@ -122,7 +122,7 @@ def mixture_record(spec: Specification, diagnosis: Diagnosis, unit_loglik: Array
         source=pooled.source,
         weight_type=pooled.weight_type,
         name=f"Mixture of {len(spec.names)} theories ({family.title.lower()})",
-        withheld=withheld,
+        lacks=lacks,
         notes=(*pooled.notes, *diagnosis.notes, *remarks, *[_GROUPED] * spec.grouped),
         kinds=("mixture", family.name),
         supplied=_explained(fits) if family.name == "linear" else {},

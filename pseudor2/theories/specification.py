@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..adapters.estimation import MOST_PARAMETERS
-from ..adapters.formula import parse
-from ..adapters.preparation import prepare
-from ..adapters.problem import Problem
 from ..core.arrays import Array, Indices
 from ..core.basis import Basis
-from ..core.errors import DataError, ModelError, OptionError, listing
-from ..core.families import Multinomial
 from ..core.frames import as_frame
 from ..core.sample import Sample
+from ..errors import DataError, ModelError, OptionError, listing
+from ..families import Multinomial
+from ..models.estimation import MOST_PARAMETERS
+from ..models.formula import parse
+from ..models.preparation import prepare
+from ..models.problem import Problem
 from .likelihood import Likelihood
 from .nesting import contains
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import check_level
-from ..core.tables import Result, Table, format_number, format_p
+from ..errors import check_level
+from ..tables import Result, Table, format_number, format_p
 
 _TITLES = {"vuong": "Vuong's test", "clarke": "Clarke's test", "j": "J test"}
 _LABELS = {"none": "None", "aic": "AIC", "bic": "BIC"}

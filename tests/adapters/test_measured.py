@@ -8,18 +8,21 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 import pseudor2 as pr
-from pseudor2.adapters.registry import to_record
-from pseudor2.core.families import Linear, NegativeBinomial, Poisson, Weibull
-from pseudor2.core.families.measured import KnownDispersion
+from pseudor2.adapters.registry import as_model
 from pseudor2.core.sample import Sample
+from pseudor2.families import Linear, NegativeBinomial, Poisson, Weibull
+from pseudor2.families.measured import KnownDispersion
 
 FORMULA = "TVnews ~ age + educ"
 QUIET = {"disp": 0, "maxiter": 500}
 FAMILIES = ["linear", "poisson", "negative_binomial", "weibull"]
 
 
-def law(family, eta, extra):
-    mu, scale = np.exp(eta), np.exp(extra[0]) if len(extra) else getattr(family, "alpha", None)
+def law(family, eta, ancillary):
+    mu, scale = (
+        np.exp(eta),
+        np.exp(ancillary[0]) if len(ancillary) else getattr(family, "alpha", None),
+    )
     if isinstance(family, NegativeBinomial):
         return stats.nbinom(1 / scale, 1 / (1 + scale * mu))
     if isinstance(family, Poisson):
@@ -46,17 +49,17 @@ def law(family, eta, extra):
 def test_likelihood_derivatives_and_draws(family, params):
     rng, n, params = np.random.default_rng(0), 3000, np.array([params], dtype=float)
     X = np.stack([np.ones(n), rng.normal(size=n)])[None]
-    eta, extra = params[:, None, :2] @ X, params[:, 2:]
-    y, truth = family.draw(eta, extra, rng).astype(float), law(family, eta[0, 0], extra[0])
+    eta, ancillary = params[:, None, :2] @ X, params[:, 2:]
+    y, truth = family.draw(eta, ancillary, rng).astype(float), law(family, eta[0, 0], ancillary[0])
     assert abs(np.mean((y - truth.mean()) / truth.std())) < 4 / np.sqrt(n)
-    np.testing.assert_allclose(family.mean(eta, extra)[0, 0], truth.mean())
-    np.testing.assert_allclose(family.survival(eta, extra, 3)[0, 0], truth.sf(3), atol=1e-12)
-    np.testing.assert_allclose(family.quantile(eta, extra, 0.3)[0, 0], truth.ppf(0.3))
+    np.testing.assert_allclose(family.mean(eta, ancillary)[0, 0], truth.mean())
+    np.testing.assert_allclose(family.survival(eta, ancillary, 3)[0, 0], truth.sf(3), atol=1e-12)
+    np.testing.assert_allclose(family.quantile(eta, ancillary, 0.3)[0, 0], truth.ppf(0.3))
     event = rng.random((1, n)) < 0.7 if isinstance(family, Weibull) else None
     sample = Sample(y, X, weights=rng.uniform(0.5, 2, (1, n)), event=event)
     expected = (truth.logpmf if isinstance(family, Poisson) else truth.logpdf)(y)
     expected = expected if event is None else np.where(event, expected, truth.logsf(y))
-    np.testing.assert_allclose(family.loglik(sample, eta, extra), expected, rtol=1e-9)
+    np.testing.assert_allclose(family.loglik(sample, eta, ancillary), expected, rtol=1e-9)
     steps = 1e-5 * np.eye(params.shape[1])
     here, up, down = (family.derivatives(sample, params + step) for step in (0, steps, -steps))
     np.testing.assert_allclose((up.value - down.value) / 2e-5, here.gradient[0], rtol=1e-4)
@@ -130,7 +133,7 @@ FITS = {
 @pytest.mark.parametrize("name", FITS)
 def test_statsmodels_fits_keep_their_numbers(anes, name):
     result = FITS[name](anes)
-    record, measures = to_record(result), pr.fitstat(result)
+    record, measures = as_model(result), pr.fitstat(result)
     table, k = record.coefficients(), len(record.terms)
     assert measures["loglik"] == pytest.approx(result.llf, abs=1e-4)
     np.testing.assert_allclose(table["estimate"][:k], np.asarray(result.params)[:k], atol=1e-4)
@@ -146,7 +149,7 @@ def test_precision_weights(anes):
         smf.wls(FORMULA, anes, weights=anes["w"]).fit(),
         glm(sm.families.Gaussian(), var_weights="w")(anes),
     ):
-        record = to_record(result)
+        record = as_model(result)
         assert record.nobs == len(anes)
         np.testing.assert_allclose(record.coefficients()["se"][:3], result.bse)
         sigma = np.exp(pr.simulate(result, draws=2).to_frame()["estimate"][3])

@@ -155,7 +155,7 @@ def test_a_fit_that_stopped_short_is_finished(anes):
 
 def test_cutpoints_and_their_errors(anes):
     result = OrderedModel(anes.party, anes[PREDICTORS], distr="logit").fit(method="bfgs", disp=0)
-    cuts = pr.Model(pr.adapters.registry.to_record(result)).to_frame().tail(2)
+    cuts = pr.Model(pr.adapters.registry.as_model(result)).to_frame().tail(2)
     assert cuts.estimate.tolist() == pytest.approx([4.592, 6.087], abs=1e-3)
     assert cuts.se.iloc[1] == pytest.approx(0.422, abs=1e-3)
     assert "dem < ind < rep" in str(pr.fitstat(result))

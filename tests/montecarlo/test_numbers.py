@@ -8,9 +8,9 @@ import statsmodels.api as sm
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pseudor2 as pr
-from pseudor2.core.families import get_family
 from pseudor2.core.sample import Sample
 from pseudor2.core.separation import separating_columns
+from pseudor2.families import get_family
 from pseudor2.montecarlo.replicate import limits
 
 

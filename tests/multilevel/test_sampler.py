@@ -108,15 +108,15 @@ def test_simulation_based_calibration(clustered, varying, family, replications=4
     base = build_design(f"y ~ x + ({varying} | g)", clustered(8, 8), None, family=family)
     for _ in range(replications):
         beta, spreads, effects, sigma = from_prior(len(base.grouping.terms), 8, 1, rng)
-        extra = np.log(sigma[:, : base.linear])
-        y = base.problem.family.draw(predictors(base, beta, effects)[:, None], extra, rng)
+        ancillary = np.log(sigma[:, : base.linear])
+        y = base.problem.family.draw(predictors(base, beta, effects)[:, None], ancillary, rng)
         problem = replace(base.problem, sample=replace(base.problem.sample, y=y))
         design = Design(problem, base.grouping)
         sampler = Sampler(design, resolve(PRIORS, design), 8, rng)
         sampler.warm_up(30, lambda: None)
         draws = sampler.sample(4, 2, lambda: None)
         found = np.hstack([draws.params, draws.spreads, draws.effects[:, :, 0]])
-        ranks.append((found < np.hstack([beta, extra, spreads, effects[:, :, 0]])).sum(axis=0))
+        ranks.append((found < np.hstack([beta, ancillary, spreads, effects[:, :, 0]])).sum(axis=0))
     shares = (ranks + rng.random(np.shape(ranks))) / 33
     for values in (shares, 2 * np.abs(shares - 0.5)):  # a shift, then a wrong width
         assert stats.kstest(values, "uniform", axis=0).pvalue.min() > 0.002

@@ -4,8 +4,8 @@ from matplotlib import pyplot
 from matplotlib.colors import is_color_like
 from matplotlib.font_manager import FontProperties
 
-from pseudor2.core.errors import OptionError
-from pseudor2.reporting.style import COLORS, axes, color, plain
+from pseudor2.errors import OptionError
+from pseudor2.tables.style import COLORS, axes, color, plain
 
 matplotlib.use("agg")
 

@@ -1,0 +1,221 @@
+"""Draws of a model's parameters: (draws, k), in the layout of `Record.params`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.covariance import sandwich
+from ..core.frames import as_frame, is_frame, numeric
+from ..core.model import Record
+from ..errors import DataError, ModelError, listing, warn
+from ..families import Ordinal
+from ..inference.bootstrap import bootstrap_params
+
+_ROUNDING = 1e-14  # an eigenvalue of the correlations below this counts as zero
+_VAGUE_DISPERSION = 0.5  # from this standard error on, log alpha is far from normal
+
+
+def parameter_names(record: Record) -> list[str]:
+    """Each term, as ``category:term`` in a multinomial model, then cut-points or the scale."""
+    prefixes = [f"{equation}:" for equation in record.equations] or [""]
+    return [prefix + term for prefix in prefixes for term in record.terms] + [
+        *record.ancillary_names
+    ]
+
+
+def point_estimates(record: Record) -> Array:
+    assert record.params is not None
+    return _unbiased_scale(record, record.params[None])[0]
+
+
+def normal_draws(
+    record: Record, centre: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, list[str]]:
+    """Draw from the estimates' sampling distribution. Also return any doubts about it."""
+    record.demand("simulate", "covariance")
+    if record.covariance is None:
+        raise ModelError(
+            f"Cannot simulate: {record.title} has no covariance. Refit it so that it has standard "
+            "errors, or pass your own parameter draws as draws=."
+        )
+    covariance = _working_covariance(record)
+    root = _root(covariance)
+    steps = rng.standard_normal((count, root.shape[1])) @ root.T
+    steps = steps if record.basis is None else record.basis.restore(steps)
+    family = record.family
+    coefficient_steps, ancillary_steps = family.split(steps)
+    ancillary = centre[len(centre) - family.n_ancillary :]
+    if isinstance(family, Ordinal):  # the gaps move on the log scale, so they stay positive
+        gaps = np.diff(ancillary)
+        widening = gaps * np.expm1(np.diff(ancillary_steps) / gaps)
+        ancillary_steps[:, 1:] = ancillary_steps[:, :1] + widening.cumsum(axis=1)
+    elif _least_squares(record):  # Student's t, as in the model's own intervals
+        df = _residual_df(record) if record.clusters is None else int(record.clusters.max())
+        stretch = np.sqrt(df / rng.chisquare(df, (count, 1)))
+        coefficient_steps *= stretch[:, :, None]
+        if record.cov_type == "classical":
+            ancillary_steps[:] = np.log(stretch)
+    elif record.ancillary_names == ("log_alpha",) and covariance[-1, -1] > _VAGUE_DISPERSION**2:
+        # Near the Poisson, alpha itself is about normal, cut off at 0.
+        ancillary_steps[:] = np.log(np.maximum(1 + ancillary_steps, 1e-12))
+    doubts, free = [], min(record.fits.n_params, len(covariance))
+    if record.clusters is not None and record.clusters.max() < free:
+        doubts.append(
+            f"{record.clusters.max() + 1} clusters are too few to give {free:g} parameters a "
+            "covariance of full rank. Intervals that rest on few clusters are too narrow."
+        )
+    return centre + steps, doubts
+
+
+def bootstrap_draws(record: Record, count: int, cluster: Any, rng: np.random.Generator) -> Array:
+    return _unbiased_scale(record, bootstrap_params(record, draws=count, cluster=cluster, rng=rng))
+
+
+def imputation_centres(records: Sequence[Record], points: Array) -> Array:
+    """Spread m fits' estimates, so that their pooled draws have Rubin's total variance.
+
+    Pooling alone gives (m - 1) / m of the variance between fits; his rule asks for (m + 1) / m.
+    """
+    m, family = len(records), records[0].family
+    cuts = slice(points.shape[1] - family.n_ancillary, None)
+    free = points.copy()
+    if isinstance(family, Ordinal):
+        free[:, cuts][:, 1:] = np.log(np.diff(points[:, cuts]))
+    mean = free.mean(axis=0)
+    free = mean + np.sqrt((m + 1) / (m - 1)) * (free - mean)
+    if isinstance(family, Ordinal):
+        free[:, cuts] = _from_log_gaps(free[:, cuts])
+    elif records[0].ancillary_names == ("log_alpha",):  # it may be near minus infinity in some fits
+        free[:, -1] = points[:, -1]
+    return free
+
+
+def supplied_draws(record: Record, given: Any, rng: np.random.Generator) -> tuple[Array, list[str]]:
+    """Check the user's draws, and bring them into the record's layout."""
+    names, point, family = parameter_names(record), point_estimates(record), record.family
+    edge = len(names) - family.n_ancillary
+    if is_frame(given):
+        given = _by_name(as_frame(given), names, edge)
+    draws = np.array(numeric(given, "draws"))
+    if draws.ndim == 3 and draws.shape[1:] == (len(record.terms), len(record.equations)):
+        draws = draws.mT.reshape(len(draws), -1)  # MNLogit's layout
+    widths = {len(names)} | (set() if isinstance(family, Ordinal) else {edge})
+    if draws.ndim != 2 or draws.shape[1] not in widths or len(draws) < 2:
+        raise DataError(
+            f"draws must be a number, or have one row a draw and these {len(names)} columns: "
+            f"{listing(names, 40)}. Its shape is {draws.shape}."
+        )
+    notes = []
+    if draws.shape[1] < len(names):
+        scales = normal_draws(record, point, len(draws), rng)[0][:, edge:]
+        draws = np.column_stack([draws, scales])
+        notes.append(f"{names[-1]} was not among the draws, and comes from the fit.")
+    elif family.n_ancillary:
+        draws[:, edge:], reading = _ancillary(record, draws[:, edge:], point[edge:])
+        notes += reading
+    far = np.abs(draws.mean(axis=0) - point) > 5 * draws.std(axis=0) + 1e-6 * np.abs(point)
+    if far.any():
+        notes.append(
+            f"The draws of {listing(np.array(names)[far])} lie far from the fit's estimates. "
+            f"Check that their columns are {listing(names)}."
+        )
+        warn(notes[-1])
+    return draws, notes
+
+
+def _by_name(frame: pd.DataFrame, names: list[str], edge: int) -> pd.DataFrame:
+    flat = [":".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns]
+    if flat == [str(j) for j in range(len(flat))]:
+        return frame
+    frame = frame.set_axis(flat, axis=1)
+    absent = [name for name in names[:edge] if name not in flat]
+    if absent:
+        raise DataError(f"The draws have no column {listing(absent)}. They need {listing(names)}.")
+    ancillary = [n if n in flat else n.removeprefix("log_") for n in names[edge:]]
+    return frame[names[:edge] + [name for name in ancillary if name in flat]]
+
+
+def _ancillary(record: Record, given: Array, point: Array) -> tuple[Array, list[str]]:
+    """Read cut-points or a scale as they are, or as statsmodels keeps them if that fits better."""
+    ordinal = isinstance(record.family, Ordinal)
+    with np.errstate(all="ignore"):
+        other = _from_log_gaps(given) if ordinal else np.log(given)
+        misses = [np.abs(np.median(reading, axis=0) - point).sum() for reading in (given, other)]
+    if misses[1] < misses[0] and np.isfinite(other).all():
+        scale = record.ancillary_names[0].removeprefix("log_")
+        what = "the first cut-point and the logs of the gaps" if ordinal else f"{scale} itself"
+        return other, [f"The draws were read as holding {what}."]
+    if ordinal and (np.diff(given) <= 0).any():
+        raise DataError(
+            "Some draws have cut-points out of order, which gives negative probabilities. "
+            "Draw the logs of the gaps instead."
+        )
+    return given, []
+
+
+def _from_log_gaps(free: Array) -> Array:
+    return np.column_stack([free[:, 0], np.exp(free[:, 1:])]).cumsum(axis=1)
+
+
+def _least_squares(record: Record) -> bool:
+    return record.family.name == "linear" and not record.kinds
+
+
+def _residual_df(record: Record) -> float:
+    df = record.nobs - record.fits.n_params + 1
+    if df < 1:
+        raise ModelError("Cannot simulate: the fit has no residual degrees of freedom.")
+    return float(df)
+
+
+def _unbiased_scale(record: Record, params: Array) -> Array:
+    """Least squares divides by the residual degrees of freedom, where the record divides by N."""
+    params = np.array(params)
+    if _least_squares(record):
+        params[:, -1] += 0.5 * np.log(record.nobs / _residual_df(record))
+    return params
+
+
+def _working_covariance(record: Record) -> Array:
+    """The model's covariance on well-conditioned columns, which rounding cannot spoil."""
+    basis, covariance, fits = record.basis, record.covariance, record.fits
+    assert covariance is not None
+    if basis is None or basis.forward is None:
+        return covariance
+    turn = basis.reduce(np.eye(len(covariance)))
+    working = turn.T @ covariance @ turn
+    rounding = 1e-16 * (np.sqrt(np.abs(np.diag(covariance))) @ np.abs(turn)) ** 2
+    if (rounding < 1e-4 * np.diag(working)).all() or "design" in record.lacks:
+        return working
+    # The user's columns are so nearly collinear that their covariance has lost its digits.
+    working = fits.covariance[0]
+    if record.cov_type == "robust" or record.clusters is not None:
+        options: dict[str, Any] = {"clusters": record.clusters, "sampling": fits.sampling}
+        working = sandwich(record.family, fits.sample, fits.params, working, **options)
+    elif record.cov_type != "classical":
+        raise ModelError(
+            "Cannot simulate: the predictors are so nearly collinear that the covariance is lost "
+            "to rounding. Centre them before taking powers, and fit again."
+        )
+    return working * (record.nobs / _residual_df(record) if _least_squares(record) else 1)
+
+
+def _root(covariance: Array) -> Array:
+    """A matrix R (k, rank) with RR' equal to the covariance, whatever the parameters' units."""
+    variances = np.diag(covariance)
+    if np.isfinite(covariance).all() and variances.max() > 0:
+        # A parameter that a constraint fixes has a variance of rounding error, of either sign.
+        scale = np.sqrt(np.abs(variances))
+        scale[variances <= 0] = np.sqrt(variances.max())
+        values, vectors = np.linalg.eigh((covariance + covariance.T) / 2 / np.outer(scale, scale))
+        if values[0] > -1e-6:
+            kept = values > _ROUNDING
+            return (scale * (variances > 0))[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+    raise ModelError(
+        "Cannot simulate: the model's covariance is not finite and positive semi-definite, so "
+        "nothing can be drawn from it. Refit with another kind of standard errors, or use "
+        "method='bootstrap'."
+    )

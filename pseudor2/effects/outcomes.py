@@ -1,0 +1,152 @@
+"""A model's outcome in its own units, with any transformation in the formula undone."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.model import Record
+from ..errors import OptionError, check_choice
+from ..families import CategoricalFamily, Family
+from ..families.measured import MeasuredFamily
+
+_RATES = {"log": 1.0, "log1p": 1.0, "log2": float(np.log(2)), "log10": float(np.log(10))}
+TRANSFORMS = (*_RATES, "sqrt")
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What is simulated, from predictors (draws, equations, rows) and ancillary parameters.
+
+    Attributes
+    ----------
+    labels : the categories that are reported, or the name of a measured outcome.
+    transform : the name of what a linear model's outcome went through, or the user's inverse.
+    shift : the constant added to the outcome before that.
+    """
+
+    family: Family
+    name: str
+    labels: tuple[Any, ...]
+    transform: str | Callable[[Array], Array] | None = None
+    shift: float = 0.0
+
+    @property
+    def categorical(self) -> bool:
+        return isinstance(self.family, CategoricalFamily)
+
+    @property
+    def rate(self) -> float | None:
+        """k if the mean is linear in exp(k eta), 0 if it is linear in eta, and otherwise None."""
+        if self.transform is None:
+            return {"identity": 0.0, "log": 1.0}.get(self.family.link_name)
+        return _RATES.get(self.transform) if isinstance(self.transform, str) else None
+
+    def mean(self, eta: Array, ancillary: Array) -> Array:
+        """The expected value for each label: (draws, labels, rows)."""
+        if isinstance(self.family, CategoricalFamily) and self.family.name == "binary":
+            return self.family.link.cdf(eta)
+        if self.transform is None:
+            return self.family.mean(eta, ancillary)
+        sigma = np.exp(ancillary)[:, :, None]
+        if self.rate:  # a lognormal's mean
+            return self.undo(eta + self.rate * sigma**2 / 2)
+        nodes, weights = np.polynomial.hermite_e.hermegauss(2 if self.transform == "sqrt" else 24)
+        parts = (w * self.undo(eta + z * sigma) for z, w in zip(nodes, weights, strict=True))
+        return sum(parts) / weights.sum()
+
+    def draw(self, eta: Array, ancillary: Array, rng: np.random.Generator) -> Array:
+        """One outcome a row, as indicators if it is a category: (draws, labels, rows)."""
+        drawn = self.family.draw(eta, ancillary, rng)
+        if isinstance(self.family, CategoricalFamily):
+            return self.family.indicators(drawn)[:, -len(self.labels) :].astype(float)
+        return self.undo(drawn[:, None].astype(float))
+
+    def between(self, eta: Array, ancillary: Array, low: float, high: float) -> Array:
+        """P(low < y <= high) for a measured outcome, the limits being on the model's scale."""
+        family = cast(MeasuredFamily, self.family)
+        above = 1.0 if low == -np.inf else family.survival(eta, ancillary, low)
+        beyond = 0.0 if high == np.inf else family.survival(eta, ancillary, high)
+        return np.broadcast_to(above - beyond, eta.shape)
+
+    def quantile(self, eta: Array, ancillary: Array, q: float) -> Array:
+        family = cast(MeasuredFamily, self.family)
+        own = self.undo(family.quantile(eta, ancillary, q))
+        if not callable(self.transform):
+            return own
+        # The user's inverse may run downhill, as 1 / y does, which swaps the tails.
+        mirrored = self.undo(family.quantile(eta, ancillary, 1 - q))
+        return np.minimum(own, mirrored) if q < 0.5 else np.maximum(own, mirrored)
+
+    def undo(self, values: Array) -> Array:
+        """From the model's scale to the outcome's."""
+        if self.transform is None:
+            return values
+        if callable(self.transform):
+            return np.asarray(self.transform(values), dtype=float)
+        return (np.exp(self.rate * values) if self.rate else values**2) - self.shift
+
+    def to_model_scale(self, value: float) -> float:
+        if self.transform is None:
+            return value
+        if callable(self.transform):
+            raise OptionError(
+                "A probability needs the transformation as well as its inverse. Name it in "
+                "transform=, or use transform=None and give the limit on the model's scale."
+            )
+        if value + self.shift <= 0:
+            return -np.inf
+        value += self.shift
+        return float(np.log(value) / self.rate if self.rate else np.sqrt(value))
+
+
+def outcome_of(record: Record, transform: Any) -> Outcome:
+    """Describe a record's outcome. See `simulate` for `transform`."""
+    family, name = record.family, record.outcome
+    if not callable(transform):
+        check_choice("transform", transform, ("auto", None, *TRANSFORMS))
+    if family.name != "linear":
+        if transform not in ("auto", None):
+            raise OptionError(f"transform is for linear models, not {family.name} ones.")
+        labels = record.categories[1:] if family.name == "binary" else record.categories
+        return Outcome(family, name, labels or (name,))
+    found, inner, shift = _read(name)
+    if transform in ("auto", found) and found:
+        transform, name = found, inner
+    elif transform in ("auto", None):
+        transform, shift = None, 0.0
+    else:
+        name, shift = inner if found else f"{name} (transformed back)", 0.0
+    return Outcome(family, name, (name,), transform, shift + (transform == "log1p"))
+
+
+def _read(code: str) -> tuple[str | None, str, float]:
+    """Take an outcome such as ``np.log(y + 1)`` apart: the function, y and the constant."""
+    try:
+        node = ast.parse(code.replace("`", "'").strip("{ }"), mode="eval").body
+    except (SyntaxError, ValueError):
+        return None, code, 0.0
+    node = _bare(node)
+    if not (isinstance(node, ast.Call) and len(node.args) == 1 and _called(node) in TRANSFORMS):
+        return None, code, 0.0
+    inner, shift = _bare(node.args[0]), 0.0
+    if isinstance(inner, ast.BinOp) and isinstance(inner.op, ast.Add):
+        for constant, rest in ((inner.left, inner.right), (inner.right, inner.left)):
+            if isinstance(constant, ast.Constant) and isinstance(constant.value, int | float):
+                inner, shift = _bare(rest), float(constant.value)
+                break
+    name = str(inner.value) if isinstance(inner, ast.Constant) else ast.unparse(inner)
+    return _called(node), name, shift
+
+
+def _bare(node: ast.expr) -> ast.expr:
+    while isinstance(node, ast.Call) and _called(node) in ("I", "Q") and node.args:
+        node = node.args[0]
+    return node
+
+
+def _called(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")

@@ -1,0 +1,176 @@
+"""The pictures of King, Tomz and Wittenberg: bands, overlaid densities and the ternary plot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.model import category_code
+from ..errors import OptionError, check_choice
+from ..tables.style import axes, color, plain
+from .remarks import spell
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .results import Quantities
+
+MOST_SERIES = 24
+_MOST_DOTS = 5000
+_CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(0.75)]])
+
+
+def intervals(
+    result: Quantities, x: str | None, outcome: Any, levels: Sequence[float], ax: Axes | None
+) -> Axes:
+    cells = _chosen(result, outcome)
+    if x is None:
+        sizes = {c: cells[c].nunique() for c in cells.columns[:-1] if cells[c].dtype.kind in "iufM"}
+        x = max((c for c in sizes if sizes[c] > 2), key=lambda c: sizes[c], default=None)
+    else:
+        check_choice("scenario column", x, cells.columns[:-1])
+    limits = [result.interval(level) for level in sorted(levels, reverse=True)]
+    shown = " and ".join(f"{100 * level:g}%" for level in sorted(levels))
+    quantity = plain(f"{_quantity(result, cells)} ({shown} interval)")
+    neutral = {"first_difference": 0, "risk_ratio": 1}.get(result.kind)
+    if x is None or cells[x].dtype.kind not in "iufM":
+        ax, rows, places = axes(ax), cells.index.to_numpy(), np.arange(len(cells))
+        for i, (lower, upper) in enumerate(limits):
+            ax.hlines(places, lower[rows], upper[rows], color=color(0), linewidth=1.5 * (i + 1))
+        ax.plot(result.estimate[rows], places, "o", color=color(0))
+        ax.set_yticks(places, _labels(result, cells))
+        ax.set(xlabel=quantity, ylim=(len(cells) - 0.5, -0.5))
+        if neutral is not None:
+            ax.axvline(neutral, color="0.6", linewidth=0.8, zorder=0)
+        return ax
+
+    # A column that moves in step with x, such as its square, does not start another curve.
+    rest = [c for c in cells.columns if c != x and cells.groupby(x)[c].nunique().max() > 1]
+    labels = pd.Series(_labels(result, cells[rest]), index=cells.index)
+    _check_series(labels.nunique())
+    ax = axes(ax)
+    for i, label in enumerate(labels.unique()):
+        along = cells.loc[labels == label, x].sort_values()
+        rows = along.index.to_numpy()
+        for lower, upper in limits:
+            ax.fill_between(along, lower[rows], upper[rows], color=color(i), alpha=0.2, linewidth=0)
+        ax.plot(along, result.estimate[rows], color=color(i), label=label)
+    if neutral is not None:
+        ax.axhline(neutral, color="0.6", linewidth=0.8, zorder=0)
+    ax.set(xlabel=plain(x), ylabel=quantity)
+    return _with_legend(ax, labels.nunique())
+
+
+def densities(result: Quantities, outcome: Any, ax: Axes | None) -> Axes:
+    cells = _chosen(result, outcome)
+    _check_series(len(cells))
+    ax, draws = axes(ax), result.draws[:, cells.index]
+    counts = result.kind == "predicted" and not (draws % 1).any() and np.ptp(draws) < 200
+    for i, (values, label) in enumerate(zip(draws.T, _labels(result, cells), strict=True)):
+        if counts:
+            grid, times = np.unique(values, return_counts=True)
+            ax.plot(grid, times / len(values), "o-", color=color(i), markersize=4, label=label)
+        elif np.ptp(values) <= 1e-12 * np.abs(values).max():
+            ax.axvline(values[0], color=color(i), label=label)
+        else:
+            grid, height = _density(values)
+            ax.plot(grid, height, color=color(i), label=label)
+            ax.fill_between(grid, height, color=color(i), alpha=0.15, linewidth=0)
+    ax.set(xlabel=plain(_quantity(result, cells)), ylabel="Probability" if counts else "Density")
+    ax.set_ylim(0, ax.get_ylim()[1] * (1 + 0.07 * min(len(cells) - 1, 4)))  # room for the legend
+    return _with_legend(ax, len(cells))
+
+
+def ternary(result: Quantities, shares: Array, ax: Axes | None) -> Axes:
+    _check_series(shares.shape[1])
+    ax = axes(ax, figsize=(5.6, 5.0))
+    for share in (0.2, 0.4, 0.6, 0.8):
+        for corner in range(3):
+            ends = share * _CORNERS[corner] + (1 - share) * np.delete(_CORNERS, corner, axis=0)
+            ax.plot(*ends.T, color="0.92", linewidth=0.6, zorder=0)
+    ax.plot(*_CORNERS[[0, 1, 2, 0]].T, color="black", linewidth=1)
+    centre = _CORNERS.mean(axis=0)
+    for corner, category in zip(_CORNERS, result.categories, strict=True):
+        # The lines from the centre to the sides part the regions where each category leads.
+        ax.plot(*np.array([centre, 1.5 * centre - 0.5 * corner]).T, color="0.5", linewidth=0.8)
+        x, y = corner + np.array([0, 0.04 if corner[1] else -0.05])
+        ax.text(x, y, plain(_named(result, category)), ha="center", va="center")
+    labels = _labels(result, result.cells.iloc[::3, :-1])
+    for i, label in enumerate(labels):
+        x, y = (shares[:: -(-len(shares) // _MOST_DOTS), i] @ _CORNERS).T
+        ax.scatter(x, y, s=5, color=color(i), alpha=0.4, linewidths=0, label=label)
+    ax.set(aspect="equal", xlim=(-0.1, 1.1), ylim=(-0.1, 0.95))
+    ax.set_axis_off()
+    if len(labels) > 1:
+        for handle in ax.legend(frameon=False, markerscale=3, loc="upper left").legend_handles:
+            if handle is not None:
+                handle.set_alpha(1)
+    return ax
+
+
+def _density(values: Array) -> tuple[Array, Array]:
+    """A kernel estimate on a grid. Skewed positive draws keep their mass above 0."""
+    from scipy.stats import gaussian_kde
+
+    values = values[:: max(len(values) // 20_000, 1)]
+    if values.min() < 0 or values.std() < 0.25 * values.mean():
+        kernel = gaussian_kde(values)
+        margin = 2 * kernel.factor * values.std()
+        low, high = np.quantile(values, [0.0005, 0.9995])
+        grid = np.linspace(low - margin, high + margin, 256)
+        return grid, kernel(grid)
+    # Smooth on a scale that is linear near 0 and logarithmic in the tail, and reflect at 0.
+    unit = np.median(values) or values.mean()
+    scaled = np.arcsinh(values / unit)
+    kernel, grid = gaussian_kde(scaled), np.linspace(0, np.quantile(scaled, 0.998), 256)
+    return unit * np.sinh(grid), (kernel(grid) + kernel(-grid)) / (unit * np.cosh(grid))
+
+
+def _chosen(result: Quantities, outcome: Any) -> pd.DataFrame:
+    if outcome is None:
+        return result.cells
+    known = tuple(result.cells["outcome"].unique())
+    wanted = outcome if isinstance(outcome, list | tuple) else [outcome]
+    kept = [known[category_code(label, known, "outcome")] for label in wanted]
+    return result.cells[result.cells["outcome"].isin(kept)]
+
+
+def _quantity(result: Quantities, cells: pd.DataFrame) -> str:
+    labels = cells["outcome"].unique()
+    if len(labels) > 1 or labels[0] == result.name:
+        return result.title
+    if result.kind in ("function", "quantile"):
+        return str(labels[0]) + f" of {result.name}" * (result.kind == "quantile")
+    return f"{result.title}: {result.name} {'= ' * (result.kind != 'probability')}{labels[0]}"
+
+
+def _named(result: Quantities, label: Any) -> str:
+    return label if isinstance(label, str) else f"{result.name} = {label}"
+
+
+def _labels(result: Quantities, cells: pd.DataFrame) -> list[str]:
+    """Name each row by the columns that tell the rows apart."""
+    names = [name for name in cells.columns if cells[name].nunique() > 1] or list(cells.columns)
+    columns = [
+        [_named(result, v) if n == "outcome" else f"{n} = {spell(v)}" for v in cells[n]]
+        for n in names
+    ]
+    return [plain(", ".join(column[i] for column in columns)) for i in range(len(cells))]
+
+
+def _check_series(count: int) -> None:
+    if count > MOST_SERIES:
+        raise OptionError(
+            f"That is {count:,} series, past the {MOST_SERIES} that one plot can show. Choose an "
+            "outcome, or use fewer scenarios."
+        )
+
+
+def _with_legend(ax: Axes, count: int) -> Axes:
+    if count > 1:
+        ax.legend(frameon=False)
+    return ax

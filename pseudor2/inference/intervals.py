@@ -1,0 +1,169 @@
+"""Intervals for the population value of a measure: analytic if it has one, else by bootstrap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..core.fits import Fits
+from ..core.model import Record
+from ..core.runner import generator
+from ..errors import check_count
+from ..measures.registry import MEASURES, Measure
+from .bootstrap import MOST_DRAWS, cluster_codes
+from .inversion import Limits, analytic
+from .nesting import why_not_nested
+from .resampling import resample
+
+
+def intervals(
+    fits: Fits,
+    measures: Sequence[Measure],
+    level: float,
+    *,
+    draws: int = 1000,
+    rng: Any = None,
+) -> dict[str, Limits]:
+    """Limits for a batch of maximum-likelihood fits to independent rows, shaped as the measures."""
+    targets = {m.name: target(m) for m in measures if m.interval}
+    found = {
+        name: limits
+        for name, m in {m.name: m for m in targets.values()}.items()
+        if (limits := analytic(fits, m, level)) is not None
+    }
+    rest = list({m.name: m for m in targets.values() if m.name not in found}.values())
+    if rest:
+        rng, each = generator(rng), []
+        for index in range(fits.batch):
+            one = Fits(
+                fits.family, fits.sample.select([index]), fits.params[[index]], ddof=fits.ddof
+            )
+            each.append(resample([one], rest, draws, rng)[0])
+        for m in rest:
+            lower, upper = zip(*(run[m.name].limits(level, m) for run in each), strict=True)
+            found[m.name] = np.concatenate(lower), np.concatenate(upper)
+    return {name: found[m.name] for name, m in targets.items()}
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """One model's limits by measure, why any are missing, and how they were made."""
+
+    limits: dict[str, Limits] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def record_intervals(
+    record: Record, measures: Sequence[Measure], level: float, *, cluster: Any, draws: int, rng: Any
+) -> Intervals:
+    """Limits for one model, by the best method that it allows."""
+    found, fits = Intervals(), record.fits
+    wanted = [
+        m
+        for m in measures
+        if m.interval and m.name not in record.supplied and not m.why_not(record)
+    ]
+    if not wanted:
+        return found
+    if not can_resample(record):
+        found.notes.append(
+            "This model's rows cannot be resampled, so some measures have no interval."
+        )
+        return found
+    if "separation" in record.lacks.get("latent", "") and fits.loglik[0] > -1e-4:
+        found.notes.append("The fit is perfect, so the rows say nothing of its uncertainty.")
+        return found
+    clusters = cluster_codes(record, cluster)
+    fixed = "design" in record.lacks
+    regular = clusters is None and not {"maximum", "nested"} & set(record.lacks)
+    limits, rest = {}, []
+    for m in _targets(wanted):
+        quick = regular and not (fixed and m.interval == "latent")
+        if quick and (pair := analytic(fits, m, level)) is not None:
+            limits[m.name] = pair
+        else:
+            rest.append(m)
+    if limits or not fixed:
+        found.notes.append("Intervals are for the population value, and allow for upward bias.")
+    if rest:
+        run = resample([fits], rest, draws, generator(rng), clusters, [fixed])[0]
+        limits |= {m.name: run[m.name].limits(level, m) for m in rest}
+        units = "the rows" if clusters is None else f"{clusters.max() + 1:,} whole clusters"
+        how = "with the predictions held fixed" if fixed else "each refitted"
+        which = "Intervals" if len(rest) == len(limits) else "Those with no closed form"
+        note = f"{which} come from {draws:,} random reweightings of {units}, {how}."
+        found.notes.append(note)
+    for m in wanted:
+        found.limits[m.name] = limits[target(m).name]
+        if np.isnan(found.limits[m.name][0]).any():
+            found.missing[m.name] = "no interval, as too many resamples gave no value"
+    return found
+
+
+def difference_intervals(
+    records: Sequence[Record],
+    measures: Sequence[Measure],
+    level: float,
+    *,
+    cluster: Any = None,
+    draws: int = 1000,
+    rng: Any = None,
+) -> list[dict[str, Limits]]:
+    """Limits for each model's measures minus those of the model before, from the same resamples."""
+    check_count("draws", draws, 20, MOST_DRAWS)
+    offered = [
+        m
+        for m in measures
+        if m.interval and all(can_resample(r) and not m.why_not(r) for r in records)
+    ]
+    if not offered:
+        return [{} for _ in records[1:]]
+    clustered = next((r for r in records if r.clusters is not None), records[0])
+    runs = resample(
+        [record.fits for record in records],
+        _targets(offered),
+        draws,
+        generator(rng),
+        cluster_codes(clustered, cluster),
+        fixed=["design" in record.lacks for record in records],
+    )
+    differences = []
+    for (a, before), (b, after) in pairwise(zip(records, runs, strict=True)):
+        grows, shrinks = _nested(a, b), _nested(b, a)
+        limits = {}
+        for m in offered:
+            first, second = before[target(m).name], after[target(m).name]
+            if first.estimate.shape != second.estimate.shape:
+                continue
+            if grows:
+                lower, upper = second.gain_over(first, target(m), level)
+            elif shrinks:
+                upper, lower = (0 - limit for limit in first.gain_over(second, target(m), level))
+            else:
+                lower, upper = (second - first).limits(level)
+            limits[m.name] = lower[0], upper[0]
+        differences.append(limits)
+    return differences
+
+
+def _nested(small: Record, large: Record) -> bool:
+    if "design" in small.lacks or "design" in large.lacks or small.base != large.base:
+        return False
+    return not why_not_nested(small.family, small.sample, large.family, large.sample)
+
+
+def _targets(measures: Sequence[Measure]) -> list[Measure]:
+    """The distinct targets of some measures, in order."""
+    return list({target(m).name: target(m) for m in measures}.values())
+
+
+def target(measure: Measure) -> Measure:
+    """The measure whose population value this one estimates: itself, or the one it adjusts."""
+    return MEASURES[measure.adjusts] if measure.adjusts else measure
+
+
+def can_resample(record: Record) -> bool:
+    return not record.kinds and "probabilities" not in record.lacks

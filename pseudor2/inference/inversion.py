@@ -1,0 +1,105 @@
+"""Confidence limits for a share of explained variation, analytic or from resamples.
+
+A pseudo-R² behaves like a squared length: near zero it is noncentral χ², and noise alone lifts
+it. So an estimate, its bias and its variance are put on Fisher's scale, length = atanh(√R²)²,
+and the interval holds every value under which the estimate is not extreme.
+"""
+
+import numpy as np
+from scipy import special
+
+from ..core.arrays import Array
+from ..core.fits import Fits
+from ..families import CategoricalFamily
+from ..measures.latent_bias import latent_variance
+from ..measures.registry import Measure
+
+Limits = tuple[Array, Array]
+
+
+def analytic(fits: Fits, measure: Measure, level: float) -> Limits | None:
+    """Limits from the delta method and the known bias, for the measures that allow it."""
+    with np.errstate(all="ignore"):
+        if measure.interval == "latent":
+            return _latent(fits, level)
+        if measure.interval == "likelihood" and not fits.sampling:
+            return _likelihood(fits, measure, level)
+    return None
+
+
+def from_resamples(
+    share: Array, centre: Array, resampled: Array, ratio: float, df: float, level: float
+) -> Limits:
+    """Limits for a share (1, equations), from its values in resamples (draws, equations).
+
+    The resamples were drawn around `centre`, and are `ratio` times as large as the sample.
+    """
+    middle, lengths = _fisher(centre), _fisher(resampled)
+    bias, variance = np.nanmean(lengths, axis=0) - middle, np.nanvar(lengths, axis=0, ddof=1)
+    # Resamples vary as unit · χ²(df, middle / unit) does; solve for the unit.
+    middle = np.maximum(middle, 0)
+    unit = variance / 2 / np.maximum(np.sqrt(middle**2 + df * variance / 2) + middle, 1e-300)
+    return _invert(_fisher(share), bias * ratio, unit * ratio, np.full(1, df), level)
+
+
+def _latent(fits: Fits, level: float) -> Limits:
+    shrunk, noise, variance, df = latent_variance(fits)
+    whole = shrunk + fits.error_variance
+    slope = fits.error_variance / whole**2
+    length, bias, unit = _on_fisher_scale(shrunk / whole, noise * slope, variance * slope**2)
+    angle = 2 * np.sqrt(length)  # the length is concave in the variance, which lowers its mean
+    return _invert(length, bias + unit * (1 - angle / np.tanh(angle)), unit, df, level)
+
+
+def _likelihood(fits: Fits, measure: Measure, level: float) -> Limits:
+    """The measure is a function of two log-likelihoods, each lifted by half its parameters."""
+    estimate, step = measure(fits), 1e-7 * np.abs(fits.loglik_null)
+    by_model = (measure(fits.but(loglik=fits.loglik + step)) - estimate) / step[:, None]
+    by_null = (estimate - measure(fits.but(loglik_null=fits.loglik_null - step))) / step[:, None]
+    influence = by_model * fits.pointwise_loglik + by_null * fits.pointwise_loglik_null
+    influence -= fits.mean(influence)[:, None]
+    variance = (fits.variance_of_mean(influence) * fits.nobs**2)[:, None]
+    df = np.full(1, max(fits.n_params - fits.n_params_null, 1))
+    bias = 0.5 * (by_model * fits.n_params + by_null * fits.n_params_null)
+    top: Array | float = 1.0
+    if isinstance(fits.family, CategoricalFamily):  # some measures cannot reach 1
+        top = measure(fits.but(loglik=np.zeros(1)))
+    else:  # counts and amounts often vary more than their model allows
+        bias = np.maximum(bias, df * variance / (4 * np.maximum(estimate, 1e-12)))
+    length, bias, unit = _on_fisher_scale(estimate / top, bias / top, variance / top**2)
+    # With no gain at all the variance is 0 too, but the noise that the bias implies remains.
+    unit = np.where(length < bias, np.maximum(unit, bias / df), unit)
+    lower, upper = _invert(length, bias, unit, df, level)
+    return lower * top, upper * top
+
+
+def _on_fisher_scale(share: Array, bias: Array, variance: Array) -> tuple[Array, Array, Array]:
+    """A share's length, that length's bias, and the variance of its square root."""
+    share = np.clip(share, 1e-12, 1 - 1e-12)
+    length = _fisher(share)
+    slope = np.sqrt(length / share) / (1 - share)
+    return length, bias * slope, variance * slope**2 / (4 * length)
+
+
+def _fisher(share: Array) -> Array:
+    return np.arctanh(np.sqrt(np.clip(share, 0, 1 - 1e-12))) ** 2 + np.minimum(share, 0)
+
+
+def _invert(length: Array, bias: Array, unit: Array, df: Array, level: float) -> Limits:
+    """The shares at which `length`, distributed as `unit` times a noncentral χ², is just extreme.
+
+    The square root of a noncentral χ² is close to normal. Any bias beyond that of the χ² itself
+    shifts the estimate.
+    """
+    unit = np.maximum(unit, 1e-30)
+    observed = np.sqrt(np.maximum((length - bias) / unit + df, 0))
+    z = special.ndtri(0.5 + level / 2) * np.array([1, -1]).reshape(2, 1, 1)
+    centrality = observed**2
+    for _ in range(8):  # the spread barely depends on the centrality, so this settles quickly
+        variance = (df + 2 * centrality) / (2 * (df + centrality))
+        root = np.maximum(observed - z * np.sqrt(variance), 0)
+        centrality = np.maximum(root**2 + variance - df, 0)
+    # An estimate that is low even for a true 0 does not prove that the truth is 0.
+    centrality[1] = np.maximum(centrality[1], z[0] ** 2)
+    lower, upper = np.tanh(np.sqrt(unit * centrality)) ** 2
+    return lower, upper

@@ -1,0 +1,159 @@
+"""The bootstrap distribution of measures, and the limits that it gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from ..core.arrays import Array, Indices
+from ..core.fits import Fits
+from ..families import CategoricalFamily
+from ..measures.registry import Measure
+from .bootstrap import refit, reweighted, smooth_weights
+from .inversion import Limits, from_resamples
+
+_TIMES = 4
+"""Resamples of the sample's own size exaggerate bias and variance when there are many predictors.
+Those of four times its size do not, once scaled back."""
+_TOL = 5e-3  # leaves an error far below the spread between resamples
+_ENOUGH_ROWS = 20_000
+_ENOUGH_EVENTS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Resampled:
+    """One measure of one model.
+
+    Attributes
+    ----------
+    estimate, centre : (1, equations)
+        The value on all rows, and the one that resamples would average if they had no bias.
+    values : (draws, equations)
+    ratio : the size of a resample over that of the sample.
+    df : the number of slopes that were refitted.
+    n_clusters : if whole clusters were resampled.
+    """
+
+    estimate: Array
+    centre: Array
+    values: Array
+    ratio: float
+    df: int
+    n_clusters: int | None
+
+    def __sub__(self, other: "Resampled") -> "Resampled":
+        parts = {p: getattr(self, p) - getattr(other, p) for p in ("estimate", "centre", "values")}
+        return replace(self, df=self.df + other.df, **parts)
+
+    def gain_over(self, small: "Resampled", measure: Measure, level: float) -> Limits:
+        """Limits for the difference from a model nested in this one, which is itself a share."""
+        gain, share = self - small, replace(measure, interval="share")
+        if measure.interval in ("bootstrap", "optimism") or self.df <= small.df:
+            return gain.limits(level)
+        if measure.interval == "loss":
+            upper, lower = replace(small - self, df=self.df - small.df).limits(level, share)
+            return 0 - lower, 0 - upper
+        return replace(gain, df=self.df - small.df).limits(level, share)
+
+    def limits(self, level: float, measure: Measure | None = None) -> Limits:
+        """The limits of a measure, or without one those of a difference."""
+        if np.isnan(self.values).any(axis=1).mean() > 0.2:
+            return self.estimate * np.nan, self.estimate * np.nan
+        if self.n_clusters:  # few clusters make the spread itself uncertain, as in a t test
+            G = self.n_clusters
+            reach = special.stdtrit(G - 1, 0.5 + level / 2) * np.sqrt(G / (G - 1))
+            level = min(2 * special.ndtr(reach) - 1, 1 - 1e-15)
+        if measure is None or not self.df or measure.interval in ("bootstrap", "optimism", "loss"):
+            bias = (np.nanmean(self.values, axis=0) - self.centre) * self.ratio * (self.df > 0)
+            spread = np.nanstd(self.values, axis=0, ddof=1) * np.sqrt(self.ratio)
+            reach = special.ndtri(0.5 + level / 2) * spread
+            low, high = (-np.inf, np.inf) if measure is None else measure.range
+            low = low if self.df else -np.inf  # on new rows, an R² can be negative
+            middle = self.estimate - bias
+            if measure is not None and measure.interval == "loss":  # its spread grows with it
+                factor = np.exp(reach / np.maximum(self.estimate, 1e-300))
+                return middle / factor, np.minimum(middle * factor, high)
+            return np.clip(middle - reach, low, high), np.clip(middle + reach, low, high)
+        shares = [self.estimate, self.centre, self.values]
+        if measure.interval == "rank":  # the share is Somers' D, squared
+            shares = [(2 * auc - 1) * np.abs(2 * auc - 1) for auc in shares]
+        df = self.df / self.estimate.shape[1]
+        lower, upper = from_resamples(shares[0], shares[1], shares[2], self.ratio, df, level)
+        if measure.interval == "rank":
+            return (1 + np.sqrt(lower)) / 2, (1 + np.sqrt(upper)) / 2
+        return lower, upper
+
+
+def resample(
+    models: Sequence[Fits],
+    measures: Sequence[Measure],
+    draws: int,
+    rng: np.random.Generator,
+    clusters: Indices | None = None,
+    fixed: Sequence[bool] | None = None,
+) -> list[dict[str, Resampled]]:
+    """Bootstrap single models of the same rows together. Those marked `fixed` are not refitted.
+
+    Of very many rows only a random part is resampled, since bias and variance fall as 1/n.
+    """
+    fixed = fixed or [False] * len(models)
+    parts, share = list(models), 1.0
+    if clusters is None and not any(fixed):
+        parts, share = _thinned(models, rng)
+    values: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
+    tested: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
+    for weights in smooth_weights(parts[0], draws, rng, clusters, _TIMES):
+        for i, fits in enumerate(parts):
+            if fixed[i]:
+                again, usable = reweighted(fits, weights), np.ones(len(weights), dtype=bool)
+            else:
+                again, usable, _ = refit(fits, weights, tol=_TOL)
+            for m in measures:
+                values[i][m.name].append(np.where(usable[:, None], m(again), np.nan))
+            for m in measures if not fixed[i] else ():
+                if m.interval == "optimism":
+                    tested[i][m.name].append(m(_on_rows(again, fits)))
+
+    def collect(i: int, m: Measure) -> Resampled:
+        found, centre = np.concatenate(values[i][m.name]), m(parts[i])
+        if tested[i][m.name]:
+            # The optimism lies half above the population value and half below. The rest of the
+            # spread comes from rows that cross the threshold, and falls only as the root of n.
+            crossing = np.concatenate(tested[i][m.name])
+            optimism = found - crossing
+            centre = np.nanmean(optimism, axis=0, keepdims=True) / 2
+            found = optimism + (crossing - np.nanmean(crossing, axis=0)) * (_TIMES * share) ** -0.25
+        df = 0 if fixed[i] else models[i].n_params - models[i].n_params_null
+        n_clusters = None if clusters is None else int(clusters.max()) + 1
+        return Resampled(m(models[i]), centre, found, _TIMES * share, df, n_clusters)
+
+    return [{m.name: collect(i, m) for m in measures} for i in range(len(models))]
+
+
+def _on_rows(refits: Fits, original: Fits) -> Fits:
+    """The refits' predictions, judged on the original rows."""
+    known = {"predicted": refits.predicted, "counts": original.counts}
+    return Fits(refits.family, original.sample, refits.params, **known)
+
+
+def _thinned(models: Sequence[Fits], rng: np.random.Generator) -> tuple[list[Fits], float]:
+    """The models refitted to a part of their rows that is still large, and that part's share."""
+    first = models[0]
+    n_rows = first.sample.n_rows
+    share = max(_ENOUGH_ROWS, 200 * max(fits.n_params for fits in models)) / n_rows
+    if isinstance(first.family, CategoricalFamily):
+        share = max(share, _ENOUGH_EVENTS / n_rows * float(first.nobs[0] / first.counts.min()))
+    if share > 0.5:
+        return list(models), 1.0
+    rows = np.sort(rng.choice(n_rows, int(share * n_rows), replace=False))
+    part = []
+    for fits in models:
+        sample = fits.sample.rows(rows)
+        traits = {"ddof": fits.ddof, "sampling": fits.sampling, "firth": fits.firth}
+        weights = np.ones((1, len(rows))) if sample.weights is None else sample.weights
+        again, _, finite = refit(Fits(fits.family, sample, fits.params, **traits), weights)
+        if not finite[0]:
+            return list(models), 1.0
+        part.append(Fits(fits.family, sample, again.params, **traits))
+    return part, len(rows) / n_rows

@@ -1,0 +1,113 @@
+"""Check that several models were fitted to the very same rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..core.model import Record
+from ..errors import DataError, listing
+
+_CURE = "Fit every model to the same rows"
+
+
+def require_same_rows(records: Sequence[Record], names: Sequence[str] | None = None) -> None:
+    """Raise a `DataError` that names the cause, unless rows, outcomes and weights all agree.
+
+    The rows must come in the same order, so the records can be compared row by row.
+    """
+    names = names or [f"({i})" for i in range(1, len(records) + 1)]
+    for record, name in zip(records[1:], names[1:], strict=True):
+        pair = records[0], record
+        cause = _rows(*pair, names[0], name) or _outcomes(*pair) or _weights(*pair)
+        if cause:
+            raise DataError(f"Models {names[0]} and {name} cannot be compared: {cause}.")
+
+
+def _rows(a: Record, b: Record, name_a: str, name_b: str) -> str:
+    labelled = a.source.index is not None and b.source.index is not None
+    if labelled:
+        rows_a, rows_b = a.source.labels, b.source.labels
+    else:
+        rows_a, rows_b = pd.Index(a.source.positions), pd.Index(b.source.positions)
+    known = labelled or a.source.n_given == b.source.n_given
+    if len(rows_a) == len(rows_b) and (not known or rows_a.equals(rows_b) or _relabelled(a, b)):
+        return ""
+    only_a, only_b = (x[~x.isin(y)].unique() for x, y in ((rows_a, rows_b), (rows_b, rows_a)))
+    if known and len(rows_a) == len(rows_b) and not len(only_a) and not len(only_b):
+        return "their rows come in a different order. Sort the data once, and fit both to it"
+
+    sizes = f"{a.nobs:,.10g} and {b.nobs:,.10g} observations"
+    gaps = {name_a: _missing(a, only_b), name_b: _missing(b, only_a)} if labelled else {}
+    if any(gaps.values()):
+        lost = (
+            f"missing values of {listing(v)} left rows out of {k}" for k, v in gaps.items() if v
+        )
+        columns = list(dict.fromkeys(name for found in gaps.values() for name in found))
+        return (
+            f"they were fitted to different rows ({sizes}), because {', and '.join(lost)}. "
+            f"{_CURE}, such as data.dropna(subset={columns})"
+        )
+    if known and (len(only_a) or len(only_b)):
+        name, only = (name_a, only_a) if len(only_a) else (name_b, only_b)
+        return (
+            f"they were fitted to different rows ({sizes}); only {name} has the rows labelled "
+            f"{listing(only, 3)}. {_CURE}"
+        )
+    return f"they were fitted to different rows ({sizes}). {_CURE}, grouped in the same way"
+
+
+def _relabelled(a: Record, b: Record) -> bool:
+    """Whether the rows hold the same data under other labels, as after ``reset_index``."""
+    if a.source.frame is None or b.source.frame is None:
+        return False
+    shared = a.source.frame.columns.intersection(b.source.frame.columns)
+    left = a.source.frame[shared].iloc[a.source.positions].reset_index(drop=True)
+    right = b.source.frame[shared].iloc[b.source.positions].reset_index(drop=True)
+    return len(shared) > 1 and left.equals(right)
+
+
+def _missing(record: Record, absent: pd.Index) -> list[str]:
+    """The model's variables that have no value in the rows with these labels."""
+    frame = record.source.frame
+    if frame is None:
+        return []
+    rows = frame.index.isin(absent)
+    used = dict.fromkeys([record.outcome, *record.source.variables, record.source.offset])
+    return [name for name in used if name in frame.columns and frame[name][rows].isna().any()]  # type: ignore[misc]
+
+
+def _outcomes(a: Record, b: Record) -> str:
+    y_a, y_b = a.sample.y[0], b.sample.y[0]
+    if a.categories and b.categories:  # the same split of the rows, whatever its labels
+        pairs = np.bincount(y_a.astype(np.intp) * len(b.categories) + y_b)
+        seen = {np.count_nonzero(np.bincount(y)) for y in (y_a, y_b)}
+        same = seen == {np.count_nonzero(pairs)}
+    else:
+        same = np.allclose(_values(a), _values(b), rtol=1e-7, atol=0)
+    if not same:
+        named = "" if a.outcome == b.outcome else f" ({a.outcome!r} and {b.outcome!r})"
+        return f"their outcomes{named} have different values. {_CURE} and the same outcome"
+    if not _agree(a.sample.event, b.sample.event):
+        return "they censor different rows. Give both the same event flags"
+    return ""
+
+
+def _values(record: Record) -> np.ndarray:
+    y = record.sample.y[0]
+    if not record.categories:
+        return y
+    return pd.to_numeric(pd.Series(record.categories), errors="coerce").to_numpy(dtype=float)[y]
+
+
+def _weights(a: Record, b: Record) -> str:
+    if _agree(a.sample.weights, b.sample.weights):
+        return ""
+    kinds = [f"{record.weight_type or 'no'} weights" for record in (a, b)]
+    how = "" if kinds[0] == kinds[1] else f" ({kinds[0]} against {kinds[1]})"
+    return f"their rows have different weights{how}. Give both the same weights"
+
+
+def _agree(a: np.ndarray | None, b: np.ndarray | None) -> bool:
+    """Compare values that are 1 in every row where none are given."""
+    return bool(np.allclose(1.0 if a is None else a, 1.0 if b is None else b, rtol=1e-7, atol=0))

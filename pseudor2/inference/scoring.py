@@ -1,0 +1,43 @@
+"""Measures as scikit-learn scorers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..adapters.registry import Given, as_model
+from ..errors import OptionError, warn
+from ..measures.registry import Measure, get_measure
+from .fitstat import measure_entries
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Called as ``scorer(estimator, X, y)``. Higher is better."""
+
+    measure: Measure
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        record = as_model(estimator, Given(X, y, weights=sample_weight, new_data=True))
+        entry = measure_entries(record, self.measure)[0]
+        if np.isnan(entry.estimate):
+            warn(f"{self.measure.name} is undefined on these rows: {entry.note}.")
+        return -entry.estimate if self.measure.better == "lower" else entry.estimate
+
+    def __repr__(self) -> str:
+        return f"scorer({self.measure.name!r})"
+
+
+def scorer(name: str) -> Scorer:
+    """Turn a measure into a `scoring=` argument for scikit-learn's model selection.
+
+    The null is the intercept-only model of the scored rows. A measure for which lower is
+    better, such as "brier", has its sign flipped, as scikit-learn requires.
+    """
+    measure = get_measure(name)
+    if measure.better is None or measure.per_equation or "maximum" in measure.needs:
+        raise OptionError(
+            f"{name!r} does not judge predictions on new rows, so it cannot rank models there. "
+            "Use 'mcfadden', 'veall_zimmermann', 'tjur' or 'brier', for example."
+        )
+    return Scorer(measure)

@@ -1,0 +1,1 @@
+"""Our own fits: from a formula and data to a fitted model."""
