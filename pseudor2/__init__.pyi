@@ -1,5 +1,8 @@
 from .adapters.predictions import from_predictions as from_predictions
 from .adapters.registry import register_adapter as register_adapter
+from .agenda import AgendaControl as AgendaControl
+from .agenda import IdealPoints as IdealPoints
+from .agenda import fit_ideal_points as fit_ideal_points
 from .core.fits import Fits as Fits
 from .effects import Quantities as Quantities
 from .effects import Simulation as Simulation

@@ -18,7 +18,8 @@ ROWS = [
     ["adapters"],
     ["measures"],
     ["inference"],
-    ["effects", "theories", "robustness", "multilevel"],
+    ["mcmc"],
+    ["checks", "effects", "theories", "agenda", "robustness", "multilevel"],
     ["reporting", "montecarlo"],
     ["cli"],
 ]
