@@ -1,7 +1,7 @@
 """Where a fit's rows came from, and how to build its design for new ones."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,14 @@ import pandas as pd
 from ..errors import DataError, listing, unknown
 from .arrays import Array, Indices
 from .frames import as_frame, is_frame, numeric
+
+
+class Term(NamedTuple):
+    """One term of a formula: its columns in the design, and the factors that it multiplies."""
+
+    name: str
+    columns: tuple[int, ...]
+    factors: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,6 +57,12 @@ class Source:
     def variables(self) -> tuple[str, ...]:
         """The variables that `design` needs."""
         return tuple(name for j, name in enumerate(self.columns) if j != self.constant)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """Every term but the intercept. Without a formula, each column is one."""
+        named = [(j, name) for j, name in enumerate(self.columns) if j != self.constant]
+        return tuple(Term(name, (j,), frozenset([name])) for j, name in named)
 
     def column(self, given: Any, what: str) -> pd.Series:
         """Line a column name, or a value for each given or each used row, up with the sample."""
