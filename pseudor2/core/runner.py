@@ -6,7 +6,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -41,7 +41,7 @@ def run_blocks(
     scheduler
         The address of a Dask scheduler, or a `distributed.Client`. It overrides `n_jobs`.
     progress
-        Show a bar. None shows it in a terminal or a notebook, once a second has passed.
+        Whether to show a bar; see `progress_bar`.
     total, size, unit, initial
         The bar's length, how far each output advances it, what it counts, and where it starts.
     """
@@ -54,18 +54,30 @@ def run_blocks(
         outputs = (task(block) for block in blocks)
     else:
         outputs = _on_processes(task, blocks, n_jobs)
-    with closing(outputs):
-        if progress is False:
-            yield from outputs
-            return
-        from tqdm.auto import tqdm
+    with closing(outputs), progress_bar(progress, total, unit, initial) as advance:
+        for output in outputs:
+            advance(size(output))
+            yield output
 
-        hidden, delay = (None, 1) if progress is None else (False, 0)
-        look = {"unit": unit, "unit_scale": True, "disable": hidden, "delay": delay}
-        with tqdm(total=total, initial=initial, **look) as bar:
-            for output in outputs:
-                bar.update(size(output))
-                yield output
+
+@contextmanager
+def progress_bar(
+    progress: bool | None, total: int | None = None, unit: str = "step", initial: int = 0
+) -> Iterator[Callable[[int], object]]:
+    """The package's one progress bar: `with progress_bar(progress, 100) as advance: advance(1)`.
+
+    True shows it and False hides it. None shows it in a terminal or a notebook, once a second
+    has passed.
+    """
+    if progress is False:
+        yield lambda steps: None
+        return
+    from tqdm.auto import tqdm
+
+    hidden, delay = (None, 1) if progress is None else (False, 0)
+    look = {"unit": unit, "unit_scale": True, "disable": hidden, "delay": delay}
+    with tqdm(total=total, initial=initial, **look) as bar:
+        yield bar.update
 
 
 def check_jobs(n_jobs: Any) -> None:
