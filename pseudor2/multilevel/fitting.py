@@ -7,11 +7,12 @@ from threadpoolctl import threadpool_limits
 
 from ..core.runner import root_seed, stream
 from ..errors import OptionError, check_choice, check_count
+from ..mcmc.chains import Schedule
 from ..models.estimation import maximum_likelihood
 from .design import build_design
 from .gibbs import Sampler
 from .laplace import maximise
-from .mixing import run_chains
+from .mixing import run
 from .model import MultilevelModel
 from .priors import Priors, resolve
 from .record import bayesian_record, likelihood_record
@@ -83,13 +84,8 @@ def fit_multilevel(
     check_count("quadrature", quadrature, 1, 100)
     if not isinstance(priors, Priors | None):
         raise OptionError("Give priors as pr.Priors(coef_sd=..., group_sd=...).")
-    if method == "bayes":
-        check_count("draws (fewer cannot show that the chains have mixed)", draws, 50, 1_000_000)
-        check_count("chains", chains, 1, 64)
-        check_count("max_thin", max_thin, 1, 10_000)
-        check_count("warmup", 50 if warmup is None else warmup, 50, 1_000_000)
-        if quadrature > 1:
-            raise OptionError("quadrature is for method='ml'. The sampler is exact without it.")
+    if method == "bayes" and quadrature > 1:
+        raise OptionError("quadrature is for method='ml'. The sampler is exact without it.")
     design = build_design(
         formula, data, context, family=family, categories=categories, weights=weights, offset=offset
     )
@@ -99,10 +95,12 @@ def fit_multilevel(
     with threadpool_limits(1, user_api="blas"):  # the products are small; threads only wait
         if method == "bayes":
             prior = resolve(priors or Priors(), design)
+            usual = 100 if q < 2 else 150 * q
+            schedule = Schedule(
+                draws, chains, usual if warmup is None else warmup, max_thin, progress
+            )
             sampler = Sampler(design, prior, chains, stream(root_seed(rng)))
-            warmup = warmup or (100 if q < 2 else 150 * q)
-            run = run_chains(sampler, draws, warmup, max_thin, progress)
-            return MultilevelModel(bayesian_record(design, run), design, prior)
+            return MultilevelModel(bayesian_record(design, run(sampler, schedule)), design, prior)
         if not q:
             return MultilevelModel(maximum_likelihood(design.problem), design)
         points = 1 if design.linear else quadrature

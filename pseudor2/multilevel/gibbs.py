@@ -15,11 +15,11 @@ from scipy.linalg import lapack
 
 from ..core.arrays import Array
 from ..errors import ModelError
+from ..mcmc.polya_gamma import draw_polya_gamma
 from .design import Design
 from .jumps import MOST_DIRECTIONS, jump, slow_directions
 from .layout import Layout
 from .moments import CrossProducts, Moments
-from .polya_gamma import draw_polya_gamma
 from .priors import Prior
 from .spread import Spread
 from .triangles import backward, cholesky, forward, transposed_product

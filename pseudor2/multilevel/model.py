@@ -13,12 +13,12 @@ from ..core.arrays import CACHE_FLOATS, Array
 from ..core.frames import as_frame
 from ..core.model import Record
 from ..errors import MissingExtraError, ModelError, check_level
+from ..mcmc.chains import Run
 from ..models.new_data import new_offset
 from ..tables import Result, Section, Table, format_number, format_p
 from .checks import PredictiveCheck, Statistics, predictive_check
 from .criteria import log_likelihood, pointwise, predictor
 from .design import Design, Grouping
-from .mixing import Run
 from .priors import Prior
 from .record import MultilevelRecord
 from .shrinkage import Shrinkage, shrinkage

@@ -11,11 +11,11 @@ from scipy import special
 from ..core.arrays import Array, Indices
 from ..core.model import Need, Record
 from ..errors import DataError, listing, warn
+from ..mcmc.chains import Run
 from .criteria import group_part
 from .design import Design, Grouping
 from .gibbs import Draws
 from .laplace import Maximum
-from .mixing import Run
 from .supplied import (
     LikelihoodMeasures,
     Posterior,
@@ -40,7 +40,7 @@ class MultilevelRecord(Record):
 
     design: Design
     estimate: Draws
-    run: Run | None = None
+    run: Run[Draws] | None = None
     maximum: Maximum | None = None
 
     @property
@@ -167,7 +167,7 @@ def group_codes(grouping: Grouping, frame: pd.DataFrame) -> Indices:
     return codes
 
 
-def bayesian_record(design: Design, run: Run) -> MultilevelRecord:
+def bayesian_record(design: Design, run: Run[Draws]) -> MultilevelRecord:
     posterior, grouped = Posterior(design, run.draws), design.grouping is not None
     notes = list(design.notes)
     if design.separated:

@@ -1,0 +1,1 @@
+"""What the samplers share: running chains until they have mixed, and exact special draws."""
