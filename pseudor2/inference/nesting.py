@@ -1,6 +1,7 @@
 """Whether one regression is a special case of another, judged by what its columns span."""
 
 import numpy as np
+from scipy import special
 
 from ..core.arrays import Array, row_blocks
 from ..core.basis import Basis
@@ -8,7 +9,25 @@ from ..core.sample import Sample
 from ..families import CategoricalFamily, Family, Multinomial, NegativeBinomial
 
 _IN_SPAN = 1e-6  # the share of a column's length that may lie outside; single precision passes
+_NO_GAIN = 1e-6  # an LR statistic below this is the rounding of two equal maxima
 _OTHER_FAMILY = "models of different families are not nested"
+
+
+def boundary_p(chi2: float, df: float) -> float:
+    """The p-value of an LR test of `df` parameters, of which one is a variance set to 0.
+
+    It comes from an equal mixture of χ²(df - 1) and χ²(df) (Self and Liang 1987). If several
+    variances are set to 0, it is an upper bound.
+
+    Examples
+    --------
+    >>> round(boundary_p(2.706, 1), 3), boundary_p(0.0, 1)
+    (0.05, 1.0)
+    """
+    if chi2 < _NO_GAIN:
+        return 1.0
+    fewer = special.chdtrc(df - 1, chi2) if df > 1 else 0.0
+    return float(special.chdtrc(df, chi2) + fewer) / 2
 
 
 def why_not_nested(family: Family, small: Sample, wider: Family, large: Sample) -> str:
