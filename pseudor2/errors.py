@@ -43,6 +43,10 @@ class FitWarning(Pseudor2Warning):
     """The numbers are right, but the fit behind them needs the user's attention."""
 
 
+class DataNote(Pseudor2Warning):
+    """Reading a file changed some values, as asked or by a documented rule."""
+
+
 def warn(message: str, category: type[Pseudor2Warning] = FitWarning) -> None:
     """Warn, pointing at the first caller outside the package."""
     frame: FrameType | None = sys._getframe()

@@ -34,7 +34,9 @@ def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 file_options = _options(
     click.option("--sep", help="The separator of a text file, if it cannot be told."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option("--encoding", default="utf-8", help="A text file's encoding; default utf-8."),
+    click.option(
+        "--encoding", help="The file's encoding, such as cp1252; text is utf-8 by default."
+    ),
     click.option("--header", type=int, metavar="LINE", help="The line of the column names."),
     click.option("--sheet", help="The sheet of a workbook, by name or number."),
     click.option("--missing", multiple=True, metavar="CODE", help="A code for a missing value."),

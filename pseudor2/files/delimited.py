@@ -17,12 +17,13 @@ import pandas as pd
 from ..errors import DataError, OptionError
 from .cells import clean_column
 from .layout import SAMPLE, Layout, Rows, check_last_row, check_sums, find_layout
-from .options import MISSING, Options, tidy
+from .options import Options
+from .spelling import MISSING, tidy
 
 
 def read_delimited(path: Path, options: Options) -> pd.DataFrame:
     """Read a text file with one observation a line."""
-    data = _utf8(path, options.encoding)
+    data = _utf8(path, options.encoding or "utf-8")
     sep = options.sep
     if declared := re.match(rb'"?sep=([^\n])"?\1*\n', data, re.IGNORECASE):  # Excel's hint
         sep, data = sep or declared[1].decode(), data[declared.end() - 1 :]

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
+FEW = 12  # more distinct numbers than this are a measurement, not the levels of a factor
 _NUMERAL = re.compile(
     r"([-+]?)([$€£¥₹]?) ?([-+]?)([.,]?\d(?:[\d.,' ]*[\d.])?(?:e[-+]?\d+)?|inf(?:inity)?)"
     r" ?([%$€£¥₹]?)",

@@ -1,53 +1,33 @@
-"""What the caller asked of a file, and the spellings that every format shares."""
+"""What the caller asked of a file."""
 
-import string
-import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import DataError, unknown
+from .missing import MissingCodes
+from .spelling import MISSING, tidy, tidy_all
 
 Columns = Iterable[str] | Callable[[list[str]], Iterable[str]] | None
-
-# "None" is absent: it is a real answer far more often than a gap. So are "Na" and "Nan".
-_GAPS = ["NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NULL", "#NULL!", "NAN"]
-MISSING = frozenset(
-    ["", ".", "NaN", "N/a", "Null", *_GAPS, *map(str.lower, _GAPS)]
-    + [f".{letter}" for letter in string.ascii_lowercase]
-)
-_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
-
-
-def tidy(cell: Any) -> str:
-    """Spell a cell or a name with composed accents and without padding."""
-    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell)
-    if not text.isprintable():
-        text = text.translate(_INVISIBLE)
-    return unicodedata.normalize("NFC", " ".join(text.split()))
-
-
-def tidy_all(items: Any) -> list[str]:
-    """Tidy a collection of names or codes, or a single one."""
-    single = isinstance(items, str) or not isinstance(items, Iterable)
-    return [tidy(item) for item in ([items] if single else items)]
 
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `read_data`, with `missing` tidied and case-folded."""
+    """The arguments of `read_data`, and the `notes` that reading gathers for the user."""
 
     columns: Columns
     sep: str | None
     decimal: str | None
-    encoding: str
+    encoding: str | None
     header: int | None
     sheet: str | int | None
-    missing: frozenset[str]
+    missing: MissingCodes
     text: frozenset[str]
+    notes: list[str] = field(default_factory=list)
 
     def is_missing(self, cell: str) -> bool:
-        return cell in MISSING or cell.casefold() in self.missing
+        """Say whether a cell could be a gap, before its column is known."""
+        return cell in MISSING or any(code.word == cell.casefold() for code in self.missing.codes)
 
     def select(self, header: Iterable[Any]) -> dict[int, str]:
         """Return the position and name of each column that is needed."""
@@ -57,6 +37,7 @@ class Options:
         needed = set(known if asked is None else tidy_all(asked))
         if absent := (needed | self.text).difference(known):
             raise DataError(unknown("column", min(absent), known))
+        self.missing.check_columns(known)
         positions: dict[str, int] = {}
         for at, name in names.items():
             if name in needed and positions.setdefault(name, at) != at:

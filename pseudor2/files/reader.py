@@ -1,23 +1,38 @@
 """The one entry point, which picks a reader by the file's suffix."""
 
+import codecs
 import os
+import re
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from ..errors import DataError, OptionError, Pseudor2Error, check_choice, check_count, unknown
+from ..errors import (
+    DataError,
+    DataNote,
+    OptionError,
+    Pseudor2Error,
+    check_choice,
+    check_count,
+    unknown,
+    warn,
+)
 from .delimited import read_delimited
-from .options import Columns, Options, tidy, tidy_all
+from .labelled import FORMATS, read_labelled
+from .missing import Missing, MissingCodes
+from .options import Columns, Options
+from .parquet import read_parquet
 from .sheets import read_sheet
-from .typed import read_parquet, read_spss, read_stata
+from .spelling import tidy, tidy_all
 
 _READERS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat", ""], read_delimited),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_sheet),
-    **dict.fromkeys([".sav", ".zsav"], read_spss),
+    **dict.fromkeys(FORMATS, read_labelled),
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
-    ".dta": read_stata,
 }
 
 
@@ -27,13 +42,13 @@ def read_data(
     columns: Columns = None,
     sep: str | None = None,
     decimal: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     header: int | None = None,
     sheet: str | int | None = None,
-    missing: Iterable[str | float] = (),
+    missing: Missing = (),
     text: Iterable[str] = (),
 ) -> pd.DataFrame:
-    """Read a CSV, Stata, SPSS, Excel or Parquet file into a clean data frame.
+    """Read a CSV, Stata, SPSS, SAS, Excel or Parquet file into a clean data frame.
 
     Parameters
     ----------
@@ -45,14 +60,15 @@ def read_data(
         The character between fields, or ``"tab"`` or ``"space"``. By default it is inferred.
     decimal : {".", ","}, optional
         The decimal mark. By default it is inferred.
-    encoding : str
-        The encoding of a text file.
+    encoding : str, optional
+        The file's encoding. By default text is UTF-8, and other formats use their own.
     header : int, optional
         The line, or the sheet's row, that holds the column names, counted from 1.
     sheet : str or int, optional
         The sheet's name, or its position counted from 1.
-    missing : collection of str or float
-        Further words, numbers or value labels that mean a missing value in any column.
+    missing : mapping or collection
+        Further words, numbers or value labels that mean a missing value: ``{"educ": [66, 77]}``
+        for named columns, or ``[-99, "refused"]`` for all. A `DataNote` says what each removed.
     text : collection of str
         Columns to keep as categories, spelled as they are in the file.
 
@@ -60,7 +76,8 @@ def read_data(
     -------
     pandas.DataFrame
         The columns in the file's order. Fully labelled Stata and SPSS variables are ordered
-        categoricals.
+        categoricals. ``attrs["value_labels"]`` holds ``{column: {code: label}}``, and
+        ``attrs["variable_labels"]`` holds ``{column: text}``.
 
     Raises
     ------
@@ -75,6 +92,10 @@ def read_data(
         sep = {"tab": "\t", r"\t": "\t", "space": " "}.get(sep, sep)
         if not isinstance(sep, str) or len(sep.encode()) != 1 or sep in '"\r\n':
             raise OptionError(f"--sep must be one ASCII character, 'tab' or 'space', not {sep!r}.")
+    try:
+        encoding = None if encoding is None else codecs.lookup(encoding).name
+    except (LookupError, TypeError):
+        raise OptionError(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from None
     options = Options(
         columns=columns,
         sep=sep,
@@ -82,21 +103,45 @@ def read_data(
         encoding=encoding,
         header=None if header is None else check_count("--header", header),
         sheet=sheet,
-        missing=frozenset(map(str.casefold, tidy_all(missing))),
+        missing=MissingCodes(missing, decimal),
         text=frozenset(tidy_all(text)),
     )
+    try:
+        frame = _read(path, options)
+        if columns is not None and options.missing.unseen():
+            _search_other_columns(path, options, list(frame))
+        options.missing.check()
+    except DataError as error:
+        named = DataError(f"{path.name}: {error}")
+        if re.search(r" --\w", str(error)):
+            named.add_note("In Python, an option such as --text zip is written text='zip'.")
+        raise named from error.__cause__
+    for note in [*options.missing.report(), *options.notes]:
+        warn(f"{path.name}: {note}", DataNote)
+    frame.index = pd.RangeIndex(len(frame))
+    return frame
+
+
+def _read(path: Path, options: Options) -> pd.DataFrame:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in _READERS:
-        raise DataError(f"{path.name}: {unknown('file type', suffix, filter(None, _READERS))}")
+        raise DataError(unknown("file type", suffix, filter(None, _READERS)))
     try:
         path.stat()
-        frame = _READERS[suffix](path, options)
-    except DataError as error:
-        raise DataError(f"{path.name}: {error}") from None
+        return _READERS[suffix](path, options)
     except (Pseudor2Error, MemoryError):
         raise
     except Exception as error:  # each library has its own errors for a damaged file
-        reason = getattr(error, "strerror", None) or f"not a valid {suffix} file ({tidy(error)})"
-        raise DataError(f"Cannot read {path}: {reason}.") from error
-    frame.index = pd.RangeIndex(len(frame))
-    return frame
+        if reason := getattr(error, "strerror", None):
+            raise DataError(f"Cannot read {path.absolute()}: {reason}.") from error
+        raise DataError(f"It is not a valid {suffix} file ({tidy(error)}).") from error
+
+
+def _search_other_columns(path: Path, options: Options, done: list[str]) -> None:
+    """Look for unseen codes in the rest of the file, since one list may serve many models."""
+    others = [name for name in options.missing.header if name not in done]
+    probe = options.missing.probe()
+    as_text = options.text | frozenset(others)
+    with suppress(DataError):  # a fault in a column that nobody asked for is not the user's problem
+        _read(path, replace(options, columns=others, text=as_text, missing=probe, notes=[]))
+    options.missing.seen |= probe.seen

@@ -10,7 +10,8 @@ from ..errors import DataError, listing, require, unknown
 from .cells import clean_column, whole_if_possible
 from .layout import SAMPLE, check_last_row, check_sums, find_layout
 from .numerals import proven_marks, read_numeral
-from .options import Options, tidy
+from .options import Options
+from .spelling import tidy
 
 
 def read_sheet(path: Path, options: Options) -> pd.DataFrame:

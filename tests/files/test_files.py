@@ -262,9 +262,9 @@ def test_damaged_and_absent_files(read, tmp_path, name):
 
 
 def test_missing_extra(read, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(MissingExtraError, match="files"):
-        read("", "d.sav")
+        read("", "d.xlsx")
 
 
 CODED = pd.DataFrame({"warm": [3, 1, 2, 9], "age": [20, 89, 45, 30], "zip": ["01", "02", "", "01"]})
