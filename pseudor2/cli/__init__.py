@@ -6,19 +6,24 @@ from typing import Any
 import click
 
 from .. import __version__
-from ..errors import Pseudor2Error, Pseudor2Warning
+from ..errors import DataNote, Pseudor2Error, Pseudor2Warning
 from .bounds import bounds
 from .fit import fit
 from .measures import measures
+from .messages import for_command
 from .study import study
 
 
 class _Commands(click.Group):
-    """Show a user's mistake, or a warning, as one line."""
+    """Show a user's mistake, or a warning, as one line in the words of the command."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        def reword(message: object) -> str:
+            return for_command(str(message), self.commands[str(ctx.invoked_subcommand)])
+
         def show(message: Warning | str, *details: Any, **more: Any) -> None:
-            click.echo(f"Warning: {message}", err=True)
+            kind = "Note" if isinstance(message, DataNote) else "Warning"
+            click.echo(f"{kind}: {reword(message)}", err=True)
 
         with warnings.catch_warnings():
             warnings.simplefilter("default", Pseudor2Warning)
@@ -26,7 +31,7 @@ class _Commands(click.Group):
             try:
                 return super().invoke(ctx)
             except Pseudor2Error as error:
-                raise click.ClickException(" ".join(str(error).split())) from error
+                raise click.ClickException(reword(error)) from error
             except click.UsageError as error:
                 if not isinstance(error, click.exceptions.NoArgsIsHelpError):
                     error.ctx = None  # leaves the usage lines out

@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 
     from ..tables import Result
 
+FILE = ("sep", "decimal", "encoding", "header", "sheet", "missing", "text")
 _IMAGES = (".png", ".pdf", ".svg")
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def option_group(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Join options into one decorator."""
+
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -31,7 +34,7 @@ def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return decorate
 
 
-file_options = _options(
+file_options = option_group(
     click.option("--sep", help="The separator of a text file, if it cannot be told."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option(
@@ -39,12 +42,17 @@ file_options = _options(
     ),
     click.option("--header", type=int, metavar="LINE", help="The line of the column names."),
     click.option("--sheet", help="The sheet of a workbook, by name or number."),
-    click.option("--missing", multiple=True, metavar="CODE", help="A code for a missing value."),
+    click.option(
+        "--missing",
+        multiple=True,
+        metavar="[COLUMN=]CODES",
+        help="Codes for missing values: educ,income=66,77, or -99 for every column.",
+    ),
     click.option("--text", multiple=True, metavar="COLUMN", help="A column to keep as text."),
 )
 """The keyword arguments of `read_data`; collect them with ``**file``."""
 
-output_options = _options(
+output_options = option_group(
     click.option(
         "--format",
         type=click.Choice(["text", "markdown", "latex", "html", "csv", "json"]),
@@ -60,6 +68,26 @@ def split_list(values: str | Iterable[str] | None) -> list[str]:
     """Read an option that is repeated, or lists its values with commas."""
     values = [values] if isinstance(values, str) else values or ()
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def read_pairs(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    """Read a repeated option of the form NAME=VALUE."""
+    if not all("=" in value[1:] for value in values):
+        raise click.BadParameter(f"Write each one as {param.metavar}.")
+    cuts = [value.index("=", 1) for value in values]
+    return {v[:at].strip(): v[at + 1 :].strip() for v, at in zip(values, cuts, strict=True)}
+
+
+def read_list(
+    ctx: click.Context, param: click.Parameter, values: Sequence[str]
+) -> list[str] | None:
+    """Read a list option, as None if it is absent."""
+    return split_list(values) or None
+
+
+def list_option(name: str, metavar: str, help: str) -> Any:
+    """Declare an option that is repeated, or lists its values with commas."""
+    return click.option(name, multiple=True, callback=read_list, metavar=metavar, help=help)
 
 
 def load(
@@ -98,7 +126,10 @@ def read_named(
         original = {new: old for old, new in spelling.items()}
         return [original.get(name, name) for name in needed([spelling.get(c, c) for c in columns])]
 
-    return read_data(path, columns=choose, **file).rename(columns=spelling)
+    frame = read_data(path, columns=choose, **file).rename(columns=spelling)
+    for kind, labels in frame.attrs.items():
+        frame.attrs[kind] = {spelling.get(name, name): own for name, own in labels.items()}
+    return frame
 
 
 def check_targets(data: str, **targets: str | None) -> None:

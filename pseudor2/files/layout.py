@@ -64,7 +64,10 @@ def find_layout(rows: Rows, options: Options, place: str) -> Layout:
             "WORD if its words mark missing values."
         )
     filled = {at for row in body for at, cell in enumerate(row) if cell}
-    names = [name or f"Unnamed: {at}" * (at in filled) for at, name in enumerate(rows[line])]
+    names = [
+        f"Unnamed: {at}" if at in filled and not name else name
+        for at, name in enumerate(rows[line])
+    ]
     cells_below = (cell for row in body for at, cell in enumerate(row) if at in numeric)
     few = {at for at, cells in enumerate(columns) if 2 * len(set(cells)) < len(cells)}
     return Layout(line, names, numeric, few - numeric, proven_marks(map(numerals.get, cells_below)))
@@ -126,7 +129,8 @@ def check_sums(frame: pd.DataFrame) -> None:
             tried += 1
             above, last = values[:-1], values[-1]
             if abs(last) > 2 * np.nanmax(np.abs(above[-SAMPLE:]), initial=0):
-                sums += [name] * bool(abs(np.nansum(above) - last) < 1e-6 * abs(last))
+                adds_up = abs(np.nansum(above) - last) < 1e-6 * abs(last)
+                sums += [name] if adds_up else []
     if sums and len(sums) >= min(2, tried):
         raise DataError(
             f"{str(frame.index.name).title()} {frame.index[-1]} holds the total of {listing(sums)} "

@@ -32,7 +32,7 @@ def read_sheet(path: Path, options: Options) -> pd.DataFrame:
     layout = find_layout(head, options, "row")
     check_last_row(head | {n: [*map(tidy, rows[n])] for n in numbers[-2:]}, layout, options, "row")
 
-    merged = path.suffix.lower() != ".ods" and getattr(sheet, "merged_cell_ranges", None)
+    merged = path.suffix.lower() != ".ods" and sheet.merged_cell_ranges
     for (top, left), (bottom, _) in merged or []:
         for row in grid[top + 1 : bottom + 1] if top >= layout.line and left < len(grid[0]) else []:
             row[left] = grid[top][left]  # a cell merged downward holds for each of its rows

@@ -1,0 +1,140 @@
+"""The options that describe a model, for every command that fits one to a data file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+from click import option
+
+from .options import FILE, file_options, list_option, load, option_group, read_list, read_pairs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..models.fitting import Model
+
+_COLUMNS = ("weights", "offset", "event", "cluster")
+_ONLY_FOR = {  # where formulas differ in family, these options go to the models that take them
+    "link": ("binary", "ordinal"),
+    "categories": ("ordinal",),
+    "base": ("multinomial",),
+    "event": ("weibull",),
+    "penalty": ("binary",),
+}
+
+
+def _constants(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> dict[str, Any]:
+    return {
+        name: click.FLOAT(text, param, ctx) for name, text in read_pairs(ctx, param, values).items()
+    }
+
+
+def _categories(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> Any:
+    return list(values) if len(values) > 1 else read_list(ctx, param, values)
+
+
+model_options = option_group(
+    list_option(
+        "--family",
+        "NAME",
+        "binary (default), ordinal, multinomial, linear, poisson, negative_binomial or weibull. "
+        "One for all formulas, or one each.",
+    ),
+    list_option(
+        "--link", "NAME", "logit (default), probit, cloglog, loglog or cauchit. One or each."
+    ),
+    option(
+        "--categories",
+        multiple=True,
+        callback=_categories,
+        metavar="A,B,...",
+        help="The outcome's categories, lowest first. Repeat the option if they hold commas.",
+    ),
+    option("--base", metavar="CATEGORY", help="The category that the others are set against."),
+    option("--weights", metavar="COLUMN", help="The weight of each row."),
+    option(
+        "--weight-type", type=click.Choice(["frequency", "sampling"]), help="What weights mean."
+    ),
+    option("--offset", metavar="COLUMN", help="Added to the linear predictor."),
+    option("--event", metavar="COLUMN", help="Weibull: 1 if the ending was seen, 0 if censored."),
+    option("--robust", is_flag=True, help="Robust standard errors."),
+    option("--cluster", metavar="COLUMN", help="Cluster standard errors and intervals."),
+    option("--firth", is_flag=True, help="Firth's penalised binary fit, finite under separation."),
+    option(
+        "--define",
+        "context",
+        multiple=True,
+        callback=_constants,
+        metavar="NAME=NUMBER",
+        help="A constant for the formulas.",
+    ),
+    file_options,
+)
+"""What `fit_models` reads; collect them with ``**given``."""
+
+
+def fit_models(
+    data: str, formulas: Sequence[str], given: dict[str, Any], also: Sequence[str] = ()
+) -> tuple[list[Model], list[str]]:
+    """Read the file `data` and fit each formula to it, as the `model_options` in `given` ask.
+
+    `also` names further columns that the command needs. The notes that come back with the models
+    say how many rows they share.
+    """
+    if given["weight_type"] and not given["weights"]:
+        raise click.UsageError("--weight-type needs --weights COLUMN.")
+    settings = _settings(formulas, given)
+    named = [given[name] for name in _COLUMNS]
+    frame = load(data, formulas, [*named, *also], {name: given[name] for name in FILE})
+    optional = [name for name in also if name not in named]
+    return _fit_together(formulas, frame, settings, optional)
+
+
+def _settings(formulas: Sequence[str], given: dict[str, Any]) -> list[dict[str, Any]]:
+    """The arguments of `pr.fit` for each formula."""
+    each = {"family": given["family"] or ["binary"], "link": given["link"] or [None]}
+    for name, values in each.items():
+        if len(values) not in (1, len(formulas)):
+            raise click.UsageError(f"Give one --{name} for all formulas, or one for each.")
+    shared = {k: given[k] for k in (*_COLUMNS, "categories", "base", "weight_type", "context")}
+    shared["cov_type"] = "robust" if given["robust"] else "classical"
+    shared["penalty"] = "firth" if given["firth"] else None
+    settings = [
+        {**shared, **{name: values[place % len(values)] for name, values in each.items()}}
+        for place in range(len(formulas))
+    ]
+    for name, families in _ONLY_FOR.items():
+        if set(families) & set(each["family"]):
+            for own in settings:
+                own[name] = own[name] if own["family"] in families else None
+    return settings
+
+
+def _fit_together(
+    formulas: Sequence[str],
+    frame: pd.DataFrame,
+    settings: Sequence[dict[str, Any]],
+    optional: Sequence[str],
+) -> tuple[list[Model], list[str]]:
+    """Fit all formulas to the rows that each of them can use, and say how many those are."""
+    from functools import reduce
+
+    import numpy as np
+
+    import pseudor2 as pr
+
+    from ..models.formula import complete_rows
+
+    if len(formulas) == 1:
+        return [pr.fit(formulas[0], frame, **settings[0])], []
+    common = frame[complete_rows(frame, frame.columns.drop(optional))]
+    while True:  # again only if a transformation has no value in some rows
+        models = [pr.fit(f, common, **own) for f, own in zip(formulas, settings, strict=True)]
+        rows = [np.unique(model.record.source.positions) for model in models]
+        common = common.iloc[reduce(np.intersect1d, rows)]
+        if all(len(own) == len(common) for own in rows):
+            break
+    note = f"All models use the {len(common):,} of {len(frame):,} rows that are complete for all."
+    return models, [note] if len(common) < len(frame) else []
