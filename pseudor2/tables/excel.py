@@ -2,24 +2,37 @@
 
 import io
 import re
+import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import require
+from ..errors import DataError, OptionError, require
 from .numbers import PLAIN_NUMBER
 from .parts import Grid, Section, body, top_row
 from .widths import LONG_LABEL, column_ems, ems, fillers
 
 _TOO_LONG = re.compile(r"^-?\d{16}")  # Excel keeps 15 digits, which would alter a seed
+_MOST_ROWS, _MOST_COLUMNS = 1_000_000, 16_384
 
 
 def to_xlsx(grid: Grid) -> bytes:
     """Render a workbook of one sheet."""
+    if len(grid.rows) > _MOST_ROWS or len(grid.columns) > _MOST_COLUMNS:
+        raise OptionError(
+            f"A sheet holds {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns, and this table has "
+            f"{len(grid.rows):,} and {len(grid.columns):,}. Save it as .csv."
+        )
     book = require("openpyxl", "office", "Saving a table for Excel").Workbook()
     book.properties.creator = None
     _Sheet(book.active, grid).fill()
     stream = io.BytesIO()
-    book.save(stream)
+    try:
+        book.save(stream)
+    except Exception as error:  # an OSError, or lxml's own where that is installed
+        raise DataError(
+            f"Cannot write the workbook ({error}). Its draft needs room in the temporary folder "
+            f"{tempfile.tempdir!r}. Free some space there, or save the table as .csv."
+        ) from error
     return stream.getvalue()
 
 

@@ -44,7 +44,8 @@ def to_grid(frame: pd.DataFrame, digits: int) -> Grid:
         names = [parts[-1] for parts in levels]
         for label, group in groupby(range(len(names)), lambda i: ", ".join(levels[i][:-1])):
             under = list(group)
-            spanners += [Spanner(label, under[0], under[-1] + 1)] * bool(label)
+            if label:
+                spanners.append(Spanner(label, under[0], under[-1] + 1))
     rows = list(zip(*columns, strict=True))
     return Grid(names, rows, spanners=spanners, text_columns=text_columns)
 

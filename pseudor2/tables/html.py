@@ -52,7 +52,7 @@ def to_html(grid: Grid) -> str:
     """Render a fragment that carries its own style."""
     lines = ['<div class="pseudor2 tex2jax_ignore mathjax_ignore">', _tag("style", _STYLE)]
     lines.append("<table>")
-    above = [f"<strong>{_text(grid.title)}</strong>"] * bool(grid.title)
+    above = [f"<strong>{_text(grid.title)}</strong>"] if grid.title else []
     above += map(_text, grid.lead)
     if above:
         lines.append(f"<caption>{_paragraphs(above)}</caption>")
@@ -77,11 +77,11 @@ def _head(grid: Grid) -> list[str]:
         for s in top_row(grid)
     ]
     names = [
-        _tag("th", _text(name), scope="col", kind="words" * (index in grid.text_columns))
+        _tag("th", _text(name), scope="col", kind="words" if index in grid.text_columns else "")
         for index, name in enumerate(grid.columns)
     ]
-    rows = [spanners] * bool(spanners) + [names] * any(grid.columns)
-    return [_tag("tr", "".join(cells)) for cells in rows]
+    rows = [spanners, names] if any(grid.columns) else [spanners]
+    return [_tag("tr", "".join(cells)) for cells in rows if cells]
 
 
 def _body(grid: Grid) -> list[str]:
@@ -95,8 +95,8 @@ def _body(grid: Grid) -> list[str]:
                 _label(cell) if index in grid.text_columns else _number(cell, room[index])
                 for index, cell in enumerate(row)
             ]
-        kinds = ["rule"] if ruled else ["more"] * continues(row)
-        lines.append(_tag("tr", "".join(cells), kind=" ".join(kinds + ["last"] * closed)))
+        kinds = {"rule": ruled, "more": continues(row) and not ruled, "last": closed}
+        lines.append(_tag("tr", "".join(cells), kind=" ".join(k for k in kinds if kinds[k])))
     return lines
 
 

@@ -15,11 +15,11 @@ PLAIN_NUMBER = re.compile(
     r"[-+]?\d+(?:,\d{3})*(?P<decimals>\.\d+)?(?P<unit>e[-+]?\d+|%)?", re.ASCII
 )
 
-_WHOLE = r"[-+−±]?(?:\d+(?:,\d{3})*|(?=\.\d)|inf)"
+_WHOLE = r"[-+−±]?(?:\d+(?:,\d{3})*|(?=\.\d)|inf|∞)"
 _REST = r"(?:\.\d+)?(?:e[-+]?\d+)?%?"
 _SINGLE = re.compile(rf"([(\[]?[<>≤≥]? ?{_WHOLE})({_REST}[)\]]?[*†‡+]*)", re.ASCII)
 _INTERVAL = re.compile(rf"([(\[]{_WHOLE}{_REST})([,;] {_WHOLE}{_REST}[)\]][*†‡+]*)", re.ASCII)
-_SIGN = re.compile(r"(?:(?<![^\s(\[=<>≤≥])|(?<=\de))-(?=\.?\d|inf\b)")
+_SIGN = re.compile(r"(?:(?<![^\s(\[=<>≤≥])|(?<=\de))-(?=\.?\d|inf\b|∞)")
 
 
 def format_number(value: Any, digits: int = 3, *, keep_small: bool = False) -> str:

@@ -37,7 +37,9 @@ def to_text(grid: Grid) -> str:
     if len(lines) > 1 and grid.rows:
         lines.append(rule)
     for ruled, row in body(grid):
-        lines += [rule] * ruled + [row.title if isinstance(row, Section) else next(rows)]
+        if ruled:
+            lines.append(rule)
+        lines.append(row.title if isinstance(row, Section) else next(rows))
 
     limit = min(max(len(rule), _PROSE_WIDTHS[0]), _PROSE_WIDTHS[1])
     above = _wrapped([grid.title, *grid.lead], _PROSE_WIDTHS[1])

@@ -4,42 +4,55 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import OptionError, require
+from ..errors import require
+from .pages import GAP, SIDEWAYS, SMALLEST, UPRIGHT, panels, points
 from .parts import Grid, Section, Spanner, body, continues, top_row
 from .widths import column_ems, ems, halves, widest
 
 # Indents worked out from this font's widths align the numbers. A decimal tab would look for the
 # decimal sign of the reader's locale, which is often the comma.
 _FONT = "Times New Roman"
-_MAX_COLUMNS, _WIDEST_PAGE = 63, 1584  # Word's own limits
 _MARGIN, _CELL_MARGIN = 72, 4  # lengths are in points
-_UPRIGHT, _SIDEWAYS = 450, 648  # the width of the text, on A4 or Letter paper
 _NARROWEST = 260  # so that the notes have room
-_SIZES = (10, 9, 8, 7)
+_SIZES = (10, 9, SMALLEST)
 _HEAVY, _LIGHT = 8, 4  # rules, in eighths of a point
 
 
 def to_docx(grid: Grid) -> bytes:
-    """Render a document. A wide table gets smaller type, then a landscape page to fit."""
+    """Render a document. A wide table gets smaller type, then a landscape page, then panels."""
     docx = require("docx", "office", "Saving a table for Word")
-    if len(grid.columns) > _MAX_COLUMNS:
-        raise OptionError(
-            f"Word holds {_MAX_COLUMNS} columns at most, and this table has {len(grid.columns)}. "
-            "Split the table, or save it as .xlsx."
-        )
     document = docx.Document()
     properties = document.core_properties
     properties.author = properties.comments = ""
-    _Page(document, grid).fill()
+    room = UPRIGHT if points(grid, SMALLEST) <= UPRIGHT else SIDEWAYS
+    grids = panels(grid, room)
+    size = next((s for s in _SIZES if all(points(g, s) <= room for g in grids)), SMALLEST)
+    _set_up(document, room, size)
+    for panel in grids:
+        _Panel(document, panel, room, size).fill(new_page=panel is not grids[0])
     stream = io.BytesIO()
     document.save(stream)
     return stream.getvalue()
 
 
-def _length(points: float) -> Any:
+def _set_up(document: Any, room: float, size: int) -> None:
+    from docx.enum.section import WD_ORIENT
+
+    page = document.sections[0]
+    page.left_margin = page.right_margin = _length(_MARGIN)
+    if room == SIDEWAYS:
+        page.orientation = WD_ORIENT.LANDSCAPE
+        page.page_width, page.page_height = page.page_height, page.page_width
+    normal = document.styles["Normal"]
+    normal.font.name, normal.font.size = _FONT, _length(size)
+    normal.paragraph_format.space_after = 0
+    normal.paragraph_format.line_spacing = 1
+
+
+def _length(size: float) -> Any:
     from docx.shared import Pt
 
-    return Pt(points)
+    return Pt(size)
 
 
 def _add(parent: Any, tag: str, **attributes: Any) -> Any:
@@ -52,49 +65,31 @@ def _add(parent: Any, tag: str, **attributes: Any) -> Any:
     return element
 
 
-class _Page:
+class _Panel:
     """Writes a table into a document."""
 
-    def __init__(self, document: Any, grid: Grid) -> None:
-        self.document, self.grid = document, grid
+    def __init__(self, document: Any, grid: Grid, room: float, size: int) -> None:
+        self.document, self.grid, self.size = document, grid, size
         self.numbers = [halves(grid, index) for index in range(len(grid.columns))]
         self.widest = [widest(numbers) for numbers in self.numbers]
-        sizes, gap = column_ems(grid), 2 * _CELL_MARGIN + 2
-        needs = {size: sum(em * size + gap for em in sizes) for size in _SIZES}
-        self.text_width = _UPRIGHT if needs[8] <= _UPRIGHT else _SIDEWAYS
-        self.size = next((s for s in _SIZES if needs[s] <= self.text_width), _SIZES[-1])
-        widths = [em * self.size + gap for em in sizes]
-        total = min(max(1.15 * sum(widths), _NARROWEST), self.text_width)
-        self.widths = [points * max(total / sum(widths), 1) for points in widths]
+        widths = [em * size + GAP for em in column_ems(grid)]
+        total = min(max(1.15 * sum(widths), _NARROWEST), room)
+        self.widths = [width * total / sum(widths) for width in widths]
+        self.spare = max(document.sections[0].page_width.pt - 2 * _MARGIN - total, 0)
 
-    def fill(self) -> None:
+    def fill(self, new_page: bool) -> None:
         grid = self.grid
-        self.set_up()
         for number, line in enumerate(filter(None, [grid.title, *grid.lead])):
             paragraph = self.prose(line)
             paragraph.runs[0].bold = (bool(grid.title) and not number) or None
             paragraph.paragraph_format.keep_with_next = True
+            paragraph.paragraph_format.page_break_before = (new_page and not number) or None
             paragraph.paragraph_format.space_after = _length(4)
         self.table()
         for number, line in enumerate(grid.notes):
             paragraph = self.prose(line)
             paragraph.runs[0].font.size = _length(self.size - 1)
             paragraph.paragraph_format.space_before = _length(1 if number else 4)
-
-    def set_up(self) -> None:
-        from docx.enum.section import WD_ORIENT
-
-        page = self.document.sections[0]
-        page.left_margin = page.right_margin = _length(_MARGIN)
-        if self.text_width == _SIDEWAYS:
-            page.orientation = WD_ORIENT.LANDSCAPE
-            needed = min(max(sum(self.widths), _SIDEWAYS) + 2 * _MARGIN, _WIDEST_PAGE)
-            page.page_width, page.page_height = _length(needed), page.page_width
-        self.spare = max(page.page_width.pt - 2 * _MARGIN - sum(self.widths), 0)
-        normal = self.document.styles["Normal"]
-        normal.font.name, normal.font.size = _FONT, _length(self.size)
-        normal.paragraph_format.space_after = 0
-        normal.paragraph_format.line_spacing = 1
 
     def prose(self, text: str) -> Any:
         paragraph = self.document.add_paragraph(text)
@@ -105,15 +100,15 @@ class _Page:
         grid, count = self.grid, len(self.widths)
         table = self.document.add_table(0, count)
         table.autofit = False
-        for strip, points in zip(table.columns, self.widths, strict=True):
-            strip.width = _length(points)
+        for strip, width in zip(table.columns, self.widths, strict=True):
+            strip.width = _length(width)
         look = table._tbl.tblPr[-1]
         margins = _add(table._tbl.tblPr, "tblCellMar")
         look.addprevious(margins)  # the schema fixes the order
         for side in ("left", "right"):
             _add(margins, side, w=20 * _CELL_MARGIN, type="dxa")
 
-        head = [top_row(grid)] * bool(grid.spanners) + [grid.columns] * any(grid.columns)
+        head = [row for row in (top_row(grid), grid.columns) if any(row)]
         rows: list[tuple[bool, Any]] = [(False, row) for row in head]
         rows += [(ruled or not n, row) for n, (ruled, row) in enumerate(body(grid))]
         for number, (ruled, content) in enumerate(rows or [(False, grid.columns)]):
@@ -129,7 +124,9 @@ class _Page:
                 cells = [self.spanner(cells, spanner) for spanner in top_row(grid)]
             else:
                 self.cells(cells, content, aligned=number >= len(head))
-            rules = {"top": _LIGHT * ruled if number else _HEAVY, "bottom": _HEAVY * (not below)}
+            rules = {"top": _LIGHT if ruled else 0, "bottom": 0 if below else _HEAVY}
+            if not number:
+                rules["top"] = _HEAVY
             paired = bool(below) and not below[0][0] and continues(below[0][1])
             for cell in cells:
                 self.rule(cell._tc.get_or_add_tcPr(), "tcBorders", rules)

@@ -51,6 +51,7 @@ MODELS = Table(
 )
 HOSTILE = Table(["label", "value"], [[label, "-1.500"] for label in LABELS])
 ALIGNED = Table(["", "A wide heading"], [["x", cell] for cell in NUMBERS])
+WIDE = Table(["", *(f"m{i}" for i in range(70))], [["Age", *["-0.123***"] * 70]], notes=["End."])
 ODD = {
     "no rows": Table(["a", "b"], []),
     "no header": Table(["", ""], [["a", "1"]]),
@@ -71,7 +72,8 @@ needs_latex = pytest.mark.skipif(
 def typeset(folder, tables, *options):
     """Compile the tables, and return the PDF's text."""
     body = "\n\\clearpage\n".join(table.to_latex() for table in tables)
-    start = r"\documentclass{article}\usepackage{booktabs}\pagestyle{empty}\begin{document}"
+    start = r"\documentclass[11pt]{article}\usepackage[margin=1in]{geometry}\usepackage{booktabs}"
+    start += r"\pagestyle{empty}\begin{document}"
     (folder / "t.tex").write_text(f"{start}\n{body}\n\\end{{document}}", encoding="utf-8")
     run = {"cwd": folder, "capture_output": True, "encoding": "utf-8", "errors": "replace"}
     log = subprocess.run(["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t"], **run)
@@ -245,14 +247,20 @@ def test_latex_compiles_whatever_the_text(tmp_path):
         assert label in text
 
 
+def test_latex_is_a_plain_tabular():
+    latex = MODELS.to_latex()
+    assert not re.search(r"\\(def|newcommand|sbox|makebox|[lr]lap|hphantom|ifdim)", latex)
+    rows = [[cell.strip() for cell in line.split("&")] for line in latex.splitlines()]
+    assert ["Age", "0.025$^{***}$", "$-$0.013$^{*}$", r"0.004   \\"] in rows
+    assert r"\begin{tabular}{lr}" in HOSTILE.to_latex()
+
+
 @needs_latex
-def test_latex_aligns_the_points(tmp_path):
-    cells = ["-1.234", "10.234", "1,200.234", "<0.234", "0.234"]
-    others = [["x", "(0.1)***"], ["x", "[-0.101, 0.250]"]]
-    words = typeset(tmp_path, [Table(["", "b"], [*(["x", c] for c in cells), *others])], "-bbox")
-    edges = [float(edge) for edge in re.findall(r'xMax="([\d.]+)"[^>]*>[^<]*\.234<', words)]
-    assert len(edges) == len(cells)
-    assert np.ptp(edges) < 0.05
+def test_latex_keeps_a_wide_table_on_the_page(tmp_path):
+    words = typeset(tmp_path, [WIDE], "-bbox")
+    assert re.findall(r">(m\d+)<", words) == list(WIDE.columns[1:])
+    edges = [float(edge) for edge in re.findall(r'xM(?:in|ax)="([\d.]+)"', words)]
+    assert np.ptp(edges) <= 470
 
 
 @needs_latex
@@ -326,13 +334,17 @@ def test_word_holds_an_editable_table(tmp_path):
     assert [cell.text for cell in table.columns[0].cells][1:] == LABELS
 
 
-def test_word_turns_the_page_for_a_wide_table_and_refuses_an_impossible_one(tmp_path):
+def test_word_turns_the_page_for_a_wide_table_and_cuts_a_wider_one(tmp_path):
     docx = pytest.importorskip("docx")
     wide = Table(["model"] * 13, [["-0.123***"] * 13])
     (page,) = docx.Document(saved(wide, tmp_path, ".docx")).sections
     assert page.page_width > page.page_height
-    with pytest.raises(OptionError, match="63 columns"):
-        Table(["a"] * 64, []).save(tmp_path / "t.docx")
+    document = docx.Document(saved(WIDE, tmp_path, ".docx"))
+    assert document.sections[0].page_width.inches == 11
+    headers = [[cell.text for cell in table.rows[0].cells[1:]] for table in document.tables]
+    assert [name for header in headers for name in header] == list(WIDE.columns[1:])
+    assert all(sum(c.width for c in table.columns) <= 9.01 * 914400 for table in document.tables)
+    assert {table.cell(1, 0).text for table in document.tables} == {"Age"}
 
 
 @pytest.mark.parametrize("name", ["t.pdf", "t", "", None])
@@ -374,6 +386,38 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     assert real.read_text(encoding="utf-8") == f"{MODELS}\n"
     assert link.is_symlink()
     assert real.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs named pipes")
+def test_saving_writes_to_a_named_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe.txt")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), encoding="utf-8") as reader:
+        MODELS.save(pipe)
+        assert reader.read() == f"{MODELS}\n"
+    assert pipe.is_fifo()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+@pytest.mark.parametrize("lxml", ["True", "False"])
+def test_a_full_disk_gives_our_error_in_every_format(tmp_path, lxml):
+    pytest.importorskip("docx")
+    pytest.importorskip("openpyxl")
+    code = """if True:
+        import resource
+        from pseudor2.errors import DataError
+        from pseudor2.tables import SUFFIXES, Table
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
+        for suffix in SUFFIXES:
+            try:
+                Table(["a"], [["text " * 200]] * 20).save("t" + suffix)
+            except DataError:
+                print(suffix)
+    """
+    env = {**os.environ, "OPENPYXL_LXML": lxml, "PYTHONPATH": os.pathsep.join(sys.path)}
+    line = [sys.executable, "-B", "-c", code]
+    done = subprocess.run(line, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.stdout.split() == list(SUFFIXES), done.stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_from_frame_formats_each_kind_of_column():
