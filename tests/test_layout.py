@@ -25,6 +25,7 @@ ROWS = [
 ]
 HEIGHT = {name: height for height, row in enumerate(ROWS) for name in row}
 FOREIGN = {"statsmodels", "sklearn", "patsy", "stargazer", "maketables"}
+HOSTS = {"adapters", "reporting"}  # these read foreign models, and feed foreign table makers
 
 
 def imports(path):
@@ -43,7 +44,7 @@ def imports(path):
 def test_imports_run_downward(package):
     for path in (PACKAGE / package).rglob("*.py"):
         for top, *inner in imports(path):
-            assert top not in FOREIGN or package == "adapters", f"{path.name} imports {top}"
+            assert top not in FOREIGN or package in HOSTS, f"{path.name} imports {top}"
             if top == "pseudor2" and package != "cli":
                 other = inner[0] if inner else "the top level"
                 below = (

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..adapters.registry import Given, as_model
+from ..core.frames import is_frame
 from ..core.model import Record
 from ..errors import OptionError
 from ..measures.registry import MEASURES, Measure, select_measures
@@ -31,7 +32,7 @@ def named(models: Any, names: Names = None) -> dict[str, Any]:
     if isinstance(models, Mapping) and not isinstance(models, Result):
         names, models = list(models) if names is None else names, models.values()
     several = isinstance(models, list | tuple) or hasattr(models, "__next__")
-    several = (several and not _with_data(models)) or type(models).__name__ == "dict_values"
+    several = (several and not with_data(models)) or type(models).__name__ == "dict_values"
     models = list(models) if several else [models]
     if not 0 < len(models) <= MOST_MODELS:
         raise OptionError(f"Give from 1 to {MOST_MODELS} fitted models, not {len(models):,}.")
@@ -48,14 +49,17 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if several else [values]
 
 
-def _with_data(model: Any) -> bool:
-    return isinstance(model, tuple) and len(model) == 3 and hasattr(model[1], "__len__")
+def with_data(model: Any) -> bool:
+    """Whether this is ``(model, rows)`` or ``(model, X, y)``, and not a tuple of models."""
+    if not isinstance(model, tuple) or len(model) not in (2, 3) or isinstance(model[1], Result):
+        return False
+    return is_frame(model[1]) or isinstance(model[1], list) or hasattr(model[1], "shape")
 
 
 def records_of(models: Any, names: Names = None, base: Any = None) -> dict[str, Record]:
-    """Adapt the models, each given alone or as ``(model, X, y)``, and set their base."""
+    """Adapt the models, each given alone or with the rows to judge it on, and set their base."""
     records = {
-        name: as_model(model[0], Given(*model[1:])) if _with_data(model) else as_model(model)
+        name: as_model(model[0], Given(*model[1:])) if with_data(model) else as_model(model)
         for name, model in named(models, names).items()
     }
     if base is None:

@@ -3,12 +3,13 @@
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Array, row_blocks
+from ..core.arrays import Array
 from ..core.basis import Basis
 from ..core.sample import Sample
-from ..families import CategoricalFamily, Family, Multinomial, NegativeBinomial
+from ..families import CategoricalFamily, Family, Linear, Multinomial, NegativeBinomial, Poisson
 
-_IN_SPAN = 1e-6  # the share of a column's length that may lie outside; single precision passes
+_IN_SPAN = 1e-4  # the share of a direction that may lie outside; rounding and single precision pass
+_PROBES = 3
 _NO_GAIN = 1e-6  # an LR statistic below this is the rounding of two equal maxima
 _OTHER_FAMILY = "models of different families are not nested"
 
@@ -37,8 +38,9 @@ def why_not_nested(family: Family, small: Sample, wider: Family, large: Sample) 
         flat = small.offset is None and not np.ptp(columns, axis=1).any()
         reason = "" if flat else _unlike(family, small, wider, large)
     else:
-        extended = family.name == "poisson" and isinstance(wider, NegativeBinomial)
-        reason = "" if family.name == wider.name or extended else _OTHER_FAMILY
+        extended = isinstance(family, Poisson) and type(wider) is NegativeBinomial
+        same = type(family) is type(wider) and vars(family) == vars(wider)
+        reason = "" if same or extended else _OTHER_FAMILY
     if reason:
         return reason
     if not spans(wider, large, columns):
@@ -52,18 +54,18 @@ def spans(family: Family, sample: Sample, columns: Array) -> bool:
     """Whether a model's design can reproduce each of `columns` (columns, rows)."""
     if not columns.any():
         return True
-    basis = Basis.of(family, sample.X[0])
-    X = _with_constant(family, basis.working(sample).X[0])
-    if basis.spans_constant:  # a large mean must not hide a gap
-        columns = columns - columns[:, :1]
-    gram = basis.gram if family.has_intercept else X @ X.T
-    scale = np.sqrt(np.diag(gram))[:, None]
-    weights = np.linalg.solve(gram / scale / scale.T, X @ columns.T / scale) / scale
-    outside = np.zeros(len(columns))
-    for rows in row_blocks(X.shape[1], len(X) + 2 * len(columns)):
-        residuals = columns[:, rows] - weights.T @ X[:, rows]
-        outside += np.vecdot(residuals, residuals)
-    return bool((outside <= _IN_SPAN**2 * np.vecdot(columns, columns)).all())
+    X, wanted = (_orthonormal(each) for each in (_with_constant(family, sample.X[0]), columns))
+    # Random combinations of the columns lie in the span only if every column does.
+    probes = np.random.default_rng(0).standard_normal((_PROBES, len(wanted))) @ wanted
+    for _ in range(2):  # the second pass removes the rounding of the first
+        probes -= (probes @ X.T) @ X
+    return bool(np.sum(probes**2) <= _PROBES * _IN_SPAN**2)
+
+
+def _orthonormal(X: Array) -> Array:
+    basis = Basis.of(Linear(), X)
+    working = basis.working(Sample(X[:1], X[None])).X[0]
+    return np.linalg.solve(np.linalg.cholesky(basis.gram), working)
 
 
 def offset_gap(small: Sample, large: Sample) -> Array:

@@ -1,8 +1,9 @@
 """Regression tables, comparisons, plots, and hooks into other libraries' tables."""
 
 from .comparison import Comparison, compare
+from .layouts import RegressionTable
 from .plots import plot_measures, plot_pairwise
-from .regression import RegressionTable, regression_table
+from .regression import regression_table
 from .summaries import summary
 
 __all__ = [

@@ -14,13 +14,16 @@ from ..core.model import Record
 from ..errors import ModelError, OptionError
 from ..inference import lineup
 from ..inference.intervals import difference_intervals
+from ..inference.likelihood_ratio import LikelihoodRatio, likelihood_ratio, value_of
 from ..inference.lineup import Names
 from ..inference.samples import require_same_rows
 from ..measures.registry import Measure
-from ..measures.statistics import Entry, FitStats, format_interval, format_measure
+from ..measures.statistics import Entry, FitStats, format_measure
 from ..tables import Result, Section, Spanner, Table, format_number
+from . import cells
 from .estimates import describe
-from .nesting import LikelihoodRatio, likelihood_ratio, value_of
+from .labels import Labels
+from .nulls import on_one_null
 from .plots import plot_measures
 
 if TYPE_CHECKING:
@@ -56,7 +59,8 @@ def compare(
     ----------
     *models, names
         Two or more fitted models, or one list or dict of them. Give a scikit-learn classifier as
-        ``(classifier, X, y)``.
+        ``(classifier, X, y)``. To compare models on other rows than they were fitted to, give
+        each as ``(model, new_rows)``.
     measures
         Their names, or "all". The default is a selection of those that apply.
     base
@@ -92,11 +96,12 @@ def compare(
     records = _on_one_base(records)
     sampled = {"cluster": cluster, "draws": draws, "rng": rng}
     chosen, stats = lineup.measure_all(records, measures, COMPARED, ddof=ddof, ci=ci, **sampled)
+    stats, shared = on_one_null(records, stats, chosen)
 
     limits: Sequence[Mapping[str, Any]] = [{}] * (len(records) - 1)
     if ci is not None:
         scaled = [replace(r, fits=r.fits.but(ddof=ddof)) for r in records.values()]
-        limits = difference_intervals(scaled, chosen, ci, **sampled)
+        limits = difference_intervals(scaled, [m for m in chosen if m not in shared], ci, **sampled)
     steps = tuple(
         Step(
             model=new,
@@ -107,8 +112,9 @@ def compare(
         )
         for (old, new), ranges in zip(pairwise(records), limits, strict=True)
     )
+    words = Labels.of({}, records.values())
     notes = [
-        *lineup.merge_notes({k: [describe(r, {})] for k, r in records.items()}),
+        *lineup.merge_notes({k: [describe(r, words)] for k, r in records.items()}),
         *lineup.merge_notes({k: lineup.remarks(stats[k], chosen) for k in records}),
     ]
     return Comparison(stats, {m.name: m.label for m in chosen}, steps, tuple(notes))
@@ -127,6 +133,11 @@ class Step:
     @property
     def name(self) -> str:
         return f"{self.model} − {self.against}"
+
+    @property
+    def remarks(self) -> list[str]:
+        subject = "No LR test" if np.isnan(self.test.chi2) else "LR test"
+        return [f"{subject}: {self.test.note}."] if self.test.note else []
 
     @property
     def evidence(self) -> str | None:
@@ -192,17 +203,13 @@ class Comparison(Result):
 
     def table(self, digits: int = 3) -> Table:
         count = len(self.stats)
-        tests = [[label, *[""] * count, *cells] for label, cells in self._tests(digits).items()]
-        verdicts = {
-            step.name: [f"{'No ' * np.isnan(step.test.chi2).item()}LR test: {step.test.note}."]
-            if step.test.note
-            else []
-            for step in self.steps
-        }
+        tests = [[label, *[""] * count, *row] for label, row in self._tests(digits).items()]
+        verdicts = {step.name: step.remarks for step in self.steps}
+        columns = [s.entries for s in self.stats.values()] + [s.differences for s in self.steps]
         notes = [*self.notes, *lineup.merge_notes(verdicts)]
         return Table(
             ["", *self.stats, *(step.name for step in self.steps)],
-            [*self._measure_rows(digits), Section(), *tests],
+            [*cells.measures(self.measures, columns, digits), Section(), *tests],
             title="Comparison of models",
             notes=[*notes, *lineup.interval_notes(self.stats.values())],
             spanners=[Spanner("Model", 1, count + 1), Spanner("Difference", count + 1, 2 * count)],
@@ -211,23 +218,6 @@ class Comparison(Result):
     def plot(self, measures: Names = None, *, ax: Axes | None = None) -> Axes:
         """Draw the models' measures, with their intervals; see `plot_measures`."""
         return plot_measures(dict(self.stats), measures=measures, ax=ax)
-
-    def _measure_rows(self, digits: int) -> Iterator[list[str]]:
-        sources = [s.entries for s in self.stats.values()] + [s.differences for s in self.steps]
-        columns = [{(e.measure, e.equation): e for e in entries} for entries in sources]
-        base = next((s.base for s in self.stats.values() if s.base is not None), None)
-        for name, label in self.measures.items():
-            keys = dict.fromkeys(key for column in columns for key in column if key[0] == name)
-            if (name, None) not in keys:
-                yield [label, *[""] * len(columns)]
-            for key in sorted(keys, key=lambda key: key[1] is not None):
-                entries = [column.get(key) for column in columns]
-                equation = f"  {lineup.contrast(key[1], base)}"
-                cells = (format_measure(name, e.estimate, digits) if e else "" for e in entries)
-                yield [label if key[1] is None else equation, *cells]
-                ranges = [format_interval(e.lower, e.upper, digits) if e else "" for e in entries]
-                if any(ranges):
-                    yield ["", *ranges]
 
     def _tests(self, digits: int) -> dict[str, list[str]]:
         tests, rows = [step.test for step in self.steps], {}

@@ -1,7 +1,8 @@
 """A model's parameters as a report may show them, and the words that must go with them."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,8 @@ import pandas as pd
 
 from ..core.model import Record
 from ..errors import sentence
+from ..inference.estimates import Estimates
+from .labels import Labels
 from .terms import Term, read_term
 
 _RATIOS = {
@@ -27,16 +30,21 @@ _RATIOS = {
 class Estimate:
     """One row of `Record.coefficients`; `note` says why a value is missing."""
 
-    equation: Any
-    term: str
-    kind: str
-    estimate: float
-    se: float
-    statistic: float
-    p: float
-    lower: float
-    upper: float
+    equation: Any = None
+    term: str = ""
+    kind: str = "coefficient"
+    estimate: float = np.nan
+    se: float = np.nan
+    statistic: float = np.nan
+    p: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
     note: str = ""
+
+    @property
+    def tested(self) -> bool:
+        """Whether a test against zero is at hand, and means something."""
+        return self.kind == "coefficient" and not math.isnan(self.p)
 
     def exponentiated(self) -> "Estimate":
         """The ratio, with its interval and its error by the delta method."""
@@ -55,40 +63,70 @@ class Column:
     model: str
     equation: Any
     heading: str
+    outcome: str
     first: bool
     ratio: str | None
     estimates: Mapping[Term, Estimate]
 
+    @property
+    def scale(self) -> str:
+        return self.ratio.removesuffix("s") if self.ratio else "coefficient"
 
-def columns_of(
-    name: str, record: Record, level: float, exponentiate: bool, labels: Mapping[Any, str]
+
+def model_columns(
+    name: str, model: Record, level: float, labels: Labels, *, exponentiate: bool, name_base: bool
 ) -> list[Column]:
     """Split a model into one column for each equation."""
-    estimates = estimates_of(record, level)
-    equations = list(dict.fromkeys(e.equation for e in estimates if e.equation is not None))
-    spreads = getattr(record, "spread_labels", {})  # these say which slope and which grouping
+    outcome, columns = labels.variable(model.outcome), []
+    for equation, own in _by_equation(estimates_of(model, level), model).items():
+        ratio = _ratio(model, equation) if exponentiate else None
+        if ratio:
+            own = {t: e.exponentiated() if e.kind == "coefficient" else e for t, e in own.items()}
+        heading = outcome if equation is None else labels.value(equation)
+        if name_base and equation in model.equations:
+            heading += f" vs. {labels.value(model.base)}"
+        columns.append(Column(name, equation, heading, outcome, not columns, ratio, own))
+    return columns
+
+
+def result_columns(name: str, result: Estimates, model: Record, labels: Labels) -> list[Column]:
+    """Split a result that is no model into one column for each equation."""
+    columns: list[Column] = []
+    for equation, own in _by_equation(_read(result.frame), model).items():
+        heading = result.heading if equation is None else labels.value(equation)
+        columns.append(Column(name, equation, heading, result.heading, not columns, None, own))
+    return columns
+
+
+def _by_equation(estimates: Sequence[Estimate], model: Record) -> dict[Any, dict[Term, Estimate]]:
+    """Each equation's estimates by term. A parameter of no equation joins the first."""
+    equations = [e.equation for e in estimates if e.equation is not None or e.kind == "coefficient"]
+    found: dict[Any, dict[Term, Estimate]] = {
+        equation: {} for equation in equations or model.equations or [None]
+    }
+    spreads = getattr(model, "spread_labels", {})  # these say which slope and which grouping
     terms = {
         (term, kind): read_term(
-            spreads.get(term, term) if kind == "scale" else term, kind, record.source
+            spreads.get(term, term) if kind == "scale" else term, kind, model.source
         )
         for term, kind in {(e.term, e.kind) for e in estimates}
     }
-    columns = []
-    for place, equation in enumerate(equations or list(record.equations) or [None]):
-        ratio = _ratio(record, equation) if exponentiate else None
-        seen: Counter[Term] = Counter()
-        own = {}
-        for e in estimates:
-            if e.equation == equation or (e.equation is None and place == 0):
-                term = terms[e.term, e.kind]
-                shown = e.exponentiated() if ratio and e.kind == "coefficient" else e
-                own[replace(term, repeat=seen[term])] = shown
-                seen[term] += 1
-        heading = _label(record.outcome if equation is None else equation, labels)
-        if equation in record.equations:
-            heading += f" vs. {_label(record.base, labels)}"
-        columns.append(Column(name, equation, heading, place == 0, ratio, own))
-    return columns
+    seen: Counter[tuple[Any, Term]] = Counter()
+    for e in estimates:
+        equation = e.equation if e.equation in found else next(iter(found))
+        term = terms[e.term, e.kind]
+        found[equation][replace(term, repeat=seen[equation, term])] = e
+        seen[equation, term] += 1
+    return found
+
+
+def _read(frame: pd.DataFrame) -> list[Estimate]:
+    fields = [name for name in Estimate.__dataclass_fields__ if name in frame.columns]
+    rows = zip(*(frame[name].tolist() for name in fields), strict=True)
+    return [
+        Estimate(**{k: v for k, v in zip(fields, row, strict=True) if not pd.isna(v)})
+        for row in rows
+    ]
 
 
 def estimates_of(record: Record, level: float) -> list[Estimate]:
@@ -98,11 +136,9 @@ def estimates_of(record: Record, level: float) -> list[Estimate]:
     frame = record.coefficients(level)
     if record.family.name == "linear" and not record.kinds:
         frame = frame[frame["kind"] != "scale"]  # least-squares tables do not list log sigma
-    fields = [name for name in Estimate.__dataclass_fields__ if name != "note"]
-    rows = frame[fields].astype(object).to_numpy().tolist()
-    estimates = [Estimate(None if pd.isna(row[0]) else row[0], *row[1:]) for row in rows]
+    estimates = _read(frame)
     if infinite := is_infinite(record):
-        blank: dict[str, Any] = dict.fromkeys(fields[3:], np.nan)
+        blank: dict[str, Any] = dict.fromkeys(list(Estimate.__dataclass_fields__)[3:-1], np.nan)
         return [replace(e, **blank, note=infinite) for e in estimates]
     return [replace(e, note=OMITTED) if np.isnan(e.estimate) else e for e in estimates]
 
@@ -120,16 +156,12 @@ def _ratio(record: Record, equation: Any) -> str | None:
     return _RATIOS.get((record.family.name, record.family.link_name))
 
 
-def _label(value: Any, labels: Mapping[Any, str]) -> str:
-    return str(labels.get(value, labels.get(str(value), value)))
-
-
-def describe(record: Record, labels: Mapping[Any, str]) -> str:
+def describe(record: Record, labels: Labels) -> str:
     """Name the model, its outcome, and the direction in which to read its coefficients."""
-    names = [_label(category, labels) for category in record.categories]
-    text = f"{record.title} of {_label(record.outcome, labels)}"
+    names = [labels.value(category) for category in record.categories]
+    text = f"{record.title} of {labels.variable(record.outcome)}"
     if record.base is not None:
-        text += f" (base category: {_label(record.base, labels)})"
+        text += f" (base category: {labels.value(record.base)})"
     elif record.family.name == "ordinal":
         text += f" ({' < '.join(names)})"
     elif len(names) == 2 and names not in (["0", "1"], ["False", "True"]):

@@ -1,18 +1,18 @@
 """Which terms a regression table lists, in what order, and under which labels."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ..errors import OptionError, unknown
 from ..inference.lineup import Names, as_list
 from .estimates import Column
+from .labels import Labels
 from .terms import INTERCEPT, Term
 
 _SCALES = {"log_sigma": "log σ", "log_alpha": "log α"}
 
 
 def term_rows(
-    columns: Sequence[Column], labels: Mapping[Any, str], keep: Names, omit: Names
+    columns: Sequence[Column], labels: Labels, keep: Names, omit: Names
 ) -> tuple[dict[Term, str], list[str]]:
     """Label the terms to show, and say what they are set against and what was left out."""
     spellings: dict[Term, dict[str, None]] = {}
@@ -24,7 +24,7 @@ def term_rows(
         references.setdefault(factor.name, {})[str(factor.reference)] = None
 
     def label(term: Term) -> str:
-        own = next((str(labels[name]) for name in spellings[term] if name in labels), None)
+        own = next((labels.value(name) for name in spellings[term] if name in labels.own), None)
         if term.kind != "coefficient":
             return own or (_cut(term, labels) if term.kind == "cut" else _scale(term))
         mixed = [len(references.get(factor.name, ())) > 1 for factor in term.factors]
@@ -38,7 +38,7 @@ def term_rows(
 
     listed = {factor.name for term in rows for factor in term.factors}
     against = [
-        f"{labels.get(name, name)} = {next(iter(levels))}"
+        f"{labels.variable(name)} = {next(iter(levels))}"
         for name, levels in references.items()
         if len(levels) == 1 and name in listed
     ]
@@ -54,22 +54,21 @@ def _rank(term: Term) -> int:
     return 2 if term.kind == "cut" else 3
 
 
-def _cut(term: Term, labels: Mapping[Any, str]) -> str:
-    spelled = {str(key): str(value) for key, value in labels.items()}
-    return "Cut-point: " + "/".join(spelled.get(side, side) for side in str(term).split("/"))
+def _cut(term: Term, labels: Labels) -> str:
+    return "Cut-point: " + "/".join(map(labels.value, str(term).split("/")))
 
 
 def _scale(term: Term) -> str:
     return _SCALES.get(str(term), str(term))
 
 
-def _family(term: Term, labels: Mapping[Any, str], listed: set[str]) -> str:
+def _family(term: Term, labels: Labels, listed: set[str]) -> str:
     """One name for all the cut-points, or for all the dummies of a hidden factor."""
     if term.kind == "cut":
         return "cut-points"
     if all(factor.level is None or factor.name in listed for factor in term.factors):
         return ""
-    return " × ".join(str(labels.get(factor.name, factor.name)) for factor in term.factors)
+    return " × ".join(labels.variable(factor.name) for factor in term.factors)
 
 
 def _matching(
@@ -80,7 +79,9 @@ def _matching(
     for term in terms:
         names = [*spellings[term], *(factor.variable for factor in term.factors)]
         names += [f"C({factor.name})" for factor in term.factors if factor.level is not None]
-        for name in dict.fromkeys(names + [term.kind] * (term.kind != "coefficient")):
+        if term.kind != "coefficient":
+            names.append(term.kind)
+        for name in dict.fromkeys(names):
             by_name.setdefault(name, []).append(term)
     for name in as_list(wanted):
         if not isinstance(name, str) or name not in by_name:

@@ -9,8 +9,10 @@ from ..inference import lineup
 from ..inference.lineup import Names
 from ..measures.statistics import FitStats, format_interval, format_measure
 from ..tables import Section, Table, format_number, format_p
+from . import cells
 from .comparison import COMPARED
 from .estimates import Estimate, cautions, describe, estimates_of
+from .labels import Labels
 
 _THRESHOLDS = (
     "Among its coefficients, statsmodels lists the first cut-point and then the logarithms of "
@@ -54,7 +56,7 @@ def summary(
     >>> summary(result, measures="tjur").as_csv().splitlines()[-1].replace(" ", "")
     'TjurR²,0.4286'
     """
-    from ..adapters.summaries import FitSummary, own_summary
+    from .statsmodels_summaries import FitSummary, own_summary
 
     records = lineup.records_of({"": result}, base=base)
     record = records[""]
@@ -67,7 +69,7 @@ def summary(
     level = 1 - options.get("alpha", 0.05)
     estimates = estimates_of(record, level)
     notes = lineup.remarks(stats, chosen, cautions(record))
-    title = options.get("title") or describe(record, {}).rstrip(".")
+    title = options.get("title") or describe(record, Labels()).rstrip(".")
     if original is not None:
         estimates, title = [e for e in estimates if e.kind == "cut"], "Cut-points"
         if estimates:
@@ -82,14 +84,13 @@ def _estimates(
 ) -> Table:
     rows = []
     for e in estimates:
-        estimate, se, lower, upper = (
-            format_number(value, digits, keep_small=True)
-            for value in (e.estimate, e.se, e.lower, e.upper)
+        se, lower, upper = (
+            format_number(value, digits, keep_small=True) for value in (e.se, e.lower, e.upper)
         )
         test = [format_number(e.statistic, 3), format_p(e.p)]
         label = e.term if e.equation is None else f"{e.equation}: {e.term}"
         test = test if e.kind == "coefficient" else ["", ""]
-        rows.append([label, estimate or "n/a", se, *test, lower, upper])
+        rows.append([label, cells.estimate(e, (), digits), se, *test, lower, upper])
     letter = "t" if record.family.name == "linear" else "z"
     tail = (1 - level) / 2
     columns = ["", "coef", "std err", letter, f"P>|{letter}|", f"[{tail:g}", f"{1 - tail:g}]"]
@@ -104,7 +105,9 @@ def _statistics(stats: FitStats, shown: list[str], digits: int) -> Table:
         label = stats.labels[e.measure][0]
         if e.equation is not None:
             label += f": {lineup.contrast(e.equation, stats.base)}"
-        cells = [format_measure(e.measure, e.estimate, digits)]
-        rows.append([label, *cells, *[format_interval(e.lower, e.upper, digits)] * ranged])
-    columns = ["", "value", *[f"{100 * (stats.level or 0.95):g}% interval"] * ranged]
+        row = [label, format_measure(e.measure, e.estimate, digits)]
+        rows.append([*row, format_interval(e.lower, e.upper, digits)] if ranged else row)
+    columns = ["", "value"]
+    if ranged:
+        columns.append(f"{100 * (stats.level or 0.95):g}% interval")
     return Table(columns, rows, "Fit statistics")

@@ -1,11 +1,10 @@
 """Read the names that formula libraries give to columns, so that equal terms share a row."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from ..core.source import Source
+from .labels import Labels
 
 INTERCEPT = "Intercept"
 _INTERCEPTS = ("Intercept", "intercept", "(Intercept)", "const", "_cons")
@@ -13,6 +12,7 @@ _LEVEL = re.compile(r"(?P<code>.+?)\[(?P<treated>T\.)?(?P<level>.*)\]")
 _FACTOR = re.compile(r"C\((Q\(.*?\)|`.*?`|[^(),]+)(?:,.*)?\)")
 _QUOTED = re.compile(r"""Q\((["'])(.*)\1\)|`(.*)`""")
 _POWER = re.compile(r"I\(([^\W\d]\w*)\*\*([23])\)")
+_OF_ONE = re.compile(r"(\w+)\(([^\W\d]\w*)\)")
 _CALL = re.compile(r"[\w.]+\(.*\)")
 
 
@@ -28,17 +28,17 @@ class Factor:
     def __str__(self) -> str:
         if self.level is None:
             return self.name
-        return f"{self.name}[{'T.' * self.treated}{self.level}]"
+        return f"{self.name}[T.{self.level}]" if self.treated else f"{self.name}[{self.level}]"
 
-    def label(self, labels: Mapping[Any, str], *, referenced: bool = False) -> str:
-        if str(self) in labels:
-            text = labels[str(self)]
+    def label(self, labels: Labels, *, referenced: bool = False) -> str:
+        if str(self) in labels.own or str(self) in labels.variables:
+            text = labels.variable(str(self))
         elif self.level is not None:
-            text = (
-                f"{labels.get(self.name, self.name)}{': ' if self.treated else ' = '}{self.level}"
-            )
+            text = f"{labels.variable(self.name)}{': ' if self.treated else ' = '}{self.level}"
         elif power := _POWER.fullmatch(self.name):
-            text = f"{labels.get(power[1], power[1])}{'²³'[int(power[2]) - 2]}"
+            text = f"{labels.variable(power[1])}{'²³'[int(power[2]) - 2]}"
+        elif (call := _OF_ONE.fullmatch(self.name)) and call[1] != "I":
+            text = f"{call[1]}({labels.variable(call[2])})"
         else:
             text = re.sub(r"^I\((.*)\)$", r"\1", self.name)
         return f"{text} (vs. {self.reference})" if referenced and self.reference else text

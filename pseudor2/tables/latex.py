@@ -2,20 +2,37 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 from ..errors import OptionError
 from .latex_text import FALLBACK, escape
 from .numbers import split_number, true_minus
-from .pages import SMALLEST, UPRIGHT, panels, points
+from .pages import UPRIGHT, panels, points
 from .parts import Grid, Section, body, column, continues, indent, top_row
-from .widths import LONG_LABEL, column_ems, ems
+from .widths import LONG_LABEL, ems
 
-_MOST_ROWS, _ROWS_A_PART = 46, 36  # a float cannot break, so a longer table goes on in another
+
+class _Size(NamedTuple):
+    """A type size in a document of 11 points, whose font is wider than the Times we measure."""
+
+    commands: tuple[str, ...]
+    em: float
+    line: float
+
+
 _TIGHT = r"\setlength{\tabcolsep}{3pt}"
-# In a document of 11 points, whose Computer Modern is wider than the Times that we measure.
-_SIZES = {12: [], 10.5: [r"\small"], 9: [r"\footnotesize", _TIGHT]}
-_TINY = [r"\scriptsize", _TIGHT]
+_SIZES = (
+    _Size((), 12, 13.6),
+    _Size((r"\small",), 10.5, 12),
+    _Size((r"\footnotesize", _TIGHT), 9, 11),
+    _Size((r"\scriptsize", _TIGHT), 8, 9.5),
+)
+_HEIGHT = 570  # the points of a page that caption and header leave
+_TEXT_EMS = 17  # the width of a column whose text wraps
 _STARS = re.compile(r"\*+")
 _LEGEND_STARS = re.compile(r"(?<!\S)(\*+)(?= ?p ?[<≤])")
 _PADDED = 44  # the source lines its ampersands up, after cells of up to this length
@@ -32,52 +49,99 @@ def to_latex(grid: Grid, label: str = "") -> str:
         caption.append(rf"\label{{{label}}}")
     if caption:
         caption.append(r"\medskip")
-    grids = panels(grid, UPRIGHT)
-    fitting = (size for size in _SIZES if all(points(g, size) <= UPRIGHT for g in grids))
-    size = next(fitting, SMALLEST)
+    grids = [_labels_broken(panel) for panel in panels(grid, UPRIGHT)]
+    size = _size(grids)
     floats: list[str] = []
     for panel in grids:
-        pages = _pages(list(body(panel)))
+        pages = _pages(panel, size)
         for rows in pages:
             lines = [r"\begin{table}[!htbp]", r"\centering", *([] if floats else caption)]
-            lines += _SIZES.get(size, _TINY)
+            lines += size.commands
             if lead := ["(continued)"] if floats else panel.lead:
-                lines += [*_paragraphs(panel, lead, ""), r"\par\smallskip"]
+                lines += [*_paragraphs(panel, lead, size), r"\par\smallskip"]
             lines += [*_head(panel), *_body(panel, rows)]
             if panel.notes and rows is pages[-1]:
-                smaller = r"\footnotesize" if size > 9 else ""
-                lines += [r"\par\smallskip", *_paragraphs(panel, panel.notes, smaller)]
+                smaller = r"\footnotesize" if size in _SIZES[:2] else ""
+                lines += [r"\par\smallskip", *_paragraphs(panel, panel.notes, size, smaller)]
             floats.append("\n".join([*lines, r"\end{table}"]))
     latex = "\n\\clearpage\n".join(floats)
     return f"{FALLBACK}\n{latex}" if r"\unicodeor" in latex else latex
 
 
-def _pages(rows: Rows) -> list[Rows]:
-    """Cut the rows into pages, never between an estimate and its error or after a heading."""
-    if len(rows) <= _MOST_ROWS:
+def _labels_broken(grid: Grid) -> Grid:
+    """Let a long label go on beside its standard error, which thus stays under its estimate."""
+    rows = list(grid.rows)
+    for place, (row, below) in enumerate(pairwise(grid.rows)):
+        if isinstance(row, Section) or isinstance(below, Section) or below[0]:
+            continue
+        if len(row[0]) > LONG_LABEL and not indent(row[0]):
+            half = max(LONG_LABEL, len(row[0]) // 2 + 5)
+            first = textwrap.wrap(row[0], half, break_long_words=False)[0]
+            rows[place] = [first, *row[1:]]
+            rows[place + 1] = ["  " + row[0].removeprefix(first).lstrip(), *below[1:]]
+    return replace(grid, rows=rows)
+
+
+def _size(grids: Sequence[Grid]) -> _Size:
+    """The largest type that fits the width, or the next one if that saves a page."""
+    fitting = [s for s in _SIZES if all(points(grid, s.em) <= UPRIGHT for grid in grids)]
+    choices = [size for size in fitting[:2] if size != _SIZES[-1]] or [_SIZES[-1]]
+    return min(choices, key=lambda size: len(_pages(grids[0], size)))
+
+
+def _pages(grid: Grid, size: _Size) -> list[Rows]:
+    """Cut the rows into floats, never between an estimate and its error or after a heading."""
+    rows = list(body(grid))
+    heights = [_height(ruled, row, size) for ruled, row in rows]
+    prose = sum(12 * math.ceil(len(line) / 70) for line in (*grid.lead, *grid.notes))
+    room = _HEIGHT - min(prose, _HEIGHT / 2)
+    if sum(heights) <= room:
         return [rows]
-    target = len(rows) / math.ceil(len(rows) / _ROWS_A_PART)
+    target = sum(heights) / math.ceil(sum(heights) / (room - 4 * size.line))
     pages: list[Rows] = [[]]
     heading: Rows = []  # repeated where its group goes on
-    for ruled, row in rows:
-        filled = len(pages[-1])
-        may_cut = filled >= target and not (continues(row) or isinstance(pages[-1][-1][1], Section))
+    filled = 0.0
+    for (ruled, row), height in zip(rows, heights, strict=True):
         if isinstance(row, Section) or ruled:
             heading = []
-        if may_cut or filled >= _MOST_ROWS:
+        if filled >= room or (filled >= target and not _tied(pages[-1][-1][1], row)):
             pages.append(list(heading))
+            filled = 0.0
         pages[-1].append((ruled and bool(pages[-1]), row))
+        filled += height
         if isinstance(row, Section):
             heading = [(False, row)]
     return pages
 
 
-def _paragraphs(grid: Grid, lines: Sequence[str], size: str) -> list[str]:
+def _height(ruled: bool, row: Sequence[str] | Section, size: _Size) -> float:
+    long = [] if isinstance(row, Section) else [cell for cell in row if _wraps(cell)]
+    lines = max((math.ceil(1.2 * ems(cell) / _TEXT_EMS) for cell in long), default=1)
+    return lines * size.line + (6 if ruled else 0) + (2 if _under(row) else 0)
+
+
+def _wraps(cell: str) -> bool:
+    return len(cell) > LONG_LABEL + 5
+
+
+def _under(row: Sequence[str] | Section) -> bool:
+    """Tell whether a row holds standard errors or intervals, perhaps beside the end of a label."""
+    if isinstance(row, Section):
+        return False
+    figures = [cell for cell in row[1:] if cell]
+    bracketed = bool(figures) and all(cell[0] in "([" for cell in figures)
+    return continues(row) or (bracketed and indent(row[0]) > 0)
+
+
+def _tied(above: Sequence[str] | Section, row: Sequence[str] | Section) -> bool:
+    return isinstance(above, Section) or _under(row)
+
+
+def _paragraphs(grid: Grid, lines: Sequence[str], size: _Size, command: str = "") -> list[str]:
     """Set lead or notes about as wide as the table."""
-    needed = round(sum(1.05 * em + 1.2 for em in column_ems(grid)))
-    width = r"\linewidth" if needed > 34 else f"{max(needed, 24)}em"
-    text = [_prose(line) + r"\par" for line in lines]
-    return [rf"\begin{{minipage}}{{{width}}}{size}\raggedright", *text, r"\end{minipage}"]
+    share = min(max(points(grid, size.em) / 480, 0.55), 1)
+    start = rf"\begin{{minipage}}{{{share:.2f}\linewidth}}{command}\raggedright"
+    return [start, *(_prose(line) + r"\par" for line in lines), r"\end{minipage}"]
 
 
 def _head(grid: Grid) -> list[str]:
@@ -97,7 +161,7 @@ def _alignment(grid: Grid, index: int) -> str:
     """Bare numbers are set flush right; among stars, errors or intervals they are centred."""
     cells = column(grid, index)
     if index in grid.text_columns:
-        return "p{17em}" if any(len(c) > LONG_LABEL and ems(c) > 17 for c in cells) else "l"
+        return f"p{{{_TEXT_EMS}em}}" if any(map(_wraps, cells)) else "l"
     bare = all(cell[-1].isdigit() for cell in cells if split_number(cell))
     return "r" if bare else "c"
 
@@ -117,7 +181,7 @@ def _body(grid: Grid, rows: Rows) -> list[str]:
             cells = [_across(len(grid.columns), "l", rf"\textit{{{escape(row.title)}}}")]
         else:
             cells = [cell.ljust(size) for cell, size in zip(written[place], sizes, strict=True)]
-        lines.append(_row(cells) + ("[2pt]" if continues(row) else ""))
+        lines.append(_row(cells) + ("[2pt]" if _under(row) else ""))
     return [*lines, r"\bottomrule", r"\end{tabular}"]
 
 

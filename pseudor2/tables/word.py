@@ -130,6 +130,8 @@ class _Panel:
             paired = bool(below) and not below[0][0] and continues(below[0][1])
             for cell in cells:
                 self.rule(cell._tc.get_or_add_tcPr(), "tcBorders", rules)
+                if paired:  # an estimate stays with its error, however its label wraps
+                    _add(cell._tc.tcPr, "vAlign", val="bottom")
                 layout = cell.paragraphs[0].paragraph_format
                 layout.space_before = _length(2 if rules["top"] or not continues(content) else 0)
                 layout.space_after = _length(0 if paired else 2)

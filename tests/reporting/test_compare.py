@@ -1,12 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
 
 import pseudor2 as pr
+from pseudor2.inference.likelihood_ratio import LikelihoodRatio
 from pseudor2.reporting.comparison import Step
-from pseudor2.reporting.nesting import LikelihoodRatio
 
 
 def verdict(*models):
@@ -151,3 +152,72 @@ def test_differences_get_intervals(voters):
     assert found.eval("0 < lower < estimate < upper < 1").all()
     assert f"[{found['lower'].iloc[0]:.3f}, " in result.to_text()
     assert result.to_text() == pr.compare(*models, **options).to_text()
+
+
+@pytest.mark.parametrize("family", ["binary", "ordinal"])
+def test_a_cubic_in_calendar_years_is_nested(family):
+    rng = np.random.default_rng(0)
+    data = {"year": rng.integers(2015, 2021, 900).astype(float), "b": rng.normal(size=900)}
+    data |= {"c": rng.normal(size=900), "t": data["year"] - 2017}
+    data = pd.DataFrame(data)
+    data["y"] = (data["b"] + rng.logistic(size=900) > 0).astype(int)
+
+    def test(small, large):
+        return verdict(*(pr.fit(f"y ~ {x}", data, family=family) for x in (small, large)))
+
+    square, cubic = "year + I(year**2)", "year + I(year**2) + I(year**3)"
+    centred = "y ~ t + I(t**2) + I(t**3)"
+    small, large = (smf.logit(f, data).fit(disp=0) for f in (centred, f"{centred} + b"))
+    assert test(cubic, f"{cubic} + b")["lr_chi2"] == pytest.approx(
+        2 * (large.llf - small.llf), 1e-4
+    )
+    assert test(cubic, "C(year)")["lr_df"] == 2
+    assert test("t + I(t**2) + I(t**3)", f"{cubic} + b")["lr_df"] == 1
+    assert "not nested" in test(cubic, f"{square} + b + c")["note"]
+
+
+@pytest.fixture
+def counts():
+    rng = np.random.default_rng(3)
+    x, noise, exposure = rng.normal(size=(3, 400))
+    y = rng.poisson(rng.gamma(1.5, np.exp(0.5 + 0.5 * x + 0.8 * exposure)))
+    return pd.DataFrame({"x": x, "noise": noise, "exposure": exposure, "y": y})
+
+
+def test_a_fixed_alpha_is_part_of_the_family(counts):
+    def glm(formula, alpha):
+        return smf.glm(formula, counts, family=sm.families.NegativeBinomial(alpha=alpha)).fit()
+
+    small, large = glm("y ~ x", 1), glm("y ~ x + noise", 1)
+    assert verdict(small, large)["lr_p"] == pytest.approx(
+        stats.chi2.sf(2 * (large.llf - small.llf), 1)
+    )
+    for other in (glm("y ~ x", 0.1), pr.fit("y ~ x", counts, family="poisson")):
+        assert "not nested" in verdict(other, large)["note"]
+    free = verdict(small, pr.fit("y ~ x", counts, family="negative_binomial"))
+    assert free["lr_p"] == pytest.approx(stats.chi2.sf(free["lr_chi2"], 1))  # no boundary
+
+
+@pytest.mark.parametrize("better", [{"family": "negative_binomial"}, {"offset": "exposure"}])
+def test_models_share_one_null(counts, better):
+    models = [pr.fit("y ~ x", counts, **{"family": "poisson", **more}) for more in ({}, better)]
+    null = smf.poisson("y ~ 1", counts).fit(disp=0).llf
+    for order in (models, models[::-1]):
+        result = pr.compare(order, measures=["mcfadden", "loglik"], ci=0.95, draws=50, rng=0)
+        for own in result.stats.values():
+            assert own.mcfadden == pytest.approx(1 - own.loglik / null)
+        assert "share one baseline" in " ".join(result.notes)
+        assert np.isnan(result.steps[0].differences[0].lower)
+
+
+def test_models_are_compared_on_new_rows(voters):
+    train, test = voters.iloc[::2], voters.iloc[1::2]
+    models = [smf.logit("vote ~ age", train).fit(disp=0), pr.fit("vote ~ age + selfLR", train)]
+    result = pr.compare(*((model, test) for model in models), ci=0.95, draws=50, rng=0)
+    brier = np.mean((test["vote"] - models[0].predict(test)) ** 2)
+    assert result.stats["(1)"].brier == pytest.approx(brier)
+    assert result.stats["(2)"].auc == pr.fitstat(models[1], test).auc
+    assert result.tests["lr_p"].isna().all()
+    assert len(pr.compare(tuple(models)).steps) == 1
+    with pytest.raises(pr.DataError, match="different rows"):
+        pr.compare(models[0], (models[1], test))

@@ -32,7 +32,7 @@ def notes(table):
 def test_three_families_stand_side_by_side(three):
     logit, ordered, multinomial = three
     table = pr.regression_table(three)
-    assert table.table().columns == ("", "vote", "party", "ind vs. dem", "rep vs. dem")
+    assert table.table().columns == ("", "vote", "party", "ind", "rep")
     slopes = [logit.params["selfLR"], ordered.params["selfLR"], *multinomial.params.loc["selfLR"]]
     errors = [logit.bse["selfLR"], ordered.bse["selfLR"], *multinomial.bse.loc["selfLR"]]
     assert cells(table, "selfLR") == [f"{value:.3f}" for value in slopes]

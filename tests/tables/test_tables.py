@@ -271,6 +271,16 @@ def test_latex_loses_no_row_of_a_long_table(tmp_path):
     assert all(page.count("0.100") == page.count("(0.050)") for page in pages)
 
 
+@needs_latex
+def test_latex_floats_fit_the_page_with_long_labels_and_notes(tmp_path):
+    label = "Attitude to European integration, from 1 (for) to 11 (against)"
+    pairs = [[label, "0.100"], ["", "(0.050)"]]
+    tables = [Table(["", "b"], pairs * n, "T", notes=["word " * 40] * 3) for n in range(12, 40, 3)]
+    text = typeset(tmp_path, tables, "-layout")
+    assert "Float too large" not in (tmp_path / "t.log").read_text(errors="replace")
+    assert re.search(r"Attitude .* 0\.100\n.*\(against\) +\(0\.050\)", text)
+
+
 def test_latex_source_is_ascii_with_whole_numbers():
     latex = Table(["χ² Δ × ≤ ≥ ± – ′", "Größe"], [["a", "-1.234***"]]).to_latex(label="tab:a")
     assert latex.isascii()

@@ -1,4 +1,4 @@
-"""The likelihood-ratio test of nested models."""
+"""The likelihood-ratio test of two models, of which one is nested in the other."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from ..core.model import Record
-from ..inference.fitstat import measure_entries
-from ..inference.nesting import why_not_nested
 from ..measures.registry import get_measure
+from .fitstat import measure_entries
+from .nesting import boundary_p, why_not_nested
 
 _UNTESTABLE = {
     "mixture": "a mixture's likelihood ratio has no χ² distribution",
@@ -30,27 +30,32 @@ def likelihood_ratio(a: Record, b: Record) -> LikelihoodRatio:
     """Test two models of the same rows, in either order, if one is nested in the other."""
     if reason := _untestable(a) or _untestable(b):
         return LikelihoodRatio(note=reason)
-    small, large = sorted((a, b), key=lambda record: value_of(record, "n_params"))
+    small, large = sorted((a, b), key=lambda model: value_of(model, "n_params"))
     if reason := _not_nested(small, large):
         return LikelihoodRatio(note=reason)
     df = value_of(large, "n_params") - value_of(small, "n_params")
     if not df:
         return LikelihoodRatio(note="they are the same model, written in two ways")
+    return nested_test(small, large, df)
+
+
+def nested_test(small: Record, large: Record, df: float) -> LikelihoodRatio:
+    """Test a model against one that is known to extend it by `df` parameters."""
     chi2 = max(2 * (value_of(large, "loglik") - value_of(small, "loglik")), 0.0)
-    p, note = float(special.chdtrc(df, chi2)), ""
     at_boundary = sum(not term.startswith("cor") for term in _variances(large) - _variances(small))
-    if at_boundary == 1:  # Self and Liang (1987)
-        fewer = special.chdtrc(df - 1, chi2) if df > 1 else float(chi2 < 1e-6)
-        p = (p + float(fewer)) / 2
+    if at_boundary == 1:
         note = (
             "a variance of 0 lies on the boundary, so p comes from an equal mixture of "
             f"χ²({df - 1:g}) and χ²({df:g})"
         )
-    elif at_boundary:
+        return LikelihoodRatio(chi2, df, boundary_p(chi2, df), note)
+    if at_boundary:
         note = "variances of 0 lie on the boundary, so p is an upper bound"
-    elif a.cov_type != "classical" or b.cov_type != "classical":
+        return LikelihoodRatio(chi2, df, boundary_p(chi2, df), note)
+    note = ""
+    if small.cov_type != "classical" or large.cov_type != "classical":
         note = "unlike the robust errors, it assumes independent rows and a correct likelihood"
-    return LikelihoodRatio(chi2, df, p, note)
+    return LikelihoodRatio(chi2, df, float(special.chdtrc(df, chi2)), note)
 
 
 def value_of(record: Record, measure: str) -> float:

@@ -7,20 +7,24 @@ import copy
 import html
 import re
 import textwrap
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..errors import MissingExtraError
+from ..errors import MissingExtraError, ModelError
 from ..tables import format_number
 from ..tables.latex_text import escape
+from .estimates import Column
+from .terms import Term
 
+_FIELDS = ["estimate", "se", "statistic", "p", "lower", "upper"]
 _NOTE_WIDTH = 80  # stargazer does not wrap its notes
 _NUMBERS = re.compile(r"^\(\d+\)(, \(\d+\))*(?=:|$)")
 
@@ -43,6 +47,35 @@ class Sheet:
     footer: Sequence[Sequence[str]]
     title: str
     notes: Sequence[str]
+
+    @classmethod
+    def of(
+        cls,
+        columns: Sequence[Column],
+        terms: Mapping[Term, str],
+        footer: Sequence[Sequence[str]],
+        title: str,
+        notes: Sequence[str],
+    ) -> Self:
+        """Index each column by its labels, which the table makers need to be unique."""
+        seen: Counter[str] = Counter()
+        labels = {}
+        for term, label in terms.items():
+            seen[label] += 1
+            labels[term] = label if seen[label] == 1 else f"{label} ({seen[label]})"
+        frames = []
+        for column in columns:
+            own = {labels[t]: column.estimates[t] for t in labels if t in column.estimates}
+            if not own:
+                raise ModelError(
+                    f"Model {column.model} has no coefficient to show, which other table makers "
+                    "cannot lay out. Keep one of its terms, or use this table's own formats."
+                )
+            frame = pd.DataFrame(map(vars, own.values()), index=list(own))
+            frame.loc[frame["kind"] != "coefficient", "p"] = np.nan  # cut-points earn no stars
+            frames.append(frame[_FIELDS].astype(float))
+        names, headings = [c.model for c in columns], [c.heading for c in columns]
+        return cls(names, headings, list(labels.values()), frames, footer, title, notes)
 
 
 class _Number(float):
@@ -72,7 +105,7 @@ def _library(module: str) -> Any:
 def to_summary_col(sheet: Sheet, *, float_format: str = "%.4f", **options: Any) -> Any:
     from statsmodels.iolib.summary2 import summary_col
 
-    from .summaries import ColumnSummary
+    from .statsmodels_summaries import ColumnSummary
 
     class Format(str):
         def __mod__(self, value: Any) -> str:

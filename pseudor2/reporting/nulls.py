@@ -1,0 +1,47 @@
+"""One null model for all the models of a comparison."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.model import Record
+from ..inference.fitstat import measure_entries
+from ..measures.registry import Measure
+from ..measures.statistics import FitStats
+
+_NO_INTERVAL = "no interval, as the null is another model's"
+
+
+def on_one_null(
+    models: Mapping[str, Record], stats: Mapping[str, FitStats], measures: Sequence[Measure]
+) -> tuple[dict[str, FitStats], list[Measure]]:
+    """Set every model's gain in likelihood against the poorest of their nulls.
+
+    A negative binomial's own null fits far better than the Poisson's, and so does a null with an
+    offset. Against those, an R² could fall while the likelihood rises.
+
+    Returns the statistics, and the measures that changed for some model.
+    """
+    gains = [measure for measure in measures if measure.group == "likelihood"]
+    nulls = {
+        name: float(model.fits.loglik_null[0])
+        for name, model in models.items()
+        if not model.kinds and any(not measure.why_not(model) for measure in gains)
+    }
+    found = dict(stats)
+    poorest = min(nulls, key=nulls.__getitem__, default="")
+    others = [name for name in nulls if not np.isclose(nulls[name], nulls[poorest], 1e-8, 0)]
+    for name in others:
+        model, own = models[name], stats[name]
+        model = replace(model, fits=model.fits.but(loglik_null=np.array([nulls[poorest]])))
+        entries = {m.name: measure_entries(model, m)[0] for m in gains if not m.why_not(model)}
+        if own.level:
+            entries = {key: replace(e, note=e.note or _NO_INTERVAL) for key, e in entries.items()}
+        note = (
+            f"Its R² from the likelihood are set against the null of {poorest}, whose "
+            f"log-likelihood is {nulls[poorest]:.3f}, so that all share one baseline."
+        )
+        changed = tuple(entries.get(entry.measure, entry) for entry in own.entries)
+        found[name] = replace(own, entries=changed, notes=(*own.notes, note))
+    return found, gains if others else []

@@ -1,0 +1,121 @@
+"""Stacked tables, variable labels, and columns that are no models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+import pseudor2 as pr
+from pseudor2.inference.estimates import Estimates
+from pseudor2.tables import Section
+
+
+@pytest.fixture
+def nominal(voters):
+    names = ["Outside", "Christian Democrats", "Social Democrats", "Liberals"]
+    voters["choice"] = np.array(names)[voters["PID"].astype(int) % 4]
+    formulas = ["choice ~ age", "choice ~ age + educ", "choice ~ age + educ + selfLR"]
+    return [pr.fit(f, voters, family="multinomial", base="Outside") for f in formulas]
+
+
+def blocks(table):
+    """The rows of a table by their section's title and their label."""
+    found, title = {}, ""
+    for row in table.table().rows:
+        if isinstance(row, Section):
+            title = row.title
+        else:
+            found.setdefault(title, {}).setdefault(row[0], list(row[1:]))
+    return found
+
+
+def test_equations_are_stacked_when_they_would_not_fit(nominal, tmp_path):
+    table = pr.regression_table(nominal)
+    assert table.table().columns == ("", "(1)", "(2)", "(3)")
+    assert table.to_text().count("Outside") == 1
+    found = blocks(table)
+    for equation, estimate in (
+        nominal[2].to_frame().query("term == 'educ'")[["equation", "estimate"]].to_numpy()
+    ):
+        assert found[equation]["educ"][::2] == ["", f"{estimate:.3f}"]
+    latent = [f"{pr.fitstat(model).mckelvey_zavoina['Liberals']:.3f}" for model in nominal]
+    assert found[""]["  Liberals"] == latent
+    table.save(tmp_path / "t.docx")
+    document = pytest.importorskip("docx").Document(tmp_path / "t.docx")
+    assert document.sections[0].page_width.inches == 8.5
+    assert document.styles["Normal"].font.size.pt == 10
+
+
+def test_the_layout_can_be_chosen(nominal, three):
+    wide = pr.regression_table(nominal, layout="wide")
+    assert len(wide.table().columns) == 10
+    assert wide.to_text().count("Outside") == 1
+    pd.testing.assert_frame_equal(wide.to_frame(), pr.regression_table(nominal).to_frame())
+    found = blocks(pr.regression_table(three, layout="stacked"))
+    assert [bool(cell) for cell in found[""]["age"]] == [True, True, False]
+    assert [bool(cell) for cell in found["rep"]["age"]] == [False, False, True]
+    with pytest.raises(pr.OptionError, match="Did you mean 'stacked'"):
+        pr.regression_table(three, layout="stack")
+
+
+def test_equations_against_different_bases_share_no_block(voters):
+    models = [pr.fit("party ~ age", voters, family="multinomial", base=b) for b in ("dem", "rep")]
+    found = blocks(pr.regression_table(models, layout="stacked"))
+    assert [bool(cell) for cell in found["ind vs. dem"]["age"]] == [True, False]
+    assert [bool(cell) for cell in found["ind vs. rep"]["age"]] == [False, True]
+
+
+@pytest.mark.parametrize("fit", [pr.fit, lambda *given: smf.logit(*given).fit(disp=0)])
+def test_variable_labels_come_from_the_data(voters, fit):
+    voters.attrs["variable_labels"] = {
+        **{"vote": "Voted Dole", "age": "Age", "g": "Group", "income": "Income"},
+        **{"selfLR": "Placement", "ClinLR": "Placement", "educ": None, "nobs": "No measure"},
+    }
+    formula = "vote ~ age + I(age**2) + C(g) + np.log(income) + educ + selfLR + ClinLR"
+    model = fit(formula, voters)
+    table = pr.regression_table(model, labels={"g": "Mine"})
+    assert set(table.terms.values()) == {
+        *("Age", "Age²", "Mine: b", "Mine: c", "log(Income)", "educ", "Intercept"),
+        *("Placement (selfLR)", "Placement (ClinLR)"),
+    }
+    assert table.measures["nobs"] == "Observations"
+    assert "logit of Voted Dole" in table.to_text()
+    assert "Age" not in pr.regression_table(model, variable_labels=False).to_text()
+
+
+def test_new_rows_give_the_fit_and_leave_the_coefficients(voters):
+    train, test = voters.iloc[:600], voters.iloc[600:]
+    model = pr.fit("vote ~ selfLR", train)
+    table = pr.regression_table({"Training": model, "Test": (model, test)})
+    assert blocks(table)[""]["Observations"] == ["600", "344"]
+    assert table.to_frame().query("term == 'selfLR'")["se"].tolist() == [model.se["selfLR"]] * 2
+
+
+@dataclass
+class Doubled:
+    model: object
+
+    def as_estimates(self, level):
+        frame = self.model.to_frame().query("term != 'Intercept'")
+        frame = frame[["equation", "term"]].assign(estimate=2 * frame["estimate"])
+        return Estimates(
+            frame=frame,
+            heading="2b",
+            description="Twice the slope.",
+            model=self.model,
+            notes=["N."],
+        )
+
+
+def test_a_result_that_is_no_model_becomes_a_column(voters, nominal):
+    model = pr.fit("vote ~ C(g) + selfLR", voters)
+    table = pr.regression_table([model, Doubled(model)], stars=True, rows={"Own": [1, 2]})
+    slope, found = model.params["selfLR"], blocks(table)[""]
+    assert found["selfLR"] == [f"{slope:.3f}***", f"{2 * slope:.3f}"]
+    assert all(found["g: b"])
+    assert (found["Observations"], found["Own"]) == (["944", ""], ["1", "2"])
+    assert {"(2): Twice the slope.", "(2): N."} <= set(table.table().notes)
+    alone = pr.regression_table(Doubled(nominal[0]), layout="stacked")
+    assert set(blocks(alone)) == set(nominal[0].to_frame()["equation"])
