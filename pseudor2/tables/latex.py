@@ -83,32 +83,35 @@ def _labels_broken(grid: Grid) -> Grid:
 
 
 def _size(grids: Sequence[Grid]) -> _Size:
-    """The largest type that fits the width, or the next one if that saves a page."""
+    """The largest type that fits the width, or a smaller one if that saves a page."""
     fitting = [s for s in _SIZES if all(points(grid, s.em) <= UPRIGHT for grid in grids)]
-    choices = [size for size in fitting[:2] if size != _SIZES[-1]] or [_SIZES[-1]]
+    choices = [size for size in fitting if size != _SIZES[-1]] or [_SIZES[-1]]
     return min(choices, key=lambda size: len(_pages(grids[0], size)))
 
 
 def _pages(grid: Grid, size: _Size) -> list[Rows]:
-    """Cut the rows into floats, never between an estimate and its error or after a heading."""
+    """Cut the rows into floats, at a rule if possible, and never above a standard error."""
     rows = list(body(grid))
     heights = [_height(ruled, row, size) for ruled, row in rows]
     prose = sum(12 * math.ceil(len(line) / 70) for line in (*grid.lead, *grid.notes))
     room = _HEIGHT - min(prose, _HEIGHT / 2)
     if sum(heights) <= room:
         return [rows]
-    target = sum(heights) / math.ceil(sum(heights) / (room - 4 * size.line))
+    rules = [place for place, (ruled, _) in enumerate(rows) if ruled]
+    groups = {start: sum(heights[start:stop]) for start, stop in pairwise([*rules, len(rows)])}
     pages: list[Rows] = [[]]
     heading: Rows = []  # repeated where its group goes on
     filled = 0.0
-    for (ruled, row), height in zip(rows, heights, strict=True):
+    for place, (ruled, row) in enumerate(rows):
         if isinstance(row, Section) or ruled:
             heading = []
-        if filled >= room or (filled >= target and not _tied(pages[-1][-1][1], row)):
+        at_rule = ruled and room / 2 < filled and room < filled + groups[place]
+        nearly_full = filled >= room - 3 * size.line and not _tied(pages[-1][-1][1], row)
+        if at_rule or nearly_full or filled >= room:
             pages.append(list(heading))
             filled = 0.0
         pages[-1].append((ruled and bool(pages[-1]), row))
-        filled += height
+        filled += heights[place]
         if isinstance(row, Section):
             heading = [(False, row)]
     return pages
