@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from .options import split_list
+from .plugins import plugin_option
 
 
 @click.group()
@@ -40,6 +41,9 @@ def show(name: str) -> None:
 @click.option("--replications", type=int, help="Replaces the study's number for each cell.")
 @click.option("--measures", multiple=True, metavar="A,B", help="Replaces the study's measures.")
 @click.option("--save-replications", is_flag=True, help="Also write every replication's values.")
+@click.option("--figures", multiple=True, metavar="pdf,svg", help="Also save figures like this.")
+@click.option("--generator", metavar="NAME", help="Draw the data with a plugin's generator.")
+@plugin_option
 @click.option("--progress/--no-progress", default=None, help="Default: a bar in a terminal.")
 def run(source: str, out: str | None, measures: tuple[str, ...], **options: Any) -> None:
     """Run a bundled study or a TOML file, and print the ranking of the measures.
@@ -50,6 +54,7 @@ def run(source: str, out: str | None, measures: tuple[str, ...], **options: Any)
     from ..montecarlo import run_study
 
     names = split_list(measures)
+    options["figures"] = split_list(options["figures"])
     try:
         result = run_study(
             source, out=out, measures="all" if names == ["all"] else names or None, **options

@@ -132,7 +132,8 @@ def _on_processes(
 ) -> Iterator[Output]:
     import joblib
 
-    parallel = joblib.Parallel(n_jobs, return_as="generator", batch_size=1)
+    # Whatever backend is configured: only this one streams results and sends a user's lambdas.
+    parallel = joblib.Parallel(n_jobs, "loky", return_as="generator", batch_size=1)
     outputs = parallel(joblib.delayed(_for_parent)(os.getpid(), task, block) for block in blocks)
     try:
         for output in outputs:  # noqa: UP028 (yield from would close it outside the filter)

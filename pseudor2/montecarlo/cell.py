@@ -13,13 +13,20 @@ from ..core.runner import stream
 from ..families import CategoricalFamily, get_family
 from ..measures.registry import Measure
 from .generator import generate
+from .grid import essentials
 from .population import Draw, Population
 
-# Changing these changes every seed's results, so `folder.FORMAT` must then change too.
+# Changing these changes every seed's results, and the place at which stored runs resume.
 _BATCH_FLOATS = 2**18
 _BATCHES_A_BLOCK = 12
 
 _population = lru_cache(maxsize=256)(Population)  # cells that differ in n calibrate once
+
+
+def estimates_r2(measure: Measure) -> bool:
+    """Whether it makes sense to hold this measure against a true R²."""
+    other_scale = measure.better == "lower" or measure.interval == "rank"
+    return measure.group not in ("test", "criteria", "detail") and not other_scale
 
 
 class Column(NamedTuple):
@@ -44,6 +51,8 @@ class Cell:
     ci: float | None = None
     draws: int = 0
     generator: Callable[..., Any] | None = None
+    targets: tuple[Measure, ...] = ()
+    """What each measure estimates. A worker's own registry lacks a user's measures."""
 
     @cached_property
     def family(self) -> CategoricalFamily:
@@ -53,7 +62,8 @@ class Cell:
 
     @property
     def population(self) -> Population:
-        return _population(*(self.factors[field.name] for field in fields(Population)))
+        names = [field.name for field in fields(Population)]
+        return _population(**{name: self.factors[name] for name in names if name in self.factors})
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -90,7 +100,8 @@ class Cell:
 
     @cached_property
     def _key(self) -> int:
-        spelled = json.dumps(self.factors, sort_keys=True).encode()
+        factors = self.factors if self.generator else essentials(self.factors)
+        spelled = json.dumps(factors, sort_keys=True).encode()
         return int.from_bytes(hashlib.sha256(spelled).digest()[:8])
 
 

@@ -7,11 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-
-from ..errors import OptionError, check_choice, unknown
-from .grid import Factors, check_number, is_list, is_own, levels, spell
+from ..errors import OptionError, unknown
+from .grid import EXTRAS, Factors, check_number, is_list, is_own, levels, spell
+from .names import choose, rekey, respell
 from .replicate import BENCHMARKS
 
 if TYPE_CHECKING:
@@ -55,7 +53,18 @@ class Claim:
         return {*self.measures, *self.over, *filter(None, [self.minus])}
 
     def covers(self, cell: Factors) -> bool:
-        return all(cell.get(name) in values for name, values in self.where.items())
+        return all(
+            cell.get(name, EXTRAS.get(name)) in values for name, values in self.where.items()
+        )
+
+    @property
+    def unit(self) -> str:
+        """What the tested value is measured in."""
+        if self.over:
+            return "ratio"
+        if self.statistic == "coverage":
+            return "difference in coverage" if self.minus or self.across else "coverage"
+        return "R²" if self.statistic in ("bias", "abs_bias", "rmse") else "the measure's scale"
 
     def rule(self, benchmark: str) -> str:
         """The test in words."""
@@ -65,9 +74,10 @@ class Claim:
         if self.average:
             words += ", averaged over the cells"
         if self.over:
-            words += f", divided by {'the lowest' if self.over[1:] else 'that'} of "
+            words += f", divided by {'the lowest, cell by cell,' if self.over[1:] else 'that'} of "
             words += ", ".join(self.over)
-            words += f" where that exceeds {self.over_above:g}" * math.isfinite(self.over_above)
+        if self.over and math.isfinite(self.over_above):
+            words += f" where that exceeds {self.over_above:g}"
         if self.minus:
             words += f", minus that of {self.minus}"
         if self.across:
@@ -75,7 +85,7 @@ class Claim:
         bounds = {"at least": self.at_least, "at most": self.at_most}
         span = " and ".join(f"{side} {end:g}" for side, end in bounds.items() if math.isfinite(end))
         cells = "; ".join(f"{k} = {', '.join(map(spell, v))}" for k, v in self.where.items())
-        return f"The {words}: {span}{f' ({cells})' * bool(cells)}."
+        return f"The {words}: {span} ({cells})." if cells else f"The {words}: {span}."
 
 
 def read_claims(given: Any, plan: Plan, names: Iterable[str] | None = None) -> tuple[Claim, ...]:
@@ -93,22 +103,22 @@ def read_claims(given: Any, plan: Plan, names: Iterable[str] | None = None) -> t
 
 def _read(spec: dict[str, Any], plan: Plan, names: list[str]) -> Claim:
     keys = [f.name for f in fields(Claim)]
+    spec = rekey(spec, keys)
+    choices = {"statistic": STATISTICS, "benchmark": BENCHMARKS, "average": [True, False]}
+    choices |= {"minus": names, "across": plan.varying}
     for key, value in spec.items():
         if key not in keys:
             raise OptionError(unknown("key", key, keys))
         if key in ("measures", "over"):
             listed = value if is_list(value) else [value]
-            spec[key] = tuple(check_choice("measure of this study", m, names) for m in listed)
+            spec[key] = tuple(choose("measure of this study", m, names) for m in listed)
+        if key in choices:
+            spec[key] = choose(key, value, choices[key])
         if key in ("at_least", "at_most", "over_above"):
             spec[key] = check_number(key, value)
     if not isinstance(spec.get("text"), str) or not spec.get("measures"):
         raise OptionError("It needs a text and measures.")
     claim = Claim(**spec)
-    check_choice("statistic", claim.statistic, STATISTICS)
-    check_choice("average", claim.average, [True, False])
-    choices = {"benchmark": BENCHMARKS, "minus": names, "across": plan.varying}
-    for key in choices.keys() & spec.keys():
-        check_choice(key, spec[key], choices[key])
     if not math.isfinite(min(abs(claim.at_least), abs(claim.at_most))):
         raise OptionError("It needs a bound: at_least, at_most or both.")
     if claim.at_least > claim.at_most:
@@ -120,91 +130,13 @@ def _read(spec: dict[str, Any], plan: Plan, names: list[str]) -> Claim:
     if not isinstance(claim.where, Mapping):
         raise OptionError("where must be a table of factors, such as where = { n = [200, 500] }.")
     where = {}
-    for name, value in claim.where.items():
-        check_choice("factor", name, plan.factors)
-        where[name] = levels(name, value, is_own(name, plan.generator))
+    for name, value in rekey(claim.where, plan.factors).items():
+        choose("factor", name, plan.factors)
+        given = levels(name, value, is_own(name, plan.generator))
+        where[name] = [respell(level, plan.levels(name)) for level in given]
         for level in set(where[name]) - set(plan.levels(name)):
             raise OptionError(f"No cell has {name} = {spell(level)}. Correct its where.")
     claim = replace(claim, where=where)
     if not any(map(claim.covers, plan.grid)):
         raise OptionError("No cell has that combination of factors. Correct its where.")
     return claim
-
-
-def judge(claim: Claim, plan: Plan, results: pd.DataFrame) -> pd.DataFrame:
-    """One row for each case of a claim: cell, measure, equation, value, se and met.
-
-    The error of a ratio or a difference treats its two parts as independent.
-    """
-    name = claim.statistic.removeprefix("abs_")
-    covered = [number for number, cell in enumerate(plan.grid) if claim.covers(cell)]
-    rows = results[results["cell"].isin(covered)]
-    value = rows[name].abs() if claim.statistic == "abs_bias" else rows[name]
-    rows = rows[["cell", "measure", "equation"]].assign(value=value, se=rows[f"{name}_se"])
-    cases = rows[rows["measure"].isin(claim.measures)]
-    others = claim.over or ([claim.minus] if claim.minus else [])
-    if others:
-        cases = _with_rival(cases, rows[rows["measure"].isin(others)])
-        cases = cases[~(cases["rival"] <= claim.over_above)]
-    if claim.across:
-        cases = _with_first_level(cases, plan, claim.across)
-    if claim.average:
-        cases = _averaged(cases)
-    if claim.over:
-        error = np.hypot(cases["se"], cases["rival_se"] * cases["value"] / cases["rival"])
-        cases = cases.assign(value=cases["value"] / cases["rival"], se=error / cases["rival"].abs())
-    elif "rival" in cases:
-        error = np.hypot(cases["se"], cases["rival_se"])
-        cases = cases.assign(value=cases["value"] - cases["rival"], se=error)
-    cases = cases.assign(met=cases["value"].between(claim.at_least, claim.at_most))
-    return cases[["cell", "measure", "equation", "value", "se", "met"]].reset_index(drop=True)
-
-
-def verdict(claim: Claim, cases: pd.DataFrame) -> dict[str, Any]:
-    """It holds if every case meets it, holds in part if at least half do, and otherwise fails."""
-    values, met = cases["value"], int(cases["met"].sum())
-    word = "holds" if met == len(cases) else "holds in part" if 2 * met >= len(cases) else "fails"
-    beyond = np.maximum(claim.at_least - values, values - claim.at_most)
-    return {
-        "verdict": word if values.notna().any() else "not tested",
-        "cases": len(cases),
-        "met": met,
-        "near_misses": int((~cases["met"] & (beyond <= 2 * cases["se"])).sum()),
-        "lowest": values.min(),
-        "average": values.mean(),
-        "highest": values.max(),
-    }
-
-
-def _with_rival(cases: pd.DataFrame, rivals: pd.DataFrame) -> pd.DataFrame:
-    """Set beside each case the lowest other measure of its cell, in its equation or in none."""
-    rivals = rivals.set_axis(["cell", "other", "its", "rival", "rival_se"], axis=1)
-    pairs = cases.reset_index(names="case").merge(rivals, on="cell")
-    alike = (pairs["equation"] == pairs["its"]).fillna(True).astype(bool)
-    pairs = pairs[alike & (pairs["measure"] != pairs["other"])]
-    return pairs.sort_values(["case", "rival"]).drop_duplicates("case")
-
-
-def _with_first_level(cases: pd.DataFrame, plan: Plan, factor: str) -> pd.DataFrame:
-    """Keep the cases at a factor's last value, and set beside each the one at its first."""
-    ignored = {factor} | ({"error"} if "error" not in plan.varying else set())
-    rest = [str([cell.get(f) for f in plan.factors if f not in ignored]) for cell in plan.grid]
-    keys = [cases["cell"].map(rest.__getitem__), cases["measure"], cases["equation"].fillna(0)]
-    groups = cases.groupby(keys, sort=False)
-    first = groups[["value", "se"]].transform(lambda column: column.iloc[0])
-    last = (groups.cumcount(ascending=False) == 0) & (groups.cumcount() > 0)
-    return cases.assign(rival=first["value"], rival_se=first["se"])[last]
-
-
-def _averaged(cases: pd.DataFrame) -> pd.DataFrame:
-    how = {
-        name: (lambda se: math.hypot(*se) / len(se)) if name.endswith("se") else _strict_mean
-        for name in ("value", "se", "rival", "rival_se")
-        if name in cases
-    }
-    means = cases.groupby("measure", sort=False, as_index=False).agg(how)
-    return means.assign(cell=pd.NA, equation=pd.NA).astype({"cell": "Int64", "equation": "Int64"})
-
-
-def _strict_mean(values: pd.Series) -> float:
-    return values.mean(skipna=False)

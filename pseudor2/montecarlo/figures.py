@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ..errors import check_choice
+from ..measures.registry import Measure
 from ..tables.style import COLORS, axes, color, plain
+from .cell import estimates_r2
 from .grid import spell
+from .laws import error_of_link
 from .plan import Plan
 
 if TYPE_CHECKING:
@@ -19,15 +23,20 @@ if TYPE_CHECKING:
 
     from .study import Study
 
-FIGURES = {
-    "against-truth.png": "Each measure against the true R²",
-    "bias.png": "Bias by sample size and category shares",
-    "coverage.png": "Interval coverage by sample size and category shares",
+FIGURES = ("against-truth", "bias", "coverage", "wrong-link")
+FORMATS = ("png", "pdf", "svg")
+_WORDS = {
+    "n": "sample size",
+    "true_r2": "true R²",
+    "shares": "category shares",
+    "predictor_law": "the predictors' law",
+    "error": "the error's law",
 }
 _TRUTH = {
     "population": "True R²",
     "ols": "True R² (OLS, latent)",
     "windmeijer": "Squared correlation of probabilities",
+    "risk": "Explained risk",
 }
 _GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 _MARKERS = "os^Dv"
@@ -55,7 +64,7 @@ def along(
     levels = plan.levels(check_choice("factor", by, plan.factors))
     if all(isinstance(level, int | float) for level in levels):
         levels.sort()
-    series = list(_series(plan, results, measure))
+    series = list(_series(plan, results, measure, by))
     ax, own = axes(ax, figsize=(7.2, 4.4)), ax is None
     ax.axhline(plan.ci or 0 if statistic == "coverage" else 0, **_GUIDE)
     places = {level: place for place, level in enumerate(levels)}
@@ -66,47 +75,101 @@ def along(
         _draw(ax, place, label, (line.index, line), (x, rows[statistic]) if measure else None)
     ticks = range(0, len(levels), -(-len(levels) // 6))
     ax.set_xticks(ticks, [plain(spell(levels[tick])) for tick in ticks])
-    ax.set(xlabel=plain(by), ylabel=statistic.capitalize(), xlim=(-0.4, len(levels) - 0.6))
+    ax.set(xlabel=plain(_words(by)), ylabel=statistic.capitalize(), xlim=(-0.4, len(levels) - 0.6))
     return _finished(ax, plan, measure, own)
 
 
-def figures(study: Study) -> dict[str, bytes]:
-    """The report's figures as PNG, with a panel for each measure."""
-    plan, results = study.plan, study.to_frame()
-    plots: list[Callable[[str, Axes], Axes]] = [
-        lambda measure, ax: against_truth(plan, results, measure, ax),
-        lambda measure, ax: along(plan, results, "bias", "n", measure, ax),
-        lambda measure, ax: along(plan, results, "coverage", "n", measure, ax),
+def wrong_link(plan: Plan, results: pd.DataFrame, measure: str, ax: Axes) -> Axes:
+    """Bias against the true R², for each pairing of a fitted link with an error law."""
+    ax.axhline(0, **_GUIDE)
+    rows = results[results["measure"] == measure]
+    for place, ((link, error), pair) in enumerate(rows.groupby(["link", "error"], sort=False)):
+        wrong = has_wrong_link(plan.grid[pair["cell"].iloc[0]])
+        label = f"{link} on {error} errors ({'wrong' if wrong else 'right'} link)"
+        line = pair.groupby("true_r2")["bias"].mean()
+        _draw(ax, place, label, (line.index, line), (pair["true_r2"], pair["bias"]))
+    ax.set(xlabel="True R²", ylabel="Bias")
+    return _finished(ax, plan, measure, own=False)
+
+
+def has_wrong_link(cell: dict[str, Any]) -> bool:
+    return cell["error"] != error_of_link(cell["family"], cell["link"])
+
+
+def figures(study: Study, formats: Sequence[str]) -> Iterator[tuple[str, str, dict[str, bytes]]]:
+    """The report's figures, with a panel for each measure: name, title, and files by format."""
+    plan, everything = study.plan, study.to_frame()
+    wrong = [i for i, cell in enumerate(plan.grid) if plan.builtin and has_wrong_link(cell)]
+    mixed = 0 < len(wrong) < len(plan.grid)
+    results = everything[~everything["cell"].isin(wrong)] if mixed else everything
+    ending = ", under the right link" if mixed else ""
+
+    varying = _varying(plan, results)
+    by = "n" if "n" in varying or not varying else varying[0]
+    shown = [name for name in (by, *_lines(plan, results, by)) if name in varying]
+    factors = f" by {' and '.join(map(_words, shown))}" if shown else ""
+    truth = _TRUTH[study.benchmark]
+    plots: list[tuple[str, str, Callable[..., Axes]]] = [
+        (
+            f"Each measure against the {truth[0].lower()}{truth[1:]}{ending}",
+            "bias",
+            partial(against_truth, plan, results),
+        ),
+        (f"Bias{factors}{ending}", "bias", partial(along, plan, results, "bias", by)),
+        (
+            f"Interval coverage{factors}{ending}",
+            "coverage",
+            partial(along, plan, results, "coverage", by),
+        ),
     ]
-    return {
-        name: _panels(plan, plot, title)
-        for (name, title), plot, needed in zip(
-            FIGURES.items(), plots, ("bias", "bias", "coverage"), strict=True
-        )
-        if needed in results and results[needed].notna().any()
-    }
+    if mixed:
+        title = "Bias under the right and the wrong link"
+        plots.append((title, "bias", partial(wrong_link, plan, everything)))
+    for name, (title, needed, plot) in zip(FIGURES, plots, strict=False):
+        defined = set(results.dropna(subset=needed)["measure"]) if needed in results else set()
+        if measures := [measure for measure in plan.measures if measure.name in defined]:
+            figure = _panels(measures, plot, title)
+            yield name, title, {kind: _saved(figure, kind) for kind in {"png", *formats}}
+
+
+def _words(factor: str) -> str:
+    return _WORDS.get(factor, factor.replace("_", " "))
+
+
+def _varying(plan: Plan, results: pd.DataFrame) -> list[str]:
+    """The factors that tell these cells apart. An error law that follows the link does not."""
+    names = [name for name in plan.varying if results[name].nunique() > 1]
+    if {"link", "error"} <= set(names) and results.groupby("link")["error"].nunique().max() == 1:
+        names.remove("error")
+    return names
+
+
+def _lines(plan: Plan, results: pd.DataFrame, by: str) -> list[str]:
+    """The factors that get a line for each of their values."""
+    others = [name for name in _varying(plan, results) if name not in (by, "true_r2")]
+    return [name for name in others if name in ("family", "shares", "slopes")] or others[:1]
 
 
 def _series(
-    plan: Plan, results: pd.DataFrame, measure: str | None
+    plan: Plan, results: pd.DataFrame, measure: str | None, by: str = "n"
 ) -> Iterator[tuple[int, str, pd.DataFrame]]:
-    """Every measure; or one measure's cells by family and shares. Each has a fixed place."""
+    """Every R²; or one measure's cells by family and shares. Each has a fixed place."""
     if measure is None:
-        for place, each in enumerate(plan.measures):
+        for place, each in enumerate(filter(estimates_r2, plan.measures)):
             yield place, each.label, results[results["measure"] == each.name]
         return
     check_choice("measure", measure, [each.name for each in plan.measures])
-    names: list[str] = [name for name in ("family", "shares") if name in plan.varying]
-    names = names or [name for name in plan.varying if name not in ("n", "true_r2")][:1]
-    labels = [
-        ", ".join(f"{name} " * (name != "family") + spell(cell.get(name)) for name in names)
-        for cell in plan.grid
-    ]
+    names = _lines(plan, results, by)
+    labels = [", ".join(_label(name, cell.get(name)) for name in names) for cell in plan.grid]
     rows = results[results["measure"] == measure]
     for place, label in enumerate(dict.fromkeys(labels)):
         chosen = rows[rows["cell"].map(labels.__getitem__) == label]
         if len(chosen):
             yield place, label, chosen
+
+
+def _label(factor: str, value: Any) -> str:
+    return value if factor == "family" else f"{factor} {spell(value)}"
 
 
 def _draw(ax: Axes, place: int, label: str, line: Any, dots: Any) -> None:
@@ -126,18 +189,16 @@ def _finished(ax: Axes, plan: Plan, measure: str | None, own: bool) -> Axes:
     return ax
 
 
-def _panels(plan: Plan, plot: Callable[[str, Axes], Axes], title: str) -> bytes:
+def _panels(measures: list[Measure], plot: Callable[[str, Axes], Axes], title: str) -> Figure:
     from matplotlib.figure import Figure
 
-    count = len(plan.measures)
+    count = len(measures)
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
     figure = Figure((max(3.0 * columns, 6), 2.5 * rows + 1.1), dpi=120, layout="constrained")
-    # Measures on another scale, such as AIC, would flatten the rest.
-    alike = all(measure.range[1] <= 2 for measure in plan.measures)
-    grid = figure.subplots(rows, columns, sharex=True, sharey=alike, squeeze=False).ravel()
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     legend: dict[str, Any] = {}
-    for place, (measure, ax) in enumerate(zip(plan.measures, grid, strict=False)):
+    for place, (measure, ax) in enumerate(zip(measures, grid, strict=False)):
         plot(measure.name, ax).spines[["top", "right"]].set_visible(False)
         handles, labels = ax.get_legend_handles_labels()
         legend.update(zip(labels, handles, strict=True))
@@ -149,11 +210,23 @@ def _panels(plan: Plan, plot: Callable[[str, Axes], Axes], title: str) -> bytes:
         ax.yaxis.label.set_visible(place % columns == 0)
     for ax in grid[count:]:
         ax.remove()
-    figure.suptitle(title)
+    figure.suptitle(plain(title))
     if 0 < len(legend) <= _MOST_IN_LEGEND:
         style: dict[str, Any] = {"ncols": max(columns, 2), "frameon": False, "fontsize": 8}
         figure.legend(list(legend.values()), list(legend), loc="outside lower center", **style)
-    return _as_png(figure)
+    return figure
+
+
+def _saved(figure: Figure, kind: str) -> bytes:
+    """The figure as a file, with no date or random name in it, so that a rerun gives the same."""
+    import matplotlib
+
+    if kind == "png":
+        return _as_png(figure)
+    content, date = io.BytesIO(), "Date" if kind == "svg" else "CreationDate"
+    with matplotlib.rc_context({"svg.hashsalt": "pseudor2", "pdf.fonttype": 42}):
+        figure.savefig(content, format=kind, metadata={date: None})
+    return content.getvalue()
 
 
 def _as_png(figure: Figure) -> bytes:

@@ -5,7 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from ..errors import DataError, OptionError, check_choice, unknown
+from ..errors import DataError, OptionError, unknown
+from .names import choose, rekey, respell
 
 _BUNDLED = Path(__file__).with_name("studies")
 _MOST_BYTES = 2**20
@@ -17,15 +18,16 @@ def list_studies() -> dict[str, str]:
 
 
 def is_bundled(name: object) -> bool:
-    return name in _names()
+    return respell(name, _names()) in _names()
 
 
 def bundled_text(name: str) -> str:
-    return (_BUNDLED / f"{check_choice('study', name, _names())}.toml").read_text(encoding="utf-8")
+    return (_BUNDLED / f"{choose('study', name, _names())}.toml").read_text(encoding="utf-8")
 
 
 def read_study(source: str | os.PathLike[str]) -> dict[str, Any]:
     """The content of a bundled study, or of a TOML file, which is named after it by default."""
+    source = respell(source, _names())
     path = _BUNDLED / f"{source}.toml" if is_bundled(source) else Path(source).expanduser()
     shown = repr(os.fspath(source))
     if not os.path.exists(path) and not path.suffix and path.name == os.fspath(source):
@@ -35,7 +37,8 @@ def read_study(source: str | os.PathLike[str]) -> dict[str, Any]:
             text = file.read(_MOST_BYTES + 1)
         if len(text) > _MOST_BYTES:
             raise DataError(f"{shown} is over 1 MB, too large for a study file. Is it data?")
-        return {"name": source if is_bundled(source) else path.name} | tomllib.loads(text)
+        content = rekey(tomllib.loads(text), ["name"])
+        return {"name": source if is_bundled(source) else path.name} | content
     except OSError as error:
         raise DataError(f"Cannot read the study file {shown}: {error.strerror}.") from error
     except UnicodeDecodeError as error:

@@ -1,33 +1,26 @@
-"""A study's output folder: whose it is, how far the run has come, and the final files."""
+"""A study's output folder: whose it is, what an earlier run left, and the final files."""
 
-import hashlib
-import inspect
-import io
+import csv
 import json
 import os
-import platform
 import time
-from dataclasses import dataclass, replace
-from importlib.metadata import version
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
 
-import numpy as np
-
-from .. import __version__
-from ..errors import DataError, OptionError, listing
+from ..core.runner import root_seed
+from ..errors import DataError, OptionError, Pseudor2Warning, listing, warn
 from ..tables import safe_csv, write_file
-from . import frames
-from .figures import FIGURES, figures
+from . import checkpoint, frames, manifest
+from .checkpoint import Progress
+from .figures import FIGURES, FORMATS, figures
+from .grid import essentials
+from .manifest import FORMAT, Manifest
 from .plan import Plan
-from .replicate import BENCHMARKS, replicate
+from .replicate import BENCHMARKS
 from .report import report
 from .study import Study
-from .tally import Finished, Tally
-
-FORMAT = 1
-"""Of the manifest and the checkpoint. It also stands for the way that streams are laid out."""
+from .tally import Finished
 
 _MANIFEST, _CHECKPOINT, _VALUES = "manifest.json", "checkpoint.npz", "replications.csv"
 _TABLES = (
@@ -37,149 +30,185 @@ _TABLES = (
     "claims.csv",
     *(f"against-{name}.csv" for name in BENCHMARKS),
 )
-_OURS = (_MANIFEST, _CHECKPOINT, _VALUES, "report.md", *_TABLES, *FIGURES)
+_IMAGES = [f"{name}.{kind}" for name in FIGURES for kind in FORMATS]
+_OURS = (_MANIFEST, _CHECKPOINT, _VALUES, "report.md", *_TABLES, *_IMAGES)
 _ELSEWHERE = "Nothing was changed. Choose another folder, or delete this one."
 
 
-@dataclass
-class Progress:
-    """The sums of the first `blocks` blocks, whose values fill `written` bytes if they are kept."""
-
-    tallies: list[Tally]
-    keeps_values: bool = False
-    blocks: int = 0
-    written: int = 0
-
-    @classmethod
-    def start(cls, plan: Plan, keeps_values: bool = False) -> "Progress":
-        return cls([Tally.empty(cell) for cell in plan.cells], keeps_values)
-
-
 class Folder:
-    """A folder belongs to the first study that writes its manifest there."""
+    """A folder belongs to the first study that writes its manifest there.
+
+    Attributes
+    ----------
+    upgraded
+        Whether the run that is here was made by other versions than these.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise OptionError(f"out must be the path of a folder, not {path!r}.")
-        self.path, self._shown = Path(path).expanduser(), repr(os.fspath(path))
-        self._manifest: dict[str, Any] = {}
+        self.path, self.shown = Path(path).expanduser(), repr(os.fspath(path))
+        self.upgraded = False
+        self._found = self._read_manifest()
+        self._manifest: Manifest = {}
         self._columns: list[str] = []
         self._due = 0.0
 
-    def seed(self) -> int | None:
-        """The seed of the run that is here, for resuming one that was given none."""
-        return self._found().get("seed")
+    def adapt(self, plan: Plan) -> Plan:
+        """The plan under the stored run's seed if it has none, and as it was bundled then."""
+        if plan.seed is None:
+            plan = replace(plan, seed=self._found["seed"] if self._found else root_seed(None))
+        if not plan.bundled or self._found.get("name") != plan.name:
+            return plan
+        bundled = {json.dumps(essentials(cell)): essentials(cell) for cell in plan.grid}
+        stored = [bundled.get(json.dumps(cell)) for cell in self._found["design"]]
+        if not all(stored) or not 0 < len(stored) < len(plan.grid):
+            return plan
+        note = "The bundled study has gained cells since this run. Use a new folder to run them."
+        return replace(plan, grid=list(filter(None, stored)), notes=[*plan.notes, note])
 
     def claim(self, plan: Plan, keep_values: bool) -> Progress:
         """Take the folder for this study, and return what an earlier run of it left."""
-        self._manifest, self._columns = _manifest(plan), frames.value_columns(plan)
-        if not self._found():
+        self._manifest, self._columns = manifest.describe(plan), frames.value_columns(plan)
+        if not self._found:
             self._create()
-        found = self._found()
-        finished = bool(found.get("finished"))
-        differs = [key for key in _IDENTITY if found.get(key) != self._manifest[key]]
+            return Progress.start(plan, keep_values)
+        differs = manifest.differences(self._found, self._manifest)
         if differs:
             raise DataError(
-                f"{self._shown} holds another study, {found.get('name')!r}, which differs in "
+                f"{self.shown} holds another study, {self._found.get('name')!r}, which differs in "
                 f"{listing(differs)}. {_ELSEWHERE}"
             )
-        if any(found["versions"].get(n) != self._manifest["versions"][n] for n in _NUMERICAL):
-            was = ", ".join(f"{name} {found['versions'].get(name)}" for name in _NUMERICAL)
-            raise DataError(
-                f"{self._shown} holds a run {'made' if finished else 'begun'} with other versions "
-                f"({was}), whose numbers may differ. {_ELSEWHERE}"
-            )
+        self.upgraded = bool(self._upgrades) or self._found["format"] < FORMAT
         state = self._restore(plan)
-        values = self.path / _VALUES
-        if state.keeps_values and (not values.exists() or values.stat().st_size < state.written):
-            state.keeps_values = False
         if keep_values and not state.keeps_values:
+            if self._upgrades and self._found["finished"] and state.blocks:
+                raise DataError(
+                    f"{self.shown} holds a run made with {self._upgrades} that kept no "
+                    "replications, and repeating it could change its results. Leave out "
+                    "save_replications to open it, or choose another folder."
+                )
             return Progress.start(plan, True)
         return state
+
+    def provenance(self) -> list[str]:
+        """A note for a finished run that other versions made."""
+        note = (
+            f"These results were stored by a run with {self._upgrades}. replications() and data() "
+            "draw again with today's versions, and may differ."
+        )
+        return [note] if self._upgrades else []
+
+    def begin(self, state: Progress) -> None:
+        """From here on, the run is unfinished and made by today's versions."""
+        if self._found and self._found != self._manifest:
+            self._checkpoint(state)
+            self._write_manifest(finished=False)
+        if state.written:  # go on in the columns that the file began with
+            with (self.path / _VALUES).open(encoding="utf-8", errors="replace") as file:
+                self._columns = next(csv.reader(file))
 
     def record(self, plan: Plan, state: Progress, block: Finished) -> None:
         """Write a block's values if they are kept, and a checkpoint about once a second."""
         if state.keeps_values:
             text = safe_csv(frames.spelled(frames.values(plan, block, self._columns), plan))
             self._append(state, text.partition("\n")[2] if state.written else text)
-        if time.monotonic() >= self._due:
+        last = block.number == len(plan.grid) - 1 and block.replications.stop == plan.replications
+        if last or time.monotonic() >= self._due:
             self._checkpoint(state)
 
-    def finish(self, study: Study, state: Progress) -> None:
+    def finish(self, study: Study, formats: Sequence[str]) -> None:
         """Write the tables, the figures and the report; then mark the run as finished."""
-        self._checkpoint(state)
+        if self._found.get("finished") and not os.access(self.path, os.W_OK):
+            return  # an archive, which can still be read
         tables = study.to_frame(), study.ranking(), study.regression(), study.claims()
         others = (study.to_frame(benchmark=name) for name in BENCHMARKS)
         for name, table in zip(_TABLES, (*tables, *others), strict=True):
             if len(table):
                 write_file(self.path / name, safe_csv(frames.spelled(table, study.plan)))
-        drawn = figures(study)
-        for name, image in drawn.items():
-            write_file(self.path / name, image)
-        write_file(self.path / "report.md", report(study, list(drawn)))
-        write_file(self.path / _MANIFEST, _as_json(self._manifest | {"finished": True}))
+        titles = {}
+        for name, title, images in figures(study, formats):
+            titles[f"{name}.png"] = title
+            for kind, image in images.items():
+                write_file(self.path / f"{name}.{kind}", image)
+        write_file(self.path / "report.md", report(study, titles))
+        if not self._found["finished"]:
+            write_file(self.path / _MANIFEST, manifest.as_json(self._found | {"finished": True}))
 
-    def _found(self) -> dict[str, Any]:
+    @property
+    def _upgrades(self) -> str:
+        changed = manifest.upgrades(self._found, self._manifest)
+        return " and ".join(f"{name} {version}" for name, version in changed.items())
+
+    def _read_manifest(self) -> Manifest:
         try:
-            found = json.loads((self.path / _MANIFEST).read_bytes() or b"{}")
+            content = (self.path / _MANIFEST).read_bytes()
+            if not content:  # a run was killed as it began
+                return {}
+            found = json.loads(content)
         except (FileNotFoundError, NotADirectoryError):
             return {}
-        except (OSError, ValueError):
+        except (OSError, ValueError, RecursionError):
             found = None
-        if found == {}:  # a run was killed as it began
-            return {}
-        if not isinstance(found, dict) or not {"format", "seed", "versions"} <= found.keys():
-            raise DataError(f"The {_MANIFEST} in {self._shown} is not a study's. {_ELSEWHERE}")
-        if found["format"] != FORMAT:
+        if not manifest.is_sound(found):
             raise DataError(
-                f"{self._shown} holds a study in format {found['format']!r}, but this pseudor2 "
-                f"writes format {FORMAT}. {_ELSEWHERE}"
+                f"The {_MANIFEST} in {self.shown} is damaged, or not a study's. {_ELSEWHERE}"
+            )
+        if found["format"] > FORMAT:
+            raise DataError(
+                f"{self.shown} holds a study in format {found['format']}, but this pseudor2 reads "
+                f"formats up to {FORMAT}. Nothing was changed. Upgrade pseudor2."
             )
         return found
 
+    def _write_manifest(self, finished: bool) -> None:
+        self._found = self._manifest | {"finished": finished}
+        write_file(self.path / _MANIFEST, manifest.as_json(self._found))
+
     def _create(self) -> None:
-        manifest = self.path / _MANIFEST
+        path = self.path / _MANIFEST
         try:
-            if manifest.is_file() and not manifest.stat().st_size:
-                manifest.unlink()
-            taken = [name for name in _OURS if os.path.lexists(self.path / name)]
+            empty = path.is_file() and not path.stat().st_size
+            ours = _OURS[1:] if empty else _OURS
+            taken = [name for name in ours if os.path.lexists(self.path / name)]
             if taken:
                 raise DataError(
-                    f"{self._shown} already has {listing(taken)}, not from this study. {_ELSEWHERE}"
+                    f"{self.shown} already has {listing(taken)}, but no {_MANIFEST} of this "
+                    f"study. {_ELSEWHERE}"
                 )
             self.path.mkdir(parents=True, exist_ok=True)
-            with manifest.open("x", encoding="utf-8", newline="\n") as file:
-                file.write(_as_json(self._manifest))
+            with path.open("w" if empty else "x", encoding="utf-8", newline="\n") as file:
+                file.write(manifest.as_json(self._manifest))
         except OSError as error:
             raise DataError(
-                f"Cannot use {self._shown} as a folder: {error.strerror}. Choose another."
+                f"Cannot use {self.shown} as a folder: {error.strerror}. Choose another."
             ) from error
+        self._found = self._manifest
 
     def _checkpoint(self, state: Progress) -> None:
-        began, content = time.monotonic(), io.BytesIO()
-        np.savez(
-            content,
-            format=FORMAT,
-            study=self._fingerprint(),
-            position=[state.keeps_values, state.blocks, state.written],
-            sums=np.concatenate([part.ravel() for tally in state.tallies for part in tally]),
-        )
-        write_file(self.path / _CHECKPOINT, content.getvalue())
+        began = time.monotonic()
+        content = checkpoint.dump(state, manifest.fingerprint(self._manifest))
+        write_file(self.path / _CHECKPOINT, content)
         self._due = time.monotonic() + max(1.0, 50 * (time.monotonic() - began))
 
     def _restore(self, plan: Plan) -> Progress:
-        """Read the checkpoint. Without a sound one of this study, the run just starts again."""
-        state = Progress.start(plan)
-        try:
-            with (self.path / _CHECKPOINT).open("rb") as file, np.load(file) as saved:
-                if saved["format"] != FORMAT or saved["study"] != self._fingerprint():
-                    return state
-                sums, (keeps_values, blocks, written) = saved["sums"], saved["position"].tolist()
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
-            return state
-        for part in (part for tally in state.tallies for part in tally):
-            part[...], sums = sums[: part.size].reshape(part.shape), sums[part.size :]
-        return Progress(state.tallies, bool(keeps_values), blocks, written)
+        path, values = self.path / _CHECKPOINT, self.path / _VALUES
+        state = checkpoint.load(path, plan, manifest.fingerprint(self._found))
+        if state is None:
+            if self._found["finished"] and self._upgrades:
+                raise DataError(
+                    f"The {_CHECKPOINT} in {self.shown} is damaged or missing, and repeating a run "
+                    f"made with {self._upgrades} could change its results. {_ELSEWHERE}"
+                )
+            if path.exists():
+                warn(
+                    f"The {_CHECKPOINT} in {self.shown} is damaged, so the run starts again.",
+                    Pseudor2Warning,
+                )
+            return Progress.start(plan)
+        if state.keeps_values and (not values.exists() or values.stat().st_size < state.written):
+            state.keeps_values, state.written = False, 0
+        return state
 
     def _append(self, state: Progress, text: str) -> None:
         """Write at the recorded end, over whatever a killed run left beyond its checkpoint."""
@@ -188,64 +217,9 @@ class Folder:
             with (self.path / _VALUES).open("r+b") as file:
                 file.seek(state.written)
                 state.written += file.write(text.encode())
+                file.truncate()
         except OSError as error:
             raise DataError(
-                f"Cannot write {_VALUES} in {self._shown}: {error.strerror}. "
+                f"Cannot write {_VALUES} in {self.shown}: {error.strerror}. "
                 "Put that right and run the study again; it resumes."
             ) from error
-
-    def _fingerprint(self) -> str:
-        return _digest(json.dumps([self._manifest[key] for key in _IDENTITY]))
-
-
-_IDENTITY = ("seed", "replications", "measures", "ci", "draws", "code", "design")
-_NUMERICAL = ("pseudor2", "numpy")
-
-
-def _manifest(plan: Plan) -> dict[str, Any]:
-    libraries = {name: version(name) for name in ("numpy", "scipy", "pandas")}
-    manifest = {
-        "format": FORMAT,
-        "name": plan.name,
-        "finished": False,
-        "seed": plan.seed,
-        "replications": plan.replications,
-        "measures": [measure.name for measure in plan.measures],
-        "ci": plan.ci,
-        "draws": plan.draws if plan.ci else None,
-        "code": _users_code(plan),
-        "versions": {"pseudor2": __version__, "python": platform.python_version(), **libraries},
-        "design": plan.grid,
-    }
-    return json.loads(json.dumps(manifest))
-
-
-def _users_code(plan: Plan) -> str | None:
-    """Tell a user's functions apart, by their source and by what they give on a trial."""
-    functions = [plan.generator, *(measure.function for measure in plan.measures)]
-    own = [
-        f for f in functions if f and not str(getattr(f, "__module__", "")).startswith("pseudor2.")
-    ]
-    if not own:
-        return None
-    marks = []
-    for function in own:
-        try:
-            marks.append(inspect.getsource(function))
-        except (OSError, TypeError):
-            marks.append(getattr(function, "__qualname__", ""))
-    for cell in plan.cells[:: -(-len(plan.cells) // 16)]:
-        trial = replicate(replace(cell, ci=None), range(2))
-        marks += [f"{value:z.6f}" for value in (*trial.measures.flat, *trial.benchmarks.flat)]
-    return _digest("\n".join(marks))
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _as_json(manifest: dict[str, Any]) -> str:
-    """One key a line, and one cell of the design a line."""
-    lines = [f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in manifest.items() if k != "design"]
-    cells = ",\n".join(f"    {json.dumps(cell)}" for cell in manifest["design"])
-    return "{\n" + ",\n".join([*lines, f'  "design": [\n{cells}\n  ]']) + "\n}\n"

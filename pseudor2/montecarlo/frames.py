@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cell import Cell, Column
+from .cell import Cell, Column, estimates_r2
 from .grid import spell
 from .plan import Plan
 from .replicate import BENCHMARKS, Status
@@ -22,7 +22,9 @@ _UNKNOWN = {
     "population": "the generator gives no population_r2, and the design no true_r2",
     "ols": "the generator gives no latent outcome",
     "windmeijer": "the true probabilities are constant or not given",
+    "risk": "the true probabilities are not given, or the stored run did not keep this benchmark",
 }
+_AGAINST = ("target", "bias", "bias_se", "rmse", "rmse_se")
 
 
 def cells(plan: Plan, tallies: list[Tally]) -> pd.DataFrame:
@@ -52,6 +54,8 @@ def results(plan: Plan, tallies: list[Tally], benchmark: str) -> pd.DataFrame:
             "n_undefined": int(tally.status[Status.ok]) - used,
             "note": [_note(cell, tally, place, benchmark) for place in range(k)],
         }
+        is_r2 = [estimates_r2(column.measure) for column in cell.columns]
+        part |= {name: np.where(is_r2, part[name], np.nan) for name in _AGAINST}
         for name, values in part.items():
             table[name].extend(values)
     return pd.DataFrame(table).astype({"equation": "Int64"})
@@ -73,7 +77,9 @@ def _note(cell: Cell, tally: Tally, place: int, benchmark: str) -> str:
         endless = "latent" in measure.needs and np.isnan(cell.family.link.variance)
         reason = "the link's error has no variance" if endless else measure.undefined
         notes.append(f"undefined in {fitted - used:,}: {reason}")
-    if used and not tally.errors[0, list(BENCHMARKS).index(benchmark), place]:
+    if not estimates_r2(cell.columns[place].measure):
+        notes.append("no bias or RMSE: it estimates no R²")
+    elif used and not tally.errors[0, list(BENCHMARKS).index(benchmark), place]:
         notes.append(f"no benchmark: {_UNKNOWN[benchmark]}")
     if cell.ci and tally.intervals[0, place] < used:
         notes.append(f"no interval in {used - int(tally.intervals[0, place]):,}")
@@ -82,8 +88,9 @@ def _note(cell: Cell, tally: Tally, place: int, benchmark: str) -> str:
     return "; ".join(filter(None, notes))
 
 
-def ranking(frame: pd.DataFrame) -> pd.DataFrame:
-    """Order each family's measures by their mean RMSE, over the cells that have one for all."""
+def ranking(plan: Plan, frame: pd.DataFrame) -> pd.DataFrame:
+    """Order each family's R²s by their mean RMSE, over the cells that have one for all."""
+    frame = frame[frame["measure"].isin([m.name for m in plan.measures if estimates_r2(m)])]
     frame = frame.assign(abs_bias=frame["bias"].abs())
     statistics = ["rmse", "abs_bias", "bias", *(["coverage"] if "coverage" in frame else [])]
     by_cell = frame.groupby(["family", "cell", "measure"], sort=False)[statistics].mean()
@@ -101,6 +108,8 @@ def ranking(frame: pd.DataFrame) -> pd.DataFrame:
         means.insert(0, "rank", means["rmse"].rank(method="min").astype("Int64"))
         means.insert(0, "family", family)
         ranked.append(means)
+    if not ranked:
+        return pd.DataFrame(columns=["family", "rank", "measure", *statistics, "best_in", "cells"])
     return pd.concat(ranked, ignore_index=True)
 
 
@@ -110,11 +119,13 @@ def regression(plan: Plan, tallies: list[Tally], benchmark: str) -> pd.DataFrame
     for cell, tally in zip(plan.cells, tallies, strict=True):
         sums = tally.errors[:, list(BENCHMARKS).index(benchmark)]
         for place, column in enumerate(cell.columns):
-            pooled[cell.family.name, column.measure.name] += sums[:, place]
-    return pd.DataFrame(
+            if estimates_r2(column.measure):
+                pooled[cell.factors["family"], column.measure.name] += sums[:, place]
+    rows = [
         {"family": family, "measure": measure, **regress(sums), "n_values": int(sums[0])}
         for (family, measure), sums in pooled.items()
-    )
+    ]
+    return pd.DataFrame(rows, columns=None if rows else ["family", "measure", "n_values"])
 
 
 def value_columns(plan: Plan) -> list[str]:
@@ -165,5 +176,5 @@ def _benchmark_columns(equations: int) -> list[tuple[str, int, int]]:
     return [
         (f"{name}_r2" + (f"[{equation}]" if equation else ""), place, equation)
         for place, name in enumerate(BENCHMARKS)
-        for equation in (0, *(each if name != "windmeijer" else ()))
+        for equation in (0, *(each if name in ("population", "ols") else ()))
     ]

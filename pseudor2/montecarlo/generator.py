@@ -2,16 +2,59 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..errors import DataError, OptionError, unknown
 from ..families import CategoricalFamily
+from .names import choose
 from .population import Draw
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 _PARTS = ("X", "y", "latent", "probabilities", "population_r2")
+
+
+GENERATORS: dict[str, Callable[..., Any]] = {}
+
+
+def register_generator(name: str, *, replace: bool = False) -> Callable[[Function], Function]:
+    """Name a generator, so that a study can ask for it with ``generator = "name"``.
+
+    A study file only names it. The code comes from your script, or from a ``--plugin`` file.
+
+    Examples
+    --------
+    >>> @register_generator("noise")
+    ... def noise(rng, n):
+    ...     return rng.standard_normal((n, 2)), rng.random(n) < 0.5
+    >>> del GENERATORS["noise"]
+    """
+    if not isinstance(name, str) or not name:
+        raise OptionError("A generator needs a name: @register_generator('mine').")
+    if name in GENERATORS and not replace:
+        raise OptionError(f"A generator named {name!r} exists. Rename yours, or replace=True.")
+
+    def register(function: Function) -> Function:
+        parameters(function)
+        GENERATORS[name] = function
+        return function
+
+    return register
+
+
+def get_generator(given: Any) -> Callable[..., Any] | None:
+    """The registered generator of this name; anything else is passed on."""
+    if not isinstance(given, str):
+        return given
+    if not GENERATORS:
+        raise OptionError(
+            f"No generator named {given!r} is registered. Decorate its function with "
+            f"@pseudor2.register_generator({given!r}); the command loads that file with --plugin."
+        )
+    return GENERATORS[choose("generator", given, GENERATORS)]
 
 
 def parameters(generator: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:

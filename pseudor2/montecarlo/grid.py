@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..core.links import LINKS
-from ..errors import OptionError, check_choice, check_count, listing, unknown
+from ..errors import OptionError, check_count, listing, unknown
 from ..families import CATEGORICAL, get_family
 from .generator import parameters
 from .laws import ERRORS, PREDICTORS, error_of_link
+from .names import choose, rekey
 
 Factors = dict[str, Any]
 
@@ -34,6 +35,10 @@ DEFAULTS: Factors = {
     "omitted": 0,
     "irrelevant": 0,
 }
+EXTRAS: Factors = {"slopes": "alternating"}
+"""Factors that a cell lists only if the study sets them. At these values they change no stream."""
+
+_SETTINGS = ("replications", "measures", "seed", "ci", "draws", "benchmark", "generator")
 _ALWAYS = ("family", "link", "n")  # the harness reads these even with a user's generator
 
 
@@ -72,23 +77,24 @@ def _shares(value: Any) -> tuple[float, ...]:
 
 
 def _error(value: Any) -> str:
-    alias = {"logit": "logistic", "probit": "normal"}.get(str(value), value)
-    return check_choice("error", alias, ERRORS)
+    alias = {"logit": "logistic", "probit": "normal"}.get(str(value).lower(), value)
+    return choose("error", alias, ERRORS)
 
 
 _CHECKS: dict[str, Callable[[Any], Any]] = {
-    "family": lambda value: check_choice("family", value, CATEGORICAL),
-    "link": lambda value: check_choice("link", value, LINKS),
+    "family": lambda value: choose("family", value, CATEGORICAL),
+    "link": lambda value: choose("link", value, LINKS),
     "error": _error,
     "n": lambda value: check_whole("n", value, 3, 10**7),
     "predictors": lambda value: check_whole("predictors", value, 1, 200),
     "correlation": lambda value: check_number("correlation", value, -0.999, 0.999),
-    "predictor_law": lambda value: check_choice("predictor_law", value, PREDICTORS),
+    "predictor_law": lambda value: choose("predictor_law", value, PREDICTORS),
     "true_r2": lambda value: check_number("true_r2", value, 0, 0.999),
     "shares": _shares,
     "categories": lambda value: check_whole("categories", value, 2, MOST_CATEGORIES),
     "omitted": lambda value: check_whole("omitted", value, 0, 200),
     "irrelevant": lambda value: check_whole("irrelevant", value, 0, 200),
+    "slopes": lambda value: choose("slopes", value, ["alternating", "equal"]),
 }
 FACTORS = tuple(_CHECKS)
 
@@ -104,6 +110,11 @@ def levels(name: str, value: Any, own: bool = False) -> list[Any]:
         twice = next(level for level in found if found.count(level) > 1)
         raise OptionError(f"{name} lists {twice!r} twice. Remove one.")
     return found
+
+
+def essentials(cell: Factors) -> Factors:
+    """A built-in cell's factors, without the extras that are switched off."""
+    return {name: v for name, v in cell.items() if name not in EXTRAS or v != EXTRAS[name]}
 
 
 def is_own(name: str, generator: Any) -> bool:
@@ -125,6 +136,7 @@ def expand(designs: Any, generator: Callable[..., Any] | None) -> tuple[list[Fac
             f"The design crosses its factors into {size:,} cells, past the limit of "
             f"{MOST_CELLS:,}. List fewer values, or split the study."
         )
+    extras = {name: off for name, off in EXTRAS.items() if any(name in grid for grid in grids)}
     cells: dict[tuple[Any, ...], Factors] = {}
     left_out: dict[str, None] = {}
     for grid in grids:
@@ -138,25 +150,26 @@ def expand(designs: Any, generator: Callable[..., Any] | None) -> tuple[list[Fac
             if clash:
                 left_out[clash] = None
         for cell in possible:
-            cell = _completed(cell) if generator is None else _for_generator(cell)
+            cell = _completed(cell, extras) if generator is None else _for_generator(cell)
             cells[tuple(sorted(cell.items()))] = cell
     note = f"Combinations that no model has are left out: {'; '.join(left_out)}."
     return list(cells.values()), [note] if left_out else []
 
 
 def _grid(design: Mapping[str, Any], generator: Callable[..., Any] | None) -> dict[str, list[Any]]:
-    known, takes_any = list(FACTORS), False
+    known, takes_any, wanted = list(FACTORS), False, []
     if generator is not None:
         named, takes_any = parameters(generator)
         known = list(dict.fromkeys([*_ALWAYS, "categories", "true_r2", *named]))
         wanted = [name for name, p in named.items() if p.default is p.empty]
-        missing = [name for name in wanted if name not in (*design, *_ALWAYS)]
+    design = rekey(design, known)
+    missing = [name for name in wanted if name not in (*design, *_ALWAYS)]
     for name in design:
-        if name in ("replications", "measures", "seed", "ci", "draws", "benchmark"):
+        if str(name).lower() in _SETTINGS:
             raise OptionError(f"{name} is not a factor. Move it to the top, above the design.")
         if not isinstance(name, str) or (name not in known and not takes_any):
             raise OptionError(unknown("factor", name, known))
-    if generator is not None and missing:
+    if missing:
         raise OptionError(f"The generator needs {listing(missing)}. Add that to the design.")
     if "shares" in design and "categories" in design:
         raise OptionError("Give shares, or categories for equal shares, but not both.")
@@ -189,6 +202,8 @@ def _clash(cell: Factors, generator: Any) -> str | None:
         return f"the multinomial family has only the logit link, not {cell['link']}"
     if family == "multinomial" and not generator and cell.get("error", "logistic") != "logistic":
         return f"a multinomial equation's error is logistic, not {cell['error']}"
+    if not generator and family != "multinomial" and cell.get("slopes") == "equal":
+        return "slopes sets how a multinomial model's equations differ, and other families have one"
     return None
 
 
@@ -196,10 +211,10 @@ def _for_generator(cell: Factors) -> Factors:
     return cell if "shares" in cell else cell | {"categories": _categories(cell)}
 
 
-def _completed(given: Factors) -> Factors:
+def _completed(given: Factors, extras: Factors) -> Factors:
     """Fill in the defaults, and check what depends on several factors."""
     J = _categories(given)
-    cell: Factors = {name: given.get(name, default) for name, default in DEFAULTS.items()}
+    cell = {name: given.get(name, default) for name, default in (DEFAULTS | extras).items()}
     cell["shares"] = cell["shares"] or (1 / J,) * J
     cell["error"] = cell["error"] or error_of_link(cell["family"], cell["link"])
     if cell["error"] is None:

@@ -7,12 +7,15 @@ from functools import cached_property
 from typing import Any
 
 from ..core.runner import root_seed
-from ..errors import OptionError, check_choice, check_count, check_level, listing, unknown
+from ..errors import OptionError, check_count, check_level, listing, unknown
+from ..inference.intervals import target
 from ..measures.registry import MEASURES, Measure, select_measures
 from .cell import Cell
 from .claims import Claim, read_claims
 from .files import is_bundled, read_study
+from .generator import get_generator
 from .grid import FACTORS, Factors, check_whole, expand, is_list
+from .names import choose, rekey, respell
 from .replicate import BENCHMARKS
 from .tally import Block
 
@@ -34,6 +37,7 @@ _TEXTS = ("name", "title", "description", "choices")
 _KEYS = (
     *_TEXTS,
     *("format", "replications", "seed", "measures", "benchmark", "ci", "draws", "design", "claims"),
+    "generator",
 )
 _RESULT_COLUMNS = {
     *("cell", "measure", "equation", "benchmark", "mean", "sd", "target", "bias", "rmse", "limit"),
@@ -64,18 +68,20 @@ class Plan:
     @cached_property
     def cells(self) -> list[Cell]:
         settings = self.replications, self.seed or 0, self.ci, self.draws, self.generator
-        return [
-            Cell(
-                factors,
-                tuple(m for m in self.measures if m.applies([factors["family"]])),
-                *settings,
-            )
-            for factors in self.grid
-        ]
+        cells = []
+        for factors in self.grid:
+            measures = tuple(m for m in self.measures if m.applies([factors["family"]]))
+            cells.append(Cell(factors, measures, *settings, tuple(map(target, measures))))
+        return cells
 
     @cached_property
     def factors(self) -> list[str]:
         return list(dict.fromkeys(name for cell in self.grid for name in cell))
+
+    @property
+    def builtin(self) -> bool:
+        """Whether the data come from the built-in latent model."""
+        return self.generator is None
 
     def levels(self, factor: str) -> list[Any]:
         return list(dict.fromkeys(cell[factor] for cell in self.grid if factor in cell))
@@ -95,9 +101,7 @@ class Plan:
                 yield Block(number, cell, replications, keep_values)
 
 
-def make_plan(
-    study: Any, *, rng: Any, generator: Callable[..., Any] | None, **overrides: Any
-) -> Plan:
+def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan:
     """Read and check a study. An override that is not None replaces the study's own setting."""
     other_measures = overrides.get("measures") is not None
     bundled = isinstance(study, str) and is_bundled(study) and not (other_measures or generator)
@@ -107,8 +111,10 @@ def make_plan(
         raise OptionError(
             f"A study is a dict, a TOML file's path or a bundled name, not {type(study).__name__}."
         )
-    spec = {key: v for key, v in [*study.items(), *overrides.items()] if v is not None}
+    given = [*rekey(study, [*_KEYS, *FACTORS]).items(), *overrides.items()]
+    spec = {key: value for key, value in given if value is not None}
     _check_keys(spec)
+    generator = get_generator(spec.get("generator") if generator is None else generator)
     grid, notes = expand(spec.get("design"), generator)
     for factor in _RESULT_COLUMNS.intersection(name for cell in grid for name in cell):
         raise OptionError(f"The results have a column named {factor!r}. Rename that factor.")
@@ -124,7 +130,7 @@ def make_plan(
         measures=_measures(spec.get("measures"), {cell["family"] for cell in grid}),
         replications=check_whole("replications", spec.get("replications", 1000), 1, 10**9),
         seed=seed if rng is None else root_seed(rng),
-        benchmark=None if benchmark is None else check_choice("benchmark", benchmark, BENCHMARKS),
+        benchmark=None if benchmark is None else choose("benchmark", benchmark, BENCHMARKS),
         ci=check_level("ci", spec["ci"]) if "ci" in spec else None,
         draws=check_whole("draws", spec.get("draws", 200), 100, 100_000),
         generator=generator,
@@ -161,6 +167,10 @@ def _check_keys(spec: dict[str, Any]) -> None:
 def _measures(names: Any, families: set[str]) -> list[Measure]:
     if names is not None and not (isinstance(names, str) or is_list(names)):
         raise OptionError(f"measures must list the names of measures, not {names!r}.")
+    if isinstance(names, str):
+        names = respell(names, ["all", *MEASURES])
+    elif names is not None:
+        names = [respell(name, MEASURES) for name in names]
     measures = select_measures(CLASSIC if names is None else names, families)
     if isinstance(names, str) and names == "all":  # tests and criteria estimate no R²
         measures = [m for m in measures if m.group not in ("test", "criteria", "detail")]

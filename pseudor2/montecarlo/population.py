@@ -53,6 +53,7 @@ class Population:
     shares: tuple[float, ...]
     omitted: int
     irrelevant: int
+    slopes: str = "alternating"
 
     @property
     def n_fitted(self) -> int:
@@ -70,13 +71,14 @@ class Population:
     def coefficients(self) -> Array:
         """Equal in size and scaled to the true R²: (equations, columns).
 
-        So that multinomial equations differ, the second reverses the sign of relevant
+        With alternating slopes, the second multinomial equation reverses the sign of relevant
         predictors 2, 2 + J, ..., the third that of 3, 3 + J, ..., for J categories.
         """
         J = len(self.shares)
         equations = np.arange(J - 1 if self.family == "multinomial" else 1)[:, None]
         place = np.arange(self.predictors + self.omitted) % J
-        signs = np.where((place == equations) & (equations > 0), -1.0, 1.0)
+        reverse = (place == equations) & (equations > 0) & (self.slopes == "alternating")
+        signs = np.where(reverse, -1.0, 1.0)
         signs = np.insert(signs, [self.predictors] * self.irrelevant, 0.0, axis=1)
         wanted = ERRORS[self.error].variance * self.true_r2 / (1 - self.true_r2)
         return signs * np.sqrt(wanted / np.vecdot(signs @ self.covariance, signs))[:, None]

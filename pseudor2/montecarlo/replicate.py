@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, Mask
+from ..core.arrays import Array, Mask, weigh
 from ..core.fits import Fits
 from ..core.sample import Sample
 from ..core.separation import separating_columns
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "population": "the population R² of the latent outcome",
     "ols": "the OLS R² of the latent outcome in the same sample",
     "windmeijer": "the squared correlation of true and fitted probabilities",
+    "risk": "the squared correlation of fitted probabilities and fresh outcomes",
 }
 
 
@@ -88,7 +89,7 @@ def _batch(cell: Cell, batch: range) -> Values:
         fits = fits.but(counts=counts[ok])
         measures[ok] = np.hstack([measure(fits) for measure in cell.measures])
         if draw.probabilities is not None:
-            benchmarks[ok, 2, 1:] = _squared_correlation(draw.probabilities[ok], fits)[:, None]
+            benchmarks[ok, 2:, 1:] = _squared_correlations(draw.probabilities[ok], fits)[..., None]
         if cell.ci is not None:
             lower[ok], upper[ok] = _intervals(cell, fits, batch)
     benchmarks[:, :, 0] = benchmarks[:, :, 1:].mean(axis=2)
@@ -158,21 +159,33 @@ def _fit(
     return Fits(family, sample.select(kept), params[kept], loglik=loglik[kept])
 
 
-def _squared_correlation(truth: Array, fits: Fits) -> Array:
-    """Windmeijer's benchmark. Several categories are pooled, each around its own mean."""
+def _squared_correlations(truth: Array, fits: Fits) -> Array:
+    """Of the fitted probabilities with the true ones, and with fresh outcomes: (batch, 2).
+
+    Several categories are pooled, each around its own mean.
+    """
     fitted = fits.probability[:, None] if truth.shape[1] == 1 else fits.probabilities
-    a, b = ((p - p.mean(axis=2, keepdims=True)).reshape(len(p), -1) for p in (truth, fitted))
-    spread = np.vecdot(a, a)
+    shares = fits.mean(truth)
+    a, b = truth - shares[..., None], fitted - fits.mean(fitted)[..., None]
+    aa, ab, bb = (_pooled_product(fits, *pair) for pair in ((a, a), (a, b), (b, b)))
+    spreads = np.column_stack([np.where(aa > 1e-24, aa, np.nan), np.vecdot(shares, 1 - shares)])
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(spread > 1e-20, np.vecdot(a, b) ** 2 / (spread * np.vecdot(b, b)), np.nan)
+        return (ab * ab / bb)[:, None] / spreads
+
+
+def _pooled_product(fits: Fits, a: Array, b: Array) -> Array:
+    return np.vecdot(weigh(a, fits.sample.weights), b).sum(axis=1) / fits.nobs
 
 
 def _intervals(cell: Cell, fits: Fits, batch: range) -> tuple[Array, Array]:
     from ..inference.intervals import intervals
 
     assert cell.ci is not None
-    found = intervals(fits, cell.measures, cell.ci, draws=cell.draws, rng=cell.stream(batch, 1))
-    ends = [found.get(m.name) or [m(fits) * np.nan] * 2 for m in cell.measures]
+    found = intervals(fits, cell.targets, cell.ci, draws=cell.draws, rng=cell.stream(batch, 1))
+    ends = [
+        (m.interval and found.get(target.name)) or [m(fits) * np.nan] * 2
+        for m, target in zip(cell.measures, cell.targets, strict=True)
+    ]
     return np.hstack([end[0] for end in ends]), np.hstack([end[1] for end in ends])
 
 

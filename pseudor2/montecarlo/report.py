@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -11,7 +12,8 @@ import pandas as pd
 from ..tables import Section, Table, format_number
 from ..tables.markdown import paragraph
 from . import frames
-from .figures import FIGURES
+from .cell import estimates_r2
+from .figures import has_wrong_link
 from .grid import spell
 from .plan import Plan
 from .replicate import BENCHMARKS
@@ -21,6 +23,12 @@ if TYPE_CHECKING:
 
 _MOST_MISSES = 60
 _MOST_CELLS = 300
+_UNITS = {
+    "ratio": (1, 2, "×"),
+    "R²": (1, 3, " R²"),
+    "coverage": (100, 1, "%"),
+    "difference in coverage": (100, 1, " points"),
+}
 _HEADINGS = {"rmse": "RMSE", "abs_bias": "Absolute bias", "bias": "Bias", "coverage": "Coverage"}
 
 
@@ -29,6 +37,7 @@ def overview(study: Study, digits: int) -> Table:
     ranking = _ranking(study, study.benchmark, digits)
     verdicts = [
         f"{c.verdict.capitalize()} ({c.met} of {c.cases}): {c.claim}"
+        + (f" That depends on {c.depends_on}." if c.depends_on else "")
         for c in study.claims().itertuples()
     ]
     notes = [*_failures(study), *_gaps(study), *study.plan.notes, *verdicts]
@@ -37,8 +46,8 @@ def overview(study: Study, digits: int) -> Table:
     )
 
 
-def report(study: Study, figures: list[str]) -> str:
-    """The whole report, which shows the named figures."""
+def report(study: Study, figures: Mapping[str, str]) -> str:
+    """The whole report, which shows the figures with these file names and titles."""
     plan = study.plan
     parts: list[str | Table] = [
         f"# {paragraph(plan.title)}",
@@ -49,18 +58,20 @@ def report(study: Study, figures: list[str]) -> str:
         options = f"--seed {study.seed} --replications {plan.replications}"
         parts += [f"```sh\npseudor2 study run {plan.name} --out {plan.name} {options}\n```"]
     if plan.claims:
-        parts += ["## Verdicts", _verdicts(study)]
+        parts += ["## Verdicts", _verdicts(study), *_dependence(study)]
     parts += ["## Design", *_prose(plan.choices), _design(plan), *map(paragraph, plan.notes)]
     parts += ["## Ranking"]
-    for benchmark in dict.fromkeys([study.benchmark, *BENCHMARKS]):
+    # Windmeijer's benchmark is near 1 for any sound model, so it would just order measures by size.
+    for benchmark in dict.fromkeys([study.benchmark, "population", "ols", "risk"]):
         if benchmark == study.benchmark or study.ranking(benchmark=benchmark)["cells"].any():
             parts.append(_ranking(study, benchmark, 3))
+    parts += _wrong_link(study)
     if figures:
         parts += [
             "## Figures",
             "A dot is a cell; a line joins the averages over the other factors.",
         ]
-        parts += [f"![{FIGURES[name]}]({name})" for name in figures]
+        parts += [f"![{paragraph(title)}]({name})" for name, title in figures.items()]
     if study.regression()["n_values"].any():
         parts += ["## Regression of the OLS R² on each measure", _regression(study)]
     parts += ["## Failed replications", *map(paragraph, [*_failures(study), *_gaps(study)])]
@@ -78,8 +89,11 @@ def _prose(text: str) -> list[str]:
 
 def _size(study: Study) -> str:
     cells, each = len(study.plan.grid), study.plan.replications
-    size = f"{cells:,} cell{'s' * (cells > 1)}"
-    return f"{size} of {each:,} replication{'s' * (each > 1)}, seed {study.seed}."
+    return f"{_count(cells, 'cell')} of {_count(each, 'replication')}, seed {study.seed}."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _by_family(plan: Plan, frame: pd.DataFrame, cells: Any) -> Iterator[list[str] | Section]:
@@ -99,11 +113,35 @@ def _ranking(study: Study, benchmark: str, digits: int) -> Table:
         numbers = [format_number(row[name], digits) for name in shown]
         return [*numbers, f"{row['best_in']} of {row['cells']}"]
 
+    rows = list(_by_family(study.plan, ranking, cells))
+    results = study.to_frame()
+    if others := [measure for measure in study.plan.measures if not estimates_r2(measure)]:
+        rows.append(Section("Not ranked, as they estimate no R²"))
+    for measure in others:
+        means = results.loc[results["measure"] == measure.name, results.columns.intersection(shown)]
+        numbers = [format_number(means.mean().get(name, math.nan), digits) for name in shown]
+        rows.append([measure.label, *numbers, ""])
     return Table(
         ["Measure", *map(_HEADINGS.__getitem__, shown), "Best in cells"],
-        list(_by_family(study.plan, ranking, cells)),
+        rows,
         lead=[f"Averages over the cells, against {BENCHMARKS[benchmark]}."],
     )
+
+
+def _wrong_link(study: Study) -> list[str | Table]:
+    """Each measure's bias and RMSE where the fitted link suits the error, and where it does not."""
+    plan, results = study.plan, study.to_frame()
+    wrong = results["cell"].map(lambda cell: plan.builtin and has_wrong_link(plan.grid[cell]))
+    if wrong.nunique() < 2:
+        return []
+    means = results.groupby([wrong, "measure"])[["bias", "rmse"]].mean().unstack(level=0)
+    rows = [
+        [measure.label, *map(format_number, means.loc[measure.name])]
+        for measure in filter(estimates_r2, plan.measures)
+    ]
+    columns = [f"{name}, {link} link" for name in ("Bias", "RMSE") for link in ("right", "wrong")]
+    lead = f"Averages over the cells, against {BENCHMARKS[study.benchmark]}."
+    return ["## The wrong link", Table(["Measure", *columns], rows, lead=[lead])]
 
 
 def _regression(study: Study) -> Table:
@@ -125,7 +163,7 @@ def _verdicts(study: Study) -> Table:
             claim["claim"],
             claim["verdict"],
             f"{claim['met']} of {claim['cases']}",
-            *(format_number(claim[name]) for name in ("lowest", "average", "highest")),
+            *(_with_unit(claim[name], claim["unit"]) for name in ("lowest", "average", "highest")),
         ]
         for claim in claims
     ]
@@ -134,11 +172,31 @@ def _verdicts(study: Study) -> Table:
         rows,
         notes=[
             "A claim holds if every case meets its test, holds in part if at least half do, and "
-            "otherwise fails. The three numbers describe the tested value over the cases.",
+            "otherwise fails. The three numbers describe the tested value over the cases: × marks "
+            "a ratio of two measures' statistics, R² a distance on that scale, and % a coverage.",
             *(f"Test {claim['number']}: {claim['rule']}" for claim in claims),
         ],
         text_columns=(0, 1, 2),
     )
+
+
+def _with_unit(value: float, unit: str) -> str:
+    if math.isnan(value):
+        return ""
+    scale, digits, sign = _UNITS.get(unit, (1, 3, " of the measure"))
+    return format_number(scale * value, digits) + sign
+
+
+def _dependence(study: Study) -> list[str]:
+    turning = [claim for claim in study.claims().itertuples() if claim.depends_on]
+    if not turning:
+        return []
+    return [
+        "### Where a verdict depends on the design",
+        "These claims fail at some values of a factor and not at others, so their verdicts rest on "
+        "the values that the design chose.",
+        *(paragraph(f"Claim {claim.number}. {claim.dependence}") for claim in turning),
+    ]
 
 
 def _design(plan: Plan) -> Table:
@@ -153,17 +211,23 @@ def _failures(study: Study) -> list[str]:
         return ["No replication failed."]
     lines = [f"Replications left out: {failed:,} of {total:,} ({frames.failures(counts)})."]
     empty = sum(not tally.status[0] for tally in study.tallies)
-    return lines + [f"Cells in which every replication failed: {empty:,}."] * bool(empty)
+    return [*lines, f"Cells in which every replication failed: {empty:,}."] if empty else lines
 
 
 def _gaps(study: Study) -> list[str]:
     """The measures that were undefined in fits that succeeded."""
     undefined = study.to_frame().groupby("measure", sort=False)["n_undefined"].sum()
-    return [
+    lines = [
         f"Undefined values of {name}: {count:,}. The results' note column says why."
         for name, count in undefined.items()
         if count
     ]
+    if study.plan.claims and any(t.status[0] > 1 and not t.pairs.any() for t in study.tallies):
+        lines.append(
+            "The run did not keep how the measures vary together, so the claims that compare "
+            "them have no Monte Carlo error."
+        )
+    return lines
 
 
 def _by_cell(plan: Plan, frame: pd.DataFrame, shown: list[str], most: int, lead: str) -> Table:
@@ -177,7 +241,7 @@ def _by_cell(plan: Plan, frame: pd.DataFrame, shown: list[str], most: int, lead:
         [*factors, *numbers.columns],
         [[*label, *row] for label, row in zip(labels, numbers.rows, strict=True)],  # type: ignore[misc]
         lead=[lead],
-        notes=[f"And {rest:,} more rows; results.csv has every cell."] * (rest > 0),
+        notes=[f"And {rest:,} more rows; results.csv has every cell."] if rest > 0 else [],
         text_columns=[*range(len(factors)), *(len(factors) + j for j in numbers.text_columns)],
     )
 
@@ -196,13 +260,13 @@ def _misses(study: Study) -> list[str | Table]:
         cases = study.cases(claim.number).rename(columns={"se": "MC error"})
         missed = cases[~cases["met"] & cases["cell"].notna()]
         if len(missed):
-            shown = ["measure"] * (cases["measure"].nunique() > 1)
-            shown += ["equation"] * bool(missed["equation"].notna().any())
+            shown = [name for name in ("measure", "equation") if cases[name].nunique() > 1]
             lead = (
                 f"Claim {claim.number}: {claim.claim} Of {len(missed)} misses, "
                 f"{claim.near_misses} lie within two Monte Carlo errors of the bound."
             )
             shown += ["value", "MC error"]
+            lead += f" Unit: {claim.unit}."
             tables.append(_by_cell(study.plan, missed, shown, _MOST_MISSES, lead))
     return ["## The cases that miss", *tables] if tables else []
 
@@ -221,8 +285,9 @@ def _results(study: Study) -> Iterator[str | Table]:
         "coverage": "Coverage of each measure's own limit",
     }
     for statistic, title in titles.items():
-        if statistic in results:
+        if statistic in results and results[statistic].notna().any():
             wide = results.groupby(["cell", "measure"])[statistic].mean().unstack()[names]
+            wide = wide.dropna(axis=1, how="all")
             wide.insert(0, "(benchmark)", results.groupby("cell")["target"].mean())
             error = format_number(results[f"{statistic}_se"].max(), 4) or "unknown"
             lead = f"{title}. The largest Monte Carlo error is {error}."

@@ -1,18 +1,24 @@
 """Run a study: hand out its blocks, and add up what comes back."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from ..core.runner import check_jobs, root_seed, run_blocks
-from ..errors import OptionError
-from .folder import Folder, Progress
+from ..errors import OptionError, Pseudor2Warning, warn
+from .checkpoint import Progress
+from .figures import FORMATS
+from .folder import Folder
+from .grid import is_list
+from .names import choose
 from .plan import Plan, make_plan
 from .study import Study
-from .tally import run_block
+from .tally import Block, Finished, Tally, run_block
 
 
 def run_study(
@@ -26,7 +32,8 @@ def run_study(
     save_replications: bool = False,
     replications: int | None = None,
     measures: Any = None,
-    generator: Callable[..., Any] | None = None,
+    generator: Callable[..., Any] | str | None = None,
+    figures: str | Sequence[str] = (),
 ) -> Study:
     """Simulate a grid of designs, and see how well each measure tracks the true R².
 
@@ -53,7 +60,9 @@ def run_study(
     generator
         Your own data: ``generator(rng, n, ...)`` gets the factors that it names, and returns
         ``(X, y)``, ``(X, y, latent)`` or a dict with X, y and any of latent, probabilities and
-        population_r2.
+        population_r2. A name stands for a generator given to `register_generator`.
+    figures
+        Also save the report's figures as "pdf", "svg" or both.
 
     Returns
     -------
@@ -75,36 +84,64 @@ def run_study(
         raise OptionError(
             "save_replications needs a folder: give out. Or call replications() on the result."
         )
-    folder = None if out is None else Folder(out)
-    if plan.seed is None:
-        earlier = None if folder is None else folder.seed()
-        plan = replace(plan, seed=root_seed(None) if earlier is None else earlier)
-    state = Progress.start(plan) if folder is None else folder.claim(plan, save_replications)
-    _advance(plan, state, folder, n_jobs=n_jobs, scheduler=scheduler, progress=progress)
+    formats = [choose("figures", f, FORMATS) for f in (figures if is_list(figures) else [figures])]
+    if formats and out is None:
+        raise OptionError("figures needs a folder: give out. Or call plot() on the result.")
+    workers = {"n_jobs": n_jobs, "scheduler": scheduler, "progress": progress}
+    if out is None:
+        plan = replace(plan, seed=root_seed(plan.seed))
+        return Study(plan, _advance(plan, Progress.start(plan), None, workers).tallies)
+
+    folder = Folder(out)
+    plan = folder.adapt(plan)
+    state = folder.claim(plan, save_replications)
+    if state.done == plan.replications * len(plan.grid):
+        plan = replace(plan, notes=[*plan.notes, *folder.provenance()])
+    else:
+        if folder.upgraded and state.blocks and not _confirm(plan, state, workers):
+            warn(
+                f"The run in {folder.shown} was begun with other versions, which gave other "
+                "numbers. It starts again, so that the two are not mixed.",
+                Pseudor2Warning,
+            )
+            state = Progress.start(plan, state.keeps_values)
+        folder.begin(state)
+        _advance(plan, state, folder, workers)
     result = Study(plan, state.tallies)
-    if folder is not None:
-        folder.finish(result, state)
+    folder.finish(result, formats)
     return result
 
 
-def _advance(plan: Plan, state: Progress, folder: Folder | None, **options: Any) -> None:
+def _advance(
+    plan: Plan, state: Progress, folder: Folder | None, workers: dict[str, Any]
+) -> Progress:
     """Add the remaining blocks in their order, so that the sums round alike in every run."""
-    done = int(sum(tally.status.sum() for tally in state.tallies))
-    total = plan.replications * len(plan.cells)
-    if done == total:
-        return
-    finished = run_blocks(
-        run_block,
-        islice(plan.blocks(state.keeps_values), state.blocks, None),
-        total=total,
-        initial=done,
-        size=lambda block: len(block.replications),
-        unit="fit",
-        **options,
-    )
-    with closing(finished):
+    blocks = islice(plan.blocks(state.keeps_values), state.blocks, None)
+    total = plan.replications * len(plan.grid)
+    with closing(_run(blocks, total=total, initial=state.done, **workers)) as finished:
         for block in finished:
             state.tallies[block.number] = state.tallies[block.number].plus(block.tally)
             state.blocks += 1
             if folder is not None:
                 folder.record(plan, state, block)
+    return state
+
+
+def _confirm(plan: Plan, state: Progress, workers: dict[str, Any]) -> bool:
+    """Repeat the last cell that an older run reached, and say whether its sums are the same."""
+    last = max(number for number, tally in enumerate(state.tallies) if tally.status.any())
+    stored, fresh = state.tallies[last], Tally.empty(plan.cells[last])
+    blocks = (block for block in islice(plan.blocks(), state.blocks) if block.number == last)
+    for block in _run(blocks, total=int(stored.status.sum()), **workers):
+        fresh = fresh.plus(block.tally)
+    state.tallies[last] = fresh
+    return all(
+        np.allclose(getattr(stored, part), getattr(fresh, part), rtol=1e-6)
+        for part in ("status", "values", "intervals")
+    )
+
+
+def _run(blocks: Iterable[Block], **options: Any) -> Generator[Finished, None, None]:
+    return run_blocks(
+        run_block, blocks, size=lambda block: len(block.replications), unit="fit", **options
+    )

@@ -12,10 +12,11 @@ from ..core.runner import run_blocks
 from ..errors import check_choice, check_count
 from ..tables import Result, Table
 from . import figures, frames, report
-from .claims import judge, verdict
+from .claims import Claim
 from .plan import Plan
 from .replicate import BENCHMARKS
 from .tally import Tally, run_block
+from .verdicts import dependence, judge, verdict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +32,7 @@ class Study(Result):
       `true_r2` unless some are omitted.
     - "ols": the R² of least squares on the latent outcome, in each replication.
     - "windmeijer": the squared correlation of true and fitted probabilities, in each replication.
+    - "risk": the squared correlation of fitted probabilities and fresh outcomes, likewise.
     """
 
     plan: Plan
@@ -68,8 +70,11 @@ class Study(Result):
         return frames.cells(self.plan, self.tallies)
 
     def ranking(self, *, benchmark: str | None = None) -> pd.DataFrame:
-        """Each family's measures in order of mean RMSE; `best_in` counts the cells each won."""
-        return frames.ranking(self._against(benchmark))
+        """Each family's R²s in order of mean RMSE; `best_in` counts the cells that each won.
+
+        Measures that estimate no R², such as AIC, the AUC and p-values, are left out.
+        """
+        return frames.ranking(self.plan, self._against(benchmark))
 
     def regression(self, *, benchmark: str = "ols") -> pd.DataFrame:
         """The regression of the OLS R² on each measure, over all replications of a family.
@@ -83,19 +88,14 @@ class Study(Result):
         """One row a claim: its `verdict`, how many `cases` `met` it, and their values' range.
 
         `near_misses` counts the misses that lie within two Monte Carlo errors of the bound.
+        `depends_on` names the factors at some of whose values the claim fails, and at others not.
         """
-        rows = [
-            {"number": number, "claim": claim.text}
-            | verdict(claim, self.cases(number))
-            | {"rule": claim.rule(claim.benchmark or self.benchmark)}
-            for number, claim in enumerate(self.plan.claims, 1)
-        ]
-        return pd.DataFrame(rows, columns=None if rows else ["number", "claim", "verdict"])
+        return self._claims.copy()
 
     def cases(self, claim: int) -> pd.DataFrame:
         """The cases of the claim with this number (from 1): each one's `value`, and if it `met`."""
         chosen = self.plan.claims[check_count("claim", claim, 1, len(self.plan.claims)) - 1]
-        cases = judge(chosen, self.plan, self._against(chosen.benchmark))
+        cases = self._judge(chosen)
         factors = self.cells()[["cell", *self.plan.factors]].astype({"cell": cases["cell"].dtype})
         return factors.merge(cases, how="right", on="cell")
 
@@ -153,6 +153,23 @@ class Study(Result):
 
     def table(self, digits: int = 3) -> Table:
         return report.overview(self, digits)
+
+    @cached_property
+    def _claims(self) -> pd.DataFrame:
+        rows = []
+        for number, claim in enumerate(self.plan.claims, 1):
+            cases = self._judge(claim)
+            turns = dependence(claim, self.plan, cases, self._judge)
+            rows.append(
+                {"number": number, "claim": claim.text}
+                | verdict(claim, cases)
+                | {"unit": claim.unit, "rule": claim.rule(claim.benchmark or self.benchmark)}
+                | {"depends_on": ", ".join(turns), "dependence": " ".join(turns.values())}
+            )
+        return pd.DataFrame(rows, columns=None if rows else ["number", "claim", "verdict"])
+
+    def _judge(self, claim: Claim) -> pd.DataFrame:
+        return judge(claim, self.plan, self._against(claim.benchmark), self.tallies)
 
     def _against(self, benchmark: str | None) -> pd.DataFrame:
         name = self.benchmark if benchmark is None else benchmark

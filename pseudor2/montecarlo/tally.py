@@ -24,17 +24,21 @@ class Tally(NamedTuple):
         1, x, x², t, t², d², d⁴, where both x and t are defined.
     intervals : (5, columns)
         1, whether it covers, width, width², and the value to cover, where there is an interval.
+    pairs : (3 + 2 × benchmarks, columns, columns)
+        Products of two columns' deviations from their block's mean: for x, whether it covers, the
+        width, and then each benchmark's d and d².
     """
 
     status: Array
     values: Array
     errors: Array
     intervals: Array
+    pairs: Array
 
     @classmethod
     def empty(cls, cell: Cell) -> "Tally":
-        k = len(cell.columns)
-        shapes = [len(Status), (3, k), (7, len(BENCHMARKS), k), (5, k)]
+        k, b = len(cell.columns), len(BENCHMARKS)
+        shapes = [len(Status), (3, k), (7, b, k), (5, k), (3 + 2 * b, k, k)]
         return cls(*map(np.zeros, shapes))  # type: ignore[arg-type]
 
     def plus(self, other: "Tally") -> "Tally":
@@ -68,19 +72,39 @@ def _tally(cell: Cell, values: Values) -> Tally:
     x = np.ascontiguousarray(values.measures.T)
     equations = [column.equation or 0 for column in cell.columns]
     t = np.ascontiguousarray(values.benchmarks.transpose(1, 2, 0)[:, equations])
-    d2 = (x - t) ** 2
-    intervals = Tally.empty(cell).intervals
+    d = x - t
+    d2 = d * d
+    sums = Tally.empty(cell)
+    sums.status[:] = np.bincount(values.status, minlength=len(Status))
+    sums.values[:] = _sums(np.isfinite(x), x, x * x)
+    sums.errors[:] = _sums(np.isfinite(d2), x, x * x, t, t * t, d2, d2 * d2)
+    sums.pairs[0], sums.pairs[3::2], sums.pairs[4::2] = map(_products, (x, d, d2))
     if cell.ci is not None:
         lower, upper, limit = values.lower.T, values.upper.T, limits(cell)[:, None]
         covers = (lower <= limit + 1e-7) & (limit - 1e-7 <= upper)  # a limit of 0 is not exact
         width = upper - lower
-        intervals = _sums(np.isfinite(width + limit), covers, width, width * width, limit)
-    return Tally(
-        np.bincount(values.status, minlength=len(Status)).astype(float),
-        _sums(np.isfinite(x), x, x * x),
-        _sums(np.isfinite(d2), x, x * x, t, t * t, d2, d2 * d2),
-        intervals,
-    )
+        defined = np.isfinite(width + limit)
+        sums.intervals[:] = _sums(defined, covers, width, width * width, limit)
+        sums.pairs[1:3] = _products(np.where(defined, [covers, width], np.nan))
+    return sums
+
+
+def _products(terms: Array) -> Array:
+    defined = np.isfinite(terms)
+    count, total = _sums(defined, terms)
+    deviations = np.where(defined, terms - (total / np.maximum(count, 1))[..., None], 0.0)
+    return deviations @ deviations.mT
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def correlations(tally: Tally, statistic: str, benchmark: str) -> Array:
+    """How the columns' Monte Carlo errors in a statistic correlate; NaN where that is unknown."""
+    first = 3 + 2 * list(BENCHMARKS).index(benchmark)
+    place = {"mean": 0, "coverage": 1, "width": 2, "bias": first, "rmse": first + 1}[statistic]
+    spread = np.sqrt(np.diag(tally.pairs[place]))
+    found = tally.pairs[place] / np.outer(spread, spread)
+    np.fill_diagonal(found, 1)
+    return found
 
 
 def _sums(defined: np.ndarray, *terms: np.ndarray) -> Array:

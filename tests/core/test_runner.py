@@ -50,6 +50,15 @@ for pid in run_blocks(lambda block: time.sleep(0.02) or os.getpid(), itertools.c
     assert done.returncode == -9
 
 
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
+def test_a_configured_backend_changes_nothing(backend):
+    import joblib
+
+    work, expected = slow_then_quick()
+    with joblib.parallel_config(backend=backend):
+        assert list(run_blocks(work, range(12), n_jobs=2)) == expected
+
+
 def test_a_workers_error_reaches_the_caller():
     def work(block):
         raise pr.DataError("bad block")

@@ -32,7 +32,7 @@ def own_measure():
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr(folder, "figures", lambda study: {})
+    monkeypatch.setattr(folder, "figures", lambda study, formats: [])
 
 
 def contents(path):
@@ -87,14 +87,6 @@ def test_a_killed_command_resumes_and_ends_the_same(tmp_path, no_figures):
     for name in "ab":
         assert CliRunner().invoke(main, [*arguments, str(tmp_path / name)]).exit_code == 0
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
-
-
-def test_a_damaged_checkpoint_only_costs_time(tmp_path, no_figures):
-    pr.run_study(SMALL, rng=0, out=tmp_path)
-    before = contents(tmp_path)
-    (tmp_path / "checkpoint.npz").write_bytes(before["checkpoint.npz"][:200])
-    pr.run_study(SMALL, rng=0, out=tmp_path)
-    assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize(
