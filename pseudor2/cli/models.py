@@ -61,7 +61,7 @@ model_options = option_group(
     option("--event", metavar="COLUMN", help="Weibull: 1 if the ending was seen, 0 if censored."),
     option("--robust", is_flag=True, help="Robust standard errors."),
     option("--cluster", metavar="COLUMN", help="Cluster standard errors and intervals."),
-    option("--firth", is_flag=True, help="Firth's penalised binary fit, finite under separation."),
+    option("--firth", is_flag=True, help="Firth's penalised fit, finite under separation."),
     option(
         "--define",
         "context",

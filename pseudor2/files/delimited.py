@@ -6,7 +6,7 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from statistics import mode
 
@@ -123,9 +123,11 @@ def _find_separator(text: str, size: int, *, spaces: bool) -> str:
         return " " if spaces else ","
     # Blanks of both kinds part the columns if that explains every line, and tabs alone do less.
     if best == "\t" and even_rows(" ") == len(split(" ")):
-        tabbed = [row for row in split("\t") if len(row) > 1]
-        is_ragged = len({len(row) for row in tabbed}) > 1 or len(tabbed) + 1 < len(split(" "))
-        return " " if is_ragged or numbers(" ") > numbers("\t") else best
+        rows = split("\t")
+        table = list(dropwhile(lambda row: len(row) == 1, rows))  # without its titles
+        lost_header = len(table) < len(rows) and any(map(read_numeral, table[0]))
+        is_ragged = len({len(row) for row in table}) > 1
+        return " " if lost_header or is_ragged or numbers(" ") > numbers("\t") else best
     return best
 
 

@@ -40,9 +40,15 @@ def read_labelled(path: Path, options: Options) -> pd.DataFrame:
         raise OptionError("A .por file holds its own table of characters. Leave --encoding out.")
     if options.encoding:
         read = partial(read, encoding=options.encoding)
-    names = read(metadataonly=True)[1].column_names
-    needed = {names[at]: name for at, name in options.select(names).items()}
-    raw, meta = _read_columns(read, list(needed))
+    try:
+        names = read(metadataonly=True)[1].column_names
+        needed = {names[at]: name for at, name in options.select(names).items()}
+        raw, meta = _read_columns(read, list(needed))
+    except (pyreadstat.ReadstatError, UnicodeError) as error:
+        raise DataError(
+            f"It cannot be read as a {suffix} file ({tidy(error)}). Either it is damaged, or its "
+            "text needs another --encoding."
+        ) from error
     raw.index = pd.RangeIndex(1, len(raw) + 1, name="row")
 
     columns, value_labels, suspects = {}, {}, []

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..errors import DataError, listing, unknown
 from .numerals import FEW, read_numeral
-from .spelling import MISSING, tidy_all
+from .spelling import MISSING, find_name, tidy_all
 
 Missing = Mapping[Any, Any] | Iterable[str | float] | str | float | None
 
@@ -31,6 +31,7 @@ class Code(NamedTuple):
     text: str
     number: float | None
     column: str
+    entry: int  # shared by the columns that one list was given for
 
     @property
     def word(self) -> str:
@@ -42,29 +43,28 @@ class MissingCodes:
 
     def __init__(self, missing: Missing, decimal: str | None) -> None:
         self.codes = [
-            code
-            for columns, text in _entries(missing)
+            Code(part, number, column, entry)
+            for entry, (columns, text) in enumerate(_entries(missing))
+            for part, number in _read_codes(text, decimal)
             for column in columns
-            for code in _read_codes(text, column, decimal)
         ]
         self.header: list[str] = []
         self.seen: set[Code] = set()
         self.removed: dict[str, Counter[str]] = defaultdict(Counter)
-        self.doubts: list[tuple[Code, str]] = []
+        self.looks_real: dict[Code, dict[str, bool]] = defaultdict(dict)
 
     def probe(self) -> "MissingCodes":
         """Return the same codes with an empty tally."""
         fresh = copy(self)
-        fresh.seen, fresh.removed, fresh.doubts = set(), defaultdict(Counter), []
+        fresh.seen, fresh.removed, fresh.looks_real = set(), defaultdict(Counter), defaultdict(dict)
         return fresh
 
     def check_columns(self, header: list[str]) -> None:
         """Match the named columns with the file's, in any letter case."""
         self.header = header
-        names = {name.casefold(): name for name in header} | {name: name for name in header}
         for at, code in enumerate(self.codes):
             if code.column:
-                name = names.get(code.column) or names.get(code.column.casefold())
+                name = find_name(code.column, header)
                 if name is None:
                     raise DataError(unknown("--missing column", code.column, header))
                 self.codes[at] = code._replace(column=name)
@@ -81,6 +81,7 @@ class MissingCodes:
         codes = [code for code in self._of(column) if code.word == word.casefold()]
         if codes:
             self.seen.update(codes)
+            self.looks_real[codes[0]][str(column)] = False
             self.removed[repr(codes[0].text)][str(column)] += int(rows)
         return bool(codes)
 
@@ -98,7 +99,7 @@ class MissingCodes:
                     numbers.append(float(number))
             if numbers:
                 self.seen.add(code)
-            hits = dict.fromkeys(numbers, code) | hits
+            hits |= {number: code for number in numbers if number not in hits}
         if not hits:
             return column
         counts = column.value_counts()
@@ -106,16 +107,17 @@ class MissingCodes:
         for number, code in hits.items():
             rows, label = int(counts.get(number, 0)), labels.get(number, "")
             is_sure = code.column or code.number is None or NON_RESPONSE.search(label)
-            if rows and not is_sure and _looks_real(number, rows, others):
-                self.doubts.append((code, name))
+            if rows:
+                self.looks_real[code][name] = not is_sure and _looks_real(number, rows, others)
             shown = f"{number:.7g} {label!r}" if label else code.text
             self.removed[shown][name] += rows
         return column.mask(column.isin(list(hits)))
 
     def unseen(self) -> list[Code]:
         """Return the codes met nowhere. One list for several columns need not occur in each."""
-        met = {code.word for code in self.seen} | {gap.casefold() for gap in MISSING}
-        return [code for code in self.codes if code.word not in met]
+        met = {(code.entry, code.word) for code in self.seen}
+        usual = {gap.casefold() for gap in MISSING}  # pandas drops these without a count
+        return [c for c in self.codes if (c.entry, c.word) not in met and c.word not in usual]
 
     def check(self) -> None:
         """Refuse a code that occurs nowhere, or that seems to hit real values."""
@@ -125,9 +127,11 @@ class MissingCodes:
                 f"The missing code {code.text!r} occurs nowhere in {place}. Correct it or leave it "
                 "out. Several codes are listed as --missing 66,77, or by repeating the option."
             )
-        for code, _ in self.doubts:
-            doubted = [name for other, name in self.doubts if other == code]
-            clear = [name for name in self.removed[code.text] if name not in doubted]
+        for code, verdicts in self.looks_real.items():
+            doubted = [name for name, is_real in verdicts.items() if is_real]
+            if not doubted:
+                continue
+            clear = [name for name in verdicts if name not in doubted]
             example = shlex.quote(f"{','.join(clear) or 'COLUMN'}={code.text}")
             raise DataError(
                 f"The missing code {code.text} looks like a real value of {listing(doubted)}. "
@@ -155,7 +159,7 @@ def _entries(missing: Missing) -> Iterator[tuple[list[str], str]]:
             yield (tidy_all(named[1].split(",")), named[2].strip()) if named else ([""], text)
 
 
-def _read_codes(text: str, column: str, decimal: str | None) -> Iterator[Code]:
+def _read_codes(text: str, decimal: str | None) -> Iterator[tuple[str, float | None]]:
     """Split a list at its commas, but not a phrase ("No, never") or a declared decimal comma."""
     parts = tidy_all(text.split(","))
     if decimal == "," and read_numeral(text):
@@ -164,7 +168,7 @@ def _read_codes(text: str, column: str, decimal: str | None) -> Iterator[Code]:
         parts = tidy_all(re.split(r",(?! )", text))
     for part in parts:
         values = numeral.values if (numeral := read_numeral(part)) else {}
-        yield Code(part, values.get(decimal or ".", next(iter(values.values()), None)), column)
+        yield part, values.get(decimal or ".", next(iter(values.values()), None))
 
 
 def _looks_real(number: float, rows: int, others: pd.Series) -> bool:

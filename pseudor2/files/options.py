@@ -6,12 +6,12 @@ from typing import Any
 
 from ..errors import DataError, unknown
 from .missing import MissingCodes
-from .spelling import MISSING, tidy, tidy_all
+from .spelling import MISSING, find_name, tidy, tidy_all
 
 Columns = Iterable[str] | Callable[[list[str]], Iterable[str]] | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
     """The arguments of `read_data`, and the `notes` that reading gathers for the user."""
 
@@ -35,6 +35,7 @@ class Options:
         known = list(dict.fromkeys(names.values()))
         asked = self.columns(known.copy()) if callable(self.columns) else self.columns
         needed = set(known if asked is None else tidy_all(asked))
+        self.text = frozenset(find_name(name, known) or name for name in self.text)
         if absent := (needed | self.text).difference(known):
             raise DataError(unknown("column", min(absent), known))
         self.missing.check_columns(known)

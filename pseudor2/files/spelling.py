@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 # "None" is absent: it is a real answer far more often than a gap. So are "Na" and "Nan".
-_GAPS = ["NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NULL", "#NULL!", "NAN"]
+_GAPS = ["NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NULL", "NAN"]
+_ERRORS = ["#NULL!", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"]  # a spreadsheet's
 MISSING = frozenset(
-    ["", ".", "NaN", "N/a", "Null", *_GAPS, *map(str.lower, _GAPS)]
+    ["", ".", "NaN", "N/a", "Null", *_ERRORS, *_GAPS, *map(str.lower, _GAPS)]
     + [f".{letter}" for letter in string.ascii_lowercase]
 )
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
@@ -27,6 +28,12 @@ def tidy_all(items: Any) -> list[str]:
     """Tidy a collection of names or codes, or a single one."""
     single = isinstance(items, str) or not isinstance(items, Iterable)
     return [tidy(item) for item in ([items] if single else items)]
+
+
+def find_name(name: str, names: Collection[str]) -> str | None:
+    """Return the column that `name` means, in any letter case unless that fits two."""
+    alike = [name] if name in names else [n for n in names if n.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
 
 
 def _essence(word: str) -> str:

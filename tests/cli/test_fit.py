@@ -134,7 +134,7 @@ def test_a_mistake_gives_one_line(run, line, message):
 
 
 def test_column_names_match_in_any_letter_case(run, anes):
-    line = "'vote ~ np.log(age) + C(educ)' --weights w --format csv"
+    line = "'vote ~ np.log(age) + C(educ)' --weights w --weight-type sampling --format csv"
     expected = tidy(run(line))
     anes.rename(columns=str.upper).assign(NP=1, c=2, LOG=3).to_csv("anes.csv", index=False)
     pd.testing.assert_frame_equal(tidy(run(line)), expected)

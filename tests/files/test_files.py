@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from pandas.testing import assert_frame_equal
 
-from pseudor2.errors import DataError, MissingExtraError, OptionError
+from pseudor2.errors import DataError, DataNote, MissingExtraError, OptionError
 from pseudor2.files import read_data
 
 SHARED = Path(__file__).parents[3] / "shared" / "reference" / "data"
@@ -135,7 +136,7 @@ def test_odd_but_clean_files_read_as_in_pandas(read, tmp_path, content):
 @pytest.mark.parametrize(
     ("cells", "options", "expected"),
     [
-        (["1", "", "NA", "n/a", ".", "#N/A", "NULL", "NaN ", ".a"], {}, [1] + [NAN] * 8),
+        (["1", "", "NA", "n/a", ".", "#N/A", "NULL", "NaN ", ".a", "#DIV/0!"], {}, [1] + [NAN] * 9),
         (["1,234", "2,5"], {}, [1.234, 2.5]),
         (["1,234", "2,345"], {"decimal": ","}, [1.234, 2.345]),
         (["1,234", "2,345"], {"decimal": "."}, [1234, 2345]),
@@ -207,6 +208,7 @@ def test_ambiguous_cells_are_refused(column, cells, message):
     [
         ("", "empty"),
         ("a,b\n", "no data"),
+        ("a,b\n1,x\0y\n", "Line 2 holds a zero"),
         ("1,2\n3,4\n", "Line 1.*--header"),
         ("Title\nx,2,3\ny,4,5\n", "Line 2.*--header"),
         ("x,u\ny,v\nx,u\n", "Line 1.*--header"),
@@ -291,7 +293,6 @@ def test_stata(tmp_path):
 
 
 def test_stata_extended_missing(tmp_path):
-    pyreadstat = pytest.importorskip("pyreadstat")
     pyreadstat.write_dta(
         pd.DataFrame({"y": [2, "a", 1, "z"]}),
         str(tmp_path / "d.dta"),
@@ -305,7 +306,7 @@ def test_stata_extended_missing(tmp_path):
 
 @pytest.mark.parametrize("name", ["d.sav", "d.zsav"])
 def test_spss(tmp_path, name):
-    pytest.importorskip("pyreadstat").write_sav(
+    pyreadstat.write_sav(
         CODED,
         str(tmp_path / name),
         compress=name == "d.zsav",
@@ -368,8 +369,7 @@ def test_excel_numbers_typed_as_text(tmp_path):
 
 
 def test_excel_cells_merged_downward(tmp_path):
-    if not hasattr(pytest.importorskip("python_calamine").CalamineSheet, "merged_cell_ranges"):
-        pytest.skip("this python-calamine does not report merged cells")
+    pytest.importorskip("python_calamine")
     book = pytest.importorskip("openpyxl").Workbook()
     for row in [["group", "x"], ["a", 1], [None, 2], ["b", 7]]:
         book.active.append(row)
@@ -403,3 +403,56 @@ def test_faults_far_into_a_large_file(read, quoting):
 def test_missing_code_in_single_precision(tmp_path):
     pd.DataFrame({"x": np.float32([1.5, 99.9])}).to_stata(tmp_path / "d.dta")
     np.testing.assert_array_equal(read_data(tmp_path / "d.dta", missing=[99.9])["x"], [1.5, NAN])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "y x\tz\n0 1.5\t3\n1 2.5\t4\n0 3.5\t5\n",
+        "y\tx\tz\n0 1.5 3\n1\t2.5  4\n0\t\t3.5 \t5\n",
+        "y x z\n0\t1.5\t3\n1\t2.5\t4\n0\t3.5\t5\n",
+        " y   x z\n 0 1.5 3\n\t1 2.5 4\n 0 3.5 5\n",
+        "Survey of households\ny\tx\tz\n0\t1.5\t3\n1\t2.5\t4\n0\t3.5\t5\n",
+    ],
+)
+def test_tabs_and_spaces_mixed(read, content):
+    expected = {"y": [0, 1, 0], "x": [1.5, 2.5, 3.5], "z": [3, 4, 5]}
+    assert read(content, "d.txt").to_dict("list") == expected
+
+
+def test_spaces_within_tabbed_cells_stay(read):
+    frame = read("full name\tage\nAnn Lee\t30\nBo Park\t41\n", "d.txt")
+    assert frame.to_dict("list") == {"full name": ["Ann Lee", "Bo Park"], "age": [30, 41]}
+
+
+@pytest.mark.parametrize("sep", [" ", "\t", ",", ";"])
+@pytest.mark.parametrize("names", [["7", "2", "5", "9"], ["ab", "cd", "ef", "gh"]])
+@pytest.mark.parametrize("columns", [["vote"], ["région", "vote"], ["vote", "age", "net income"]])
+def test_row_names_as_r_writes_them(read, sep, names, columns):
+    frame = sample(4)[columns]
+    content = frame.set_axis(names).to_csv(sep=sep, index_label=False, quoting=2)
+    assert_frame_equal(read(content, "d.txt")[columns], frame)
+
+
+def test_bare_row_names_are_reported(read):
+    with pytest.warns(DataNote, match="one name fewer"):
+        assert read("y x\n1 0 2.5\n2 1 3.5\n", "d.txt")["x"].tolist() == [2.5, 3.5]
+
+
+@pytest.mark.parametrize(
+    ("cells", "note"),
+    [
+        (["mW", "MW", "kW"], "'mW', 'MW' as .*--text x"),
+        (["yes", "yes ", "no"], "'yes', 'yes ' as 'yes'"),
+        (["Dr.", "Dr", "Ms"], r"'Dr\.', 'Dr' as 'Dr'"),
+        (["TRUE", "true", "false"], "'TRUE', 'true' as True"),
+    ],
+)
+def test_every_merge_of_spellings_is_reported(column, cells, note):
+    with pytest.warns(DataNote, match=note):
+        assert column(cells).nunique() == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_text_keeps_spellings_apart(column):
+    assert column(["mW", "MW", "kW"], text="X").tolist() == ["mW", "MW", "kW"]
