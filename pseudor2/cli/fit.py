@@ -8,7 +8,18 @@ from click import option
 from .models import fit_models, model_options
 from .options import check_targets, emit, list_option, output_options, read_pairs, save_plot
 
-_LAYOUT = ("show", "level", "stars", "exponentiate", "labels", "keep", "omit", "title", "notes")
+_LAYOUT = (
+    "show",
+    "level",
+    "stars",
+    "exponentiate",
+    "labels",
+    "keep",
+    "omit",
+    "title",
+    "notes",
+    "layout",
+)
 
 
 @click.command()
@@ -41,6 +52,11 @@ _LAYOUT = ("show", "level", "stars", "exponentiate", "labels", "keep", "omit", "
 )
 @list_option("--keep", "A,B,...", "Show only these terms, in this order.")
 @list_option("--omit", "A,B,...", "Leave these terms out of the table.")
+@option(
+    "--layout",
+    type=click.Choice(["auto", "wide", "stacked"]),
+    help="A model's equations side by side or one under another; by default as they fit.",
+)
 @option("--title", help="The table's caption.")
 @option("--note", "notes", multiple=True, metavar="TEXT", help="A note under the table.")
 @option("--plot", metavar="FILE", help="Plot the measures: .png .pdf or .svg.")

@@ -9,6 +9,7 @@ import click
 from click import option
 
 from .options import FILE, file_options, list_option, load, option_group, read_list, read_pairs
+from .plugins import plugin_option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,6 +71,7 @@ model_options = option_group(
         metavar="NAME=NUMBER",
         help="A constant for the formulas.",
     ),
+    plugin_option,
     file_options,
 )
 """What `fit_models` reads; collect them with ``**given``."""

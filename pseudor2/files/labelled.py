@@ -25,6 +25,7 @@ FORMATS = {
     ".sas7bdat": "read_sas7bdat",
     ".xpt": "read_xport",
 }
+_XPORT_MEMBER = re.compile(rb"HEADER RECORD\*{7}MEMB")
 _USUAL_CODE = re.compile(r"-\d+|9+[6-9]|(66|77|88)\d*")
 
 
@@ -35,6 +36,9 @@ def read_labelled(path: Path, options: Options) -> pd.DataFrame:
     suffix = path.suffix.lower()
     if suffix not in FORMATS:
         raise DataError("Only text files can be read compressed. Unpack it first.")
+    if suffix == ".xpt" and len(_XPORT_MEMBER.findall(path.read_bytes())) > 1:
+        # pyreadstat would take the later data sets for rows of the first.
+        raise DataError("It holds several data sets. Export the one you need to a file of its own.")
     read = partial(getattr(pyreadstat, FORMATS[suffix]), str(path), dates_as_pandas_datetime=True)
     if options.encoding and suffix == ".por":
         raise OptionError("A .por file holds its own table of characters. Leave --encoding out.")

@@ -221,7 +221,7 @@ def _draw(space: Space, sample: Any, rng: Any, max_models: Any, default: int) ->
         count = f"{space.total:,}" if space.total < 10**24 else f"{Decimal(space.total):.2e}"
         raise OptionError(
             f"The model space has {count} specifications, past the limit of {limit:,}. Fit a "
-            "seeded random sample with sample=100_000, rng=0 (--sample and --seed in the CLI), "
+            "seeded random sample with sample=100_000, rng=0, "
             "lower size, or raise max_models."
         )
     return None

@@ -73,7 +73,7 @@ class Terms:
             if len(found[-1]) < 2:
                 raise OptionError(
                     f"An exclusive set needs two terms or more, not {names!r}. Write "
-                    "exclusive=[['a', 'b'], ['c', 'd']] (--exclusive a,b in the CLI)."
+                    "exclusive=[['a', 'b'], ['c', 'd']]."
                 )
         return found
 
@@ -89,7 +89,7 @@ def read_terms(
             f"Every specification needs an intercept. Remove the 0 or -1 in {formula!r}."
         )
     if focus is None and candidates is None:
-        raise OptionError("Name the terms to test in focus=[...] (--focus in the CLI).")
+        raise OptionError("Name the terms to test in focus=[...].")
     chosen = [] if focus is None else [read_term(name, columns) for name in _names("focus", focus)]
     notes: tuple[str, ...] = ()
     if candidates is None:

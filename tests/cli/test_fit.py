@@ -83,7 +83,12 @@ def test_families_side_by_side_with_table_options(run):
         "'vote ~ age' 'party ~ age' --family binary,multinomial --base rep --odds-ratios --stars "
         "--name Vote --name Party --label 'age==1+1' --omit Intercept --title T --note Mine"
     ).stdout
-    for part in ("dem vs. rep", "Party: Estimates are relative-risk ratios", "\n=1+1 ", "\nMine"):
+    for part in (
+        "base category: rep",
+        "Party: Estimates are relative-risk ratios",
+        "\n=1+1 ",
+        "\nMine",
+    ):
         assert part in text
 
 
@@ -143,3 +148,17 @@ def test_column_names_match_in_any_letter_case(run, anes):
 def test_the_data_file_is_never_overwritten(run):
     assert "would overwrite" in run("'vote ~ age' --out anes.csv").stderr
     assert run("'vote ~ age'").exit_code == 0
+
+
+def test_layout_reaches_the_table(run, anes):
+    model = pr.fit("party ~ age", anes, family="multinomial")
+    for layout in ("wide", "stacked"):
+        found = run(f"'party ~ age' --family multinomial --layout {layout}").stdout
+        assert found.strip() == pr.regression_table(model, layout=layout).to_text().strip()
+
+
+def test_a_plugin_runs_before_the_command(run, tmp_path):
+    (tmp_path / "mine.py").write_text("print('plugged in')")
+    assert run("'vote ~ age' --plugin mine.py").stdout.startswith("plugged in")
+    listed = CliRunner().invoke(main, ["measures", "--plugin", "mine.py"])
+    assert listed.stdout.startswith("plugged in")

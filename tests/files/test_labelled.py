@@ -115,3 +115,11 @@ def test_an_ordered_categorical_saved_from_arrow_columns(tmp_path):
     pd.DataFrame({"y": level}).to_parquet(tmp_path / "d.parquet")
     pd.read_parquet(tmp_path / "d.parquet", dtype_backend="pyarrow").to_parquet(tmp_path / "d.pq")
     assert pr.read_data(tmp_path / "d.pq")["y"].dtype == level.dtype
+
+
+def test_a_transport_file_of_several_data_sets_is_refused(saved):
+    path = saved("d.xpt", {"Y": [0.0, 1]})
+    content = path.read_bytes()
+    path.write_bytes(content + content[240:])  # the library's header takes three records of 80
+    with pytest.raises(DataError, match="several data sets"):
+        pr.read_data(path)
