@@ -1,13 +1,16 @@
 """Take users' tables and arrays in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError
+from ..errors import DataError, OptionError, unknown
 from .arrays import Array
+
+Labels = Mapping[Any, str]
+"""The label of each code of a variable from Stata, SPSS or SAS."""
 
 
 def is_frame(data: Any) -> bool:
@@ -37,6 +40,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     for name, kind in frame.schema.items():
         if isinstance(kind, nw.Enum):
             columns[name] = pd.Categorical(frame[name].to_list(), kind.categories, ordered=True)
+        elif isinstance(kind, nw.Decimal):
+            columns[name] = frame[name].cast(nw.Float64).to_numpy()
         else:
             columns[name] = frame[name].to_numpy()
     return pd.DataFrame(columns, copy=False)
@@ -55,3 +60,39 @@ def numeric(values: Any, what: str) -> Array:
     if bad:
         raise DataError(f"The {what} hold {bad:,} missing or infinite values. Drop those rows.")
     return array
+
+
+def plain(value: Any) -> Any:
+    """A category as a Python value, with 1.0 as 1."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def value_labels(data: pd.DataFrame | pd.Series | None, name: Any) -> Labels:
+    """The labels that a file gave to the codes of a column, if any."""
+    return {} if data is None else data.attrs.get("value_labels", {}).get(name, {})
+
+
+def find_category(
+    category: Any, categories: Sequence[Any], labels: Labels | None = None
+) -> int | None:
+    """Find a category by its value, by its code or label, or else by its spelling."""
+    twins = {**(labels or {}), **{label: code for code, label in (labels or {}).items()}}
+    others = [twins.get(known, known) for known in categories] if twins else []
+    for spell in (lambda v: v, lambda v: str(plain(v)), lambda v: str(plain(v)).strip().casefold()):
+        wanted = spell(category)
+        for names in (categories, others):
+            matches = [at for at, name in enumerate(names) if spell(name) == wanted]
+            if len(matches) == 1:
+                return matches[0]
+    return None
+
+
+def category_code(
+    category: Any, categories: Sequence[Any], what: str = "category", labels: Labels | None = None
+) -> int:
+    """The position of a category that the user named, as `find_category` finds it."""
+    at = find_category(category, categories, labels) if np.ndim(category) == 0 else None
+    if at is None:
+        raise OptionError(unknown(what, category, categories))
+    return at

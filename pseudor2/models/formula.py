@@ -1,245 +1,306 @@
-"""Parse formulas and build designs, with formulaic. A formula is code: it runs Python."""
+"""From columns to a design, by one path for fitted and for new rows.
+
+formulaic decides which factors lose a column in which terms. The columns are built here, so that
+a categorical factor, its interactions and its slopes stay vectors of codes.
+"""
 
 import ast
-import re
-import sys
-import warnings
-from collections.abc import Collection, Mapping
+import itertools
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, SimpleFormula
+from formulaic import SimpleFormula
 from formulaic.materializers import PandasMaterializer
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
+from formulaic.parser import types
 
-from ..core.arrays import Array
-from ..errors import DataError, listing, unknown
+from ..core.arrays import Array, Indices
+from ..core.design import FEW_LEVELS, Design, Factor
+from ..core.source import Term
+from ..errors import DataError
+from .columns import Columns, complete_rows, is_missing
+from .factors import Levels, Numbers, Scope, is_bare
+from .parsing import Parsed, caller_context, parse
 
-MOST_LEVELS = 2000
-_QUOTED = re.compile(r"`([^`]+)`")
+__all__ = ["Parsed", "Recipe", "build_design", "caller_context", "complete_rows", "parse"]
+
+MOST_PARAMETERS = 5000
+MOST_BYTES = 8 * 2**30
+"""The most memory that a design's columns of numbers may take."""
+
+Values = Mapping[str, Numbers | Levels]
 
 
-@dataclass(frozen=True)
-class Parsed:
-    """A formula's outcome expressions (none, one, or successes and failures) and right side."""
+class Product(NamedTuple):
+    """Some columns of a term: a product of factors, each whole or `reduced` by one column."""
 
-    outcomes: tuple[Any, ...]
-    right: SimpleFormula
-    names: frozenset[str]
-    """Every name that the formula mentions, functions included."""
-    outcome_variables: tuple[str, ...]
-    variables: tuple[str, ...]
-    """The columns that the right side reads."""
+    term: tuple[str, ...]
+    factors: tuple[tuple[str, bool], ...]
+    scale: float
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    """A design (columns, rows), its column names, and formulaic's recipe for it."""
+class Recipe:
+    """What the fitted rows settled, and new rows follow.
 
-    X: Array
-    terms: tuple[str, ...]
-    spec: Any
-    dropped: list[int]
-    """Rows for which a transformation gave no value."""
+    Attributes
+    ----------
+    factors : the code of each factor, with its levels if it is categorical.
+    bare : the codes that are only the name of a column.
+    products, widths : what the design is made of, in order, and the columns of each.
+    columns : the names of the design's columns.
+    state : what transformations such as ``center`` and ``ns`` remember.
+    """
 
+    factors: dict[str, tuple[Any, ...] | None]
+    bare: frozenset[str]
+    products: tuple[Product, ...]
+    widths: tuple[int, ...]
+    columns: tuple[str, ...]
+    state: dict[str, Any]
 
-def parse(formula: Any, columns: Collection[Any]) -> Parsed:
-    """Parse "y ~ x" or "~ x", and check that the data have its variables."""
-    if not isinstance(formula, str):
-        raise DataError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
-    return _parse(formula, tuple(name for name in columns if isinstance(name, str)))
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """Every term but the intercept."""
+        columns: dict[tuple[str, ...], list[int]] = {}
+        ends = itertools.accumulate(self.widths)
+        for product, width, end in zip(self.products, self.widths, ends, strict=True):
+            if product.term:
+                columns.setdefault(product.term, []).extend(range(end - width, end))
+        return tuple(Term(":".join(t), tuple(at), frozenset(t)) for t, at in columns.items())
 
+    def design(self, columns: Columns, context: Mapping[str, Any]) -> Design:
+        """Build the design for new rows."""
+        scope = Scope(columns, context, self.state)
+        values = {c: scope.predictor(c, c in self.bare, own) for c, own in self.factors.items()}
+        if not any(value.undefined().any() for value in values.values()):
+            design = self._assemble(values, columns.n_rows)
+            if design.n_columns == len(self.columns) and _is_finite(design):
+                return design
+        raise DataError(NO_VALUE)
 
-@lru_cache(maxsize=256)
-def _parse(formula: str, columns: tuple[str, ...]) -> Parsed:
-    try:
-        parsed: Any = Formula(formula, _context={"__formulaic_variables_available__": columns})
-        left, right = (parsed.lhs, parsed.rhs) if hasattr(parsed, "lhs") else ([], parsed)
-        simple = isinstance(right, SimpleFormula) and isinstance(left, SimpleFormula | list)
-        factors = [[f for term in side for f in term.factors] for side in (left, right) if simple]
-        mentioned = [[name for f in side for name in _mentions(f)] for side in factors]
-    except Exception as error:
-        reason = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).splitlines()[0].rstrip(".")
-        hint = " For group terms such as (1 | g), use fit_multilevel." if "|" in formula else ""
-        raise DataError(f"Cannot read the formula {formula!r}: {reason}.{hint}") from error
-    if not simple:
-        raise DataError(f"The formula {formula!r} has several parts. Write it as 'y ~ x1 + x2'.")
-    for factor in (*factors[0], *factors[1]):
-        if factor.eval_method.value == "lookup" and factor.expr not in columns:
-            raise DataError(unknown("variable", factor.expr, columns))
-    used = [tuple(dict.fromkeys(name for name in side if name in columns)) for side in mentioned]
-    return Parsed(tuple(factors[0]), right, frozenset(mentioned[0] + mentioned[1]), *used)
-
-
-def mentions(code: str) -> list[str]:
-    """The names that a Python expression reads, with those in backticks or in Q("...")."""
-    tree = ast.parse(_QUOTED.sub(lambda quoted: f"Q({quoted[1]!r})", code).strip(), mode="eval")
-    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    quoted = [c.args[0] for c in calls if getattr(c.func, "id", "") == "Q" and c.args]
-    builtin = {id(c.func) for c in calls if getattr(c.func, "id", "") in TRANSFORMS}
-    names = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and id(n) not in builtin]
-    return names + [str(node.value) for node in quoted if isinstance(node, ast.Constant)]
-
-
-def _mentions(factor: Any) -> list[str]:
-    method = factor.eval_method.value
-    return (
-        {"lookup": [factor.expr], "literal": []}[method]
-        if method != "python"
-        else mentions(factor.expr)
-    )
+    def _assemble(self, values: Values, n_rows: int) -> Design:
+        parts: list[Array | Factor] = []
+        order: list[int] = []
+        for product, width in zip(self.products, self.widths, strict=True):
+            if width:
+                pieces = [values[code].encode(reduced) for code, reduced in product.factors]
+                own, places = _multiply(pieces, product.scale)
+                parts += own
+                order += [len(order) + place for place in places]
+        design = Design.of(parts, n_rows)
+        return design if order == sorted(order) else design.keep(np.argsort(order))
 
 
-def caller_context(
-    names: Collection[str], given: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    """The functions and constants that a formula takes from `given` or from the user's code."""
-    frame: Any = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "pseudor2":
-        frame = frame.f_back
-    context = {}
-    for scope in (frame.f_globals, frame.f_locals, given or {}):
-        context.update({name: scope[name] for name in names if name in scope})
-    return {name: value for name, value in context.items() if value is not TRANSFORMS.get(name)}
+NO_VALUE = (
+    "A transformation in the formula has no finite value for some of the new rows "
+    "(the log of 0, say). Drop or change those rows."
+)
 
 
-def complete_rows(frame: pd.DataFrame, variables: Collection[str]) -> np.ndarray:
-    """Which rows have a value for each of these variables."""
-    complete = np.ones(len(frame), dtype=bool)
-    for name in variables:
-        if name not in frame.columns:
-            raise DataError(unknown("variable", name, frame.columns))
-        if (column := frame[name]).ndim > 1:
-            raise DataError(f"The data have several columns named {name!r}. Rename or drop some.")
-        complete &= pd.notna(column.array)
-    if not complete.any():
-        missing = {name: int(frame[name].isna().sum()) for name in variables}
-        worst = sorted((name for name in missing if missing[name]), key=lambda name: -missing[name])
-        cause = f"every row misses one of {listing(worst)}" if worst else "the data have no rows"
-        raise DataError(f"No rows are left to fit: {cause}.")
-    return complete
+class Built(NamedTuple):
+    """A design, its recipe and its outcomes, without the `dropped` rows that have no value."""
 
-
-def tidy_columns(
-    frame: pd.DataFrame, variables: Collection[str], rows: np.ndarray | None = None
-) -> pd.DataFrame:
-    """Take complete rows of some columns, as plain numbers or as factors of the levels in use."""
-    columns = {}
-    for name in variables:
-        column = frame[name] if rows is None else frame[name].iloc[rows]
-        column = column.infer_objects() if column.dtype == object else column
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            columns[name] = column.cat.remove_unused_categories().array
-        elif pd.api.types.is_numeric_dtype(column.dtype):
-            values = column.to_numpy(getattr(column.dtype, "numpy_dtype", None))
-            wide = {"i": np.int64, "u": np.int64, "f": np.float64}.get(values.dtype.kind)
-            columns[name] = values.astype(
-                wide or values.dtype, copy=False
-            )  # squares must not overflow
-        elif column.dtype.kind in "mM":
-            columns[name] = column.array
-        else:
-            columns[name] = pd.Categorical(column)
-    n_rows = len(frame) if rows is None else len(rows)
-    return pd.DataFrame(columns, index=pd.RangeIndex(n_rows), copy=False)
-
-
-def evaluate_outcome(factor: Any, frame: pd.DataFrame, context: Mapping[str, Any]) -> pd.Series:
-    """Evaluate one expression of a formula's left side, without coding it as dummies."""
-    if factor.eval_method.value == "lookup":
-        return frame[factor.expr]
-    try:
-        scope = PandasMaterializer(frame, context=context).layered_context
-        with np.errstate(all="ignore"):
-            values = stateful_eval(factor.expr, scope, None, {}, None)
-        values = pd.Series(getattr(values, "__wrapped__", values), name=factor.expr)
-    except Exception as error:
-        raise DataError(f"Cannot evaluate the outcome {factor.expr}: {error}.") from error
-    if len(values) != len(frame):
-        raise DataError(f"The outcome {factor.expr} does not give one value a row.")
-    return values
+    design: Design
+    recipe: Recipe
+    outcomes: list[pd.Series]
+    dropped: Indices
 
 
 def build_design(
-    parsed: Parsed, frame: pd.DataFrame, context: Mapping[str, Any], *, intercept: bool = True
-) -> Design:
-    """Build a right side on tidy columns. Without `intercept`, factors are coded as with one."""
-    right = parsed.right
-    _check_factors(right, frame)
-    if not intercept and not any(term.degree == 0 for term in right):
-        right = SimpleFormula([*Formula("1"), *right])
-    dropped: set[int] = set()
-    names = tuple(term.factors[0].expr for term in list(right)[1:] if _is_column(term))
-    numbers = [frame[name].to_numpy() for name in names if name in frame.columns]
-    plain = len(numbers) == len(right) - 1 and right[0].degree == 0
-    if plain and all(values.dtype.kind in "bif" for values in numbers):
-        spec, columns = _plain_spec(tuple(right)), [np.ones(1), *numbers]
-    else:
-        matrix = _materialize(right, frame, context, dropped)
-        spec, columns = matrix.model_spec, [c.to_numpy() for _, c in matrix.__wrapped__.items()]
-    terms = tuple(spec.column_names[not intercept :])
-    X = np.empty((len(terms), len(frame) - len(dropped)))
-    for row, term, column in zip(X, terms, columns[not intercept :], strict=True):
-        if column.dtype.kind not in "biuf":
-            raise DataError(f"The predictor {term!r} is not a number or a factor. Convert it.")
-        row[:] = column
-        if not np.isfinite(row).all():
-            raise DataError(
-                f"The predictor {term!r} is infinite in {np.isinf(row).sum():,} rows. "
-                "Drop those rows, or change the transformation."
-            )
-    return Design(X, terms, spec, sorted(dropped))
+    parsed: Parsed,
+    columns: Columns,
+    context: Mapping[str, Any],
+    *,
+    intercept: bool = True,
+    outcomes: bool = False,
+) -> Built:
+    """Build a right side, and if asked the `outcomes`, on tidy and complete columns.
+
+    Without `intercept`, factors are coded as with one.
+    """
+    scope = Scope(columns, context, {})
+    left, values, gaps = _evaluate(parsed, scope, outcomes)
+    dropped = np.empty(0, dtype=np.intp)
+    if gaps:  # levels, knots and means must come from the rows that stay
+        undefined = np.any(list(gaps.values()), axis=0)
+        if undefined.all():
+            raise DataError(f"No row has a value for {' and '.join(gaps)}. Check the formula.")
+        dropped = np.flatnonzero(undefined)
+        scope = Scope(columns.tidy(np.flatnonzero(~undefined)), context, {})
+        left, values, gaps = _evaluate(parsed, scope, outcomes)
+    if gaps:
+        raise DataError(
+            f"{next(iter(gaps))} takes its values from other rows, as a lag does, and a formula "
+            "knows neither their order nor their groups. Make it a column first, as in "
+            "data['before'] = data.groupby('id')['x'].shift()."
+        )
+    spanning = frozenset(code for code, value in values.items() if value.spans_intercept)
+    products = _products(parsed, spanning, intercept)
+    names = [[values[code].names(reduced) for code, reduced in p.factors] for p in products]
+    widths = tuple(math.prod(map(len, own)) for own in names)
+    _check_size(products, names, widths, values, scope.columns.n_rows)
+    recipe = Recipe(
+        {code: v.levels if isinstance(v, Levels) else None for code, v in values.items()},
+        _codes(parsed)[1],
+        products,
+        widths,
+        tuple(":".join(n[::-1]) or "Intercept" for own in names for n in _combinations(own)),
+        scope.state,
+    )
+    design = recipe._assemble(values, scope.columns.n_rows)
+    if not _is_finite(design):
+        _blame_infinite(values)
+    return Built(design, recipe, left, dropped)
 
 
-def _is_column(term: Any) -> bool:
-    return len(term.factors) == 1 and term.factors[0].eval_method.value == "lookup"
-
-
-def _materialize(
-    right: SimpleFormula, frame: pd.DataFrame, context: Mapping[str, Any], dropped: set[int]
-) -> Any:
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            materializer = PandasMaterializer(frame, context=context)
-            return materializer.get_model_matrix(right, drop_rows=dropped, output="pandas")
-    except Exception as error:
-        raise DataError(f"Cannot build the predictors. {str(error).splitlines()[0]}") from error
+def _evaluate(
+    parsed: Parsed, scope: Scope, outcomes: bool
+) -> tuple[list[pd.Series], Values, dict[str, np.ndarray]]:
+    """The outcomes, the factors, and the rows that each expression leaves without a value."""
+    codes, bare = _codes(parsed)
+    asked = parsed.outcomes if outcomes else ()
+    left = [scope.outcome(factor) for factor in asked]
+    values = {code: scope.predictor(code, code in bare) for code in codes}
+    gaps = {code: values[code].undefined() for code in codes if code not in bare}
+    gaps |= {f.expr: is_missing(y) for f, y in zip(asked, left, strict=True) if not is_bare(f)}
+    return left, values, {code: gap for code, gap in gaps.items() if gap.any()}
 
 
 @lru_cache(maxsize=256)
-def _plain_spec(terms: tuple[Any, ...]) -> Any:
-    """The recipe of an intercept and columns of numbers, which does not depend on the data."""
-    row = pd.DataFrame({term.factors[0].expr: [0.0] for term in terms[1:]}, index=[0])
-    return _materialize(SimpleFormula(terms), row, {}, set()).model_spec
+def _codes(parsed: Parsed) -> tuple[tuple[str, ...], frozenset[str]]:
+    """The codes of the right side's factors, and those that are only the name of a column."""
+    factors = [f for term in parsed.right for f in term.factors if not _is_literal(f)]
+    codes = tuple(dict.fromkeys(factor.expr for factor in factors))
+    return codes, frozenset(factor.expr for factor in factors if is_bare(factor))
 
 
-def _check_factors(right: SimpleFormula, frame: pd.DataFrame) -> None:
-    """Refuse identifiers, and numbers that a stray word has turned into text."""
-    kinds = frame.dtypes.to_dict()
-    for factor in {factor for term in right for factor in term.factors}:
-        wrapped = re.fullmatch(r"C\(`?([^`,]+)`?(,.*)?\)", factor.expr)
-        name = wrapped[1] if wrapped else factor.expr
-        kind = kinds.get(name)
-        if kind is not None and not wrapped and kind.kind in "mM":
-            raise DataError(f"{name!r} holds dates or times. Turn them into numbers or a factor.")
-        if kind is None or not (wrapped or isinstance(kind, pd.CategoricalDtype)):
-            continue
-        levels = pd.Series(np.asarray(frame[name].unique(), dtype=object))
-        if len(levels) > MOST_LEVELS:
-            words = levels[pd.to_numeric(levels, errors="coerce").isna()]
-            hint = f" It holds text such as {listing(words[:1])}." if len(words) else ""
-            raise DataError(
-                f"{name!r} would be a factor of {len(levels):,} levels, past the limit of "
-                f"{MOST_LEVELS:,}.{hint} Make it numeric, or group its levels."
-            )
-        if not wrapped and len(levels) > 12 and not frame[name].cat.ordered:
-            words = levels[pd.to_numeric(levels, errors="coerce").isna()]
-            if 0 < len(words) <= 0.2 * len(levels):
+@lru_cache(maxsize=256)
+def _products(parsed: Parsed, spanning: Collection[str], intercept: bool) -> tuple[Product, ...]:
+    """Have formulaic code two made-up rows, and note which factors it reduces in which terms."""
+    terms = list(parsed.right)
+    if not intercept and not any(term.degree == 0 for term in terms):
+        terms.insert(0, types.Term([types.Factor("1", eval_method="literal")]))
+    # Other terms neither lose a column, nor decide which of these do.
+    crossed = [t for t in terms if any(factor.expr in spanning for factor in t.factors)]
+    near = {factor.expr for term in crossed for factor in term.factors}
+    coded = [t for t in terms if crossed and near.issuperset(_term_codes(t))]
+    scoped = {}
+    if coded:
+        made_up = {code: pd.Categorical([0, 1]) if code in spanning else [0, 1] for code in near}
+        formula = SimpleFormula(map(_as_columns, coded), _ordering="none")
+        matrix: Any = PandasMaterializer(made_up).get_model_matrix(formula, output="numpy")
+        for term, own in zip(coded, matrix.model_spec.structure, strict=True):
+            scoped[term] = [
+                tuple((f.factor.expr, f.reduced) for f in part.factors) for part in own.scoped_terms
+            ]
+    return tuple(
+        Product(codes, factors, math.prod(map(ast.literal_eval, literals)))
+        for term in terms
+        for codes in [_term_codes(term)]
+        for literals in [[factor.expr for factor in term.factors if _is_literal(factor)]]
+        for factors in scoped.get(term, [tuple((code, False) for code in codes)])
+        if intercept or factors
+    )
+
+
+def _is_literal(factor: Any) -> bool:
+    return bool(factor.eval_method.value == "literal")
+
+
+def _term_codes(term: Any) -> tuple[str, ...]:
+    return tuple(factor.expr for factor in term.factors if not _is_literal(factor))
+
+
+def _as_columns(term: Any) -> Any:
+    """The same term, with each expression taken as the name of a column."""
+    factors = [types.Factor(code, eval_method="lookup") for code in _term_codes(term)]
+    return types.Term(factors or term.factors)
+
+
+def _combinations(lists: Sequence[Sequence[Any]]) -> Any:
+    """Every choice of one item from each list, reversed, with the first list changing fastest."""
+    return itertools.product(*lists[::-1])
+
+
+def _multiply(
+    pieces: Sequence[Factor | list[Array]], scale: float
+) -> tuple[Sequence[Array | Factor], Sequence[int]]:
+    """The columns of a product, and the place of each when the first piece changes fastest."""
+    if len(pieces) == 1 and scale == 1:
+        only = pieces[0]
+        return ([only], range(only.n_columns)) if isinstance(only, Factor) else (only, range(len(only)))
+    dummies = [piece for piece in pieces if isinstance(piece, Factor)]
+    blocks = [piece for piece in pieces if not isinstance(piece, Factor)]
+    with np.errstate(all="ignore"):
+        slopes = [reduce(np.multiply, own, np.float64(scale)) for own in _combinations(blocks)]
+    if not dummies:
+        return slopes, range(len(slopes))
+    cells = reduce(_cross, dummies)
+    by_level = [
+        Factor(cells.codes, cells.n_columns, np.broadcast_to(slope, cells.codes.shape))
+        if blocks or scale != 1
+        else cells
+        for slope in slopes
+    ]
+    sizes = [piece.n_columns if isinstance(piece, Factor) else len(piece) for piece in pieces]
+    axes = sorted(range(len(pieces)), key=lambda i: not isinstance(pieces[i], Factor))
+    places = np.arange(math.prod(sizes)).reshape(sizes, order="F").transpose(axes)
+    return by_level, places.ravel(order="F").tolist()
+
+
+def _cross(first: Factor, second: Factor) -> Factor:
+    n_columns = first.n_columns * second.n_columns
+    cells = np.minimum(first.codes + first.n_columns * second.codes, n_columns)
+    return Factor(np.where(first.codes < first.n_columns, cells, n_columns), n_columns)
+
+
+def _check_size(
+    products: Sequence[Product],
+    names: Sequence[Sequence[Sequence[str]]],
+    widths: Sequence[int],
+    values: Values,
+    n_rows: int,
+) -> None:
+    """Refuse a design that is too large, before any of it is built."""
+    total = sum(widths)
+    if total > MOST_PARAMETERS:
+        widest = max(widths)
+        raise DataError(
+            f"The model has at least {total:,} parameters, past the limit of {MOST_PARAMETERS:,}; "
+            f"{':'.join(products[widths.index(widest)].term)} alone has {widest:,}. "
+            "Is an identifier or a measurement being treated as a factor?"
+        )
+    if 8 * total * n_rows <= MOST_BYTES:
+        return
+    size = 0
+    for product, own, width in zip(products, names, widths, strict=True):
+        coded = [getattr(values[code], "has_dummies", False) for code, _ in product.factors]
+        n_dummies = math.prod(map(len, itertools.compress(own, coded)))
+        size += 8 * n_rows * (width // n_dummies if n_dummies > FEW_LEVELS else width)
+    if size > MOST_BYTES:
+        raise DataError(
+            f"The predictors would take {size / 2**30:,.0f} GB, past the limit of "
+            f"{MOST_BYTES // 2**30} GB. Use fewer terms or rows, and the default contrasts for "
+            "factors of many levels."
+        )
+
+
+def _is_finite(design: Design) -> bool:
+    slopes = [factor.values for factor in design.factors if factor.values is not None]
+    return all(np.isfinite(numbers).all() for numbers in (design.numbers, *slopes))
+
+
+def _blame_infinite(values: Values) -> None:
+    for value in values.values():
+        for name, column in value.columns.items() if isinstance(value, Numbers) else ():
+            if count := np.isinf(column).sum():
                 raise DataError(
-                    f"{name!r} holds numbers and also the text {listing(words, 3)}. Recode that "
-                    f"as missing and convert the column, or write C({name}) for a factor."
+                    f"The predictor {name!r} is infinite in {count:,} rows. "
+                    "Drop those rows, or change the transformation."
                 )
+    raise DataError("An interaction is too large to compute. Rescale its variables.")

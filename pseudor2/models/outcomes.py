@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.frames import numeric
+from ..core.frames import Labels, find_category, numeric, plain, value_labels
 from ..errors import DataError, OptionError, listing
+from ..files.missing import NON_RESPONSE
+from .columns import factorize, standard
+
+__all__ = ["as_series", "check_measured", "check_scale", "code_categories", "plain"]
 
 MOST_CATEGORIES = 200
-
-
-def plain(value: Any) -> Any:
-    """A category as a Python value, with 1.0 as 1."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def as_series(values: Any, what: str = "outcomes") -> pd.Series:
@@ -36,15 +34,14 @@ def code_categories(
 ) -> tuple[np.ndarray, tuple[Any, ...]]:
     """Code a categorical outcome from 0.
 
-    The order is that of `categories`, of a Categorical, or else sorted. With `ordered`, text is
-    refused unless its order was given.
+    The order is that of `categories`, of a Categorical, or else sorted. With `ordered`, it must
+    be one that the user gave, or that of numbers: the categories of an unordered Categorical
+    may only be in order of appearance.
     """
     name = "The outcome" if values.name is None else f"The outcome {values.name!r}"
-    try:
-        codes, uniques = pd.factorize(values, sort=categories is None)
-    except TypeError as error:
-        raise DataError(f"{name} mixes kinds of values that cannot be sorted.") from error
-    found = [plain(value) for value in uniques]
+    column, labels = standard(values), value_labels(values, values.name)
+    codes, levels = factorize(column, values.name)
+    found = [plain(value) for value in levels]
     if (codes < 0).any():
         raise DataError(f"{name} has {(codes < 0).sum():,} missing values. Drop those rows.")
     if len(found) > MOST_CATEGORIES:
@@ -52,22 +49,39 @@ def code_categories(
             f"{name} has {len(found):,} distinct values, past the limit of {MOST_CATEGORIES} "
             "categories. Group them, or use family='linear'."
         )
-    if categories is not None:
-        order = _given_order(categories)
-        places = np.array([_place(value, order) for value in found], dtype=np.int16)
-        if (places < 0).any():
-            strays = listing(value for value, at in zip(found, places, strict=True) if at < 0)
-            raise DataError(f"{name} holds {strays}, not among the categories {listing(order)}.")
-        return places[codes], order
-    declared = isinstance(values.dtype, pd.CategoricalDtype) and (
-        values.cat.ordered or not values.cat.categories.is_monotonic_increasing
-    )
-    if ordered and not declared and len(found) > 1 and any(isinstance(v, str) for v in found):
+    if categories is None and ordered and not getattr(column, "ordered", False):
+        categories = _natural_order(name, found, labels)
+    if categories is None:
+        return codes.astype(np.int16), tuple(found)
+    order = _given_order(categories)
+    places = [find_category(value, order, labels) for value in found]
+    if None in places:
+        strays = listing(value for value, at in zip(found, places, strict=True) if at is None)
         raise DataError(
-            f"{name} is text ({listing(found)}), which has no order of its own. List its "
-            "categories from lowest to highest in categories= (--categories in the CLI)."
+            f"{name} holds {strays}, not among the categories {listing(order)}. "
+            "List them, or set them to missing."
         )
-    return codes.astype(np.int16), tuple(found)
+    if labels and isinstance(column, pd.Categorical):  # a code in `categories` shows as its label
+        shown = dict(zip(places, found, strict=True))
+        order = tuple(shown.get(at, category) for at, category in enumerate(order))
+    return np.array(places, dtype=np.int16)[codes], order
+
+
+def check_scale(name: str, categories: Sequence[Any], counts: np.ndarray, labels: Labels) -> None:
+    """Refuse an ordinal outcome with a category that looks like a code for no answer."""
+    code_of = {label: code for code, label in labels.items()}
+    codes = [code_of.get(category, category) for category in categories]
+    odd = {code for code in codes if NON_RESPONSE.search(labels.get(code, ""))}
+    if len(codes) > 2 and all(isinstance(code, int) for code in codes):
+        order = np.argsort(codes)
+        odd.update(_off_scale(np.array(codes)[order], counts[order]))
+    if odd:
+        shown = (f"{c} ({labels[c]})" if c in labels else str(c) for c in codes if c in odd)
+        raise DataError(
+            f"The outcome {name!r} holds {', '.join(shown)}, which does not look like a point of "
+            "its scale. If it means no answer, set it to missing (--missing in the CLI). If it "
+            "belongs, list all the categories in order in categories= (--categories)."
+        )
 
 
 def check_measured(values: Any, family: str, name: str) -> np.ndarray:
@@ -91,10 +105,25 @@ def _given_order(categories: Sequence[Any]) -> tuple[Any, ...]:
     return order
 
 
-def _place(value: Any, order: tuple[Any, ...]) -> int:
-    """Match by value, then by spelling, since the CLI and statsmodels give labels as text."""
-    for spell in (lambda v: v, str, lambda v: str(v).strip().casefold()):
-        spelled = [spell(category) for category in order]
-        if spelled.count(spell(value)) == 1:
-            return spelled.index(spell(value))
-    return -1
+def _natural_order(name: str, found: list[Any], labels: Labels) -> list[Any]:
+    """Sort numbers by value and labels by code. Other text has no order."""
+    code_of = {label: code for code, label in labels.items()}
+    if len(found) > 1 and any(isinstance(code_of.get(value, value), str) for value in found):
+        raise DataError(
+            f"{name} is text ({listing(found)}), which has no order of its own. List its "
+            "categories from lowest to highest in categories= (--categories in the CLI)."
+        )
+    return sorted(found, key=lambda value: code_of.get(value, value))
+
+
+def _off_scale(codes: np.ndarray, counts: np.ndarray) -> list[int]:
+    """Find, among sorted codes, those that lie three steps or more from the run of most rows."""
+    gaps = np.diff(codes)
+    run = np.append(0, np.cumsum(gaps >= 3 * gaps.min()))
+    sizes = np.where(np.bincount(run) > 1, np.bincount(run, counts), 0)
+    inside = np.flatnonzero(run == sizes.argmax())
+    step = np.diff(codes[inside]).max()
+    far = gaps >= 3 * step
+    far[-1] |= step == 1 and codes[-1] == 9 and gaps[-1] > 1  # 9 beside a scale of 1 to 7
+    part = np.append(0, np.cumsum(far))
+    return list(codes[part != part[inside[0]]].tolist())

@@ -7,20 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.frames import as_frame, numeric
-from ..core.model import category_code
+from ..core.frames import as_frame, category_code, numeric, value_labels
 from ..core.sample import Sample
 from ..errors import DataError, OptionError, check_choice, listing, warn
 from ..families import CATEGORICAL, FAMILIES, get_family
-from .formula import (
-    build_design,
-    caller_context,
-    complete_rows,
-    evaluate_outcome,
-    parse,
-    tidy_columns,
-)
-from .outcomes import as_series, check_measured, code_categories
+from .columns import Columns, snapshot
+from .formula import build_design
+from .outcomes import as_series, check_measured, check_scale, code_categories
+from .parsing import caller_context, parse
 from .problem import Problem, binary_rows, check_weights, one_a_row
 from .recipe import FormulaSource, take_probe
 
@@ -57,35 +51,33 @@ def prepare(
         )
     if family not in CATEGORICAL and (categories is not None or base is not None):
         raise OptionError(f"categories and base do not apply to the {family} family.")
-    context = caller_context(parsed.names - set(frame.columns), context)
+    variables = parsed.outcome_variables + parsed.variables
+    context = caller_context(parsed.names.difference(variables), context)
     beside = {"weights": weights, "offsets": offset, "event flags": event}
     named = [value for value in beside.values() if isinstance(value, str)]
-    variables = list(dict.fromkeys(parsed.outcome_variables + parsed.variables))
-    complete = complete_rows(frame, [*variables, *named, *also])
+    read = Columns.read(frame, [*variables, *named, *also])
+    complete = read.complete()
     columns = {what: _beside(frame, given, what) for what, given in beside.items()}
     for values in columns.values():
-        complete &= True if values is None else values.notna().to_numpy()
+        if values is not None:
+            complete &= values.notna().to_numpy()
 
+    rows = None if complete.all() else np.flatnonzero(complete)
+    intercept = family != "ordinal"
+    built = build_design(parsed, read.tidy(rows), context, intercept=intercept, outcomes=True)
+    design, terms, outcomes = built.design, built.recipe.columns, built.outcomes
+    n_rows = design.n_rows
     notes: tuple[str, ...] = ()
-    while True:  # a second round only if a transformation has no value in some rows
-        rows = None if complete.all() else np.flatnonzero(complete)
-        tidy = tidy_columns(frame, variables, rows)
-        outcomes = [evaluate_outcome(factor, tidy, context) for factor in parsed.outcomes]
-        design = build_design(parsed, tidy, context, intercept=family != "ordinal")
-        undefined = np.union1d(design.dropped, np.flatnonzero(outcomes[0].isna())).astype(int)
-        if not len(undefined):
-            break
-        if len(undefined) == len(tidy):
-            raise DataError(f"A transformation in {formula!r} has no value in any row.")
+    if len(built.dropped):
+        rows = np.delete(np.flatnonzero(complete), built.dropped)
         notes = (
-            f"A transformation in the formula has no value in {len(undefined):,} rows (the "
+            f"A transformation in the formula has no value in {len(built.dropped):,} rows (the "
             "log of a negative number, say), so they were left out.",
         )
         warn(notes[0])
-        complete[np.flatnonzero(complete)[undefined]] = False
 
     used = {
-        what: None if v is None else one_a_row(v if rows is None else v.iloc[rows], len(tidy), what)
+        what: None if v is None else one_a_row(v if rows is None else v.iloc[rows], n_rows, what)
         for what, v in columns.items()
     }
     weights, offsets, ended = used.values()
@@ -97,19 +89,19 @@ def prepare(
     source = FormulaSource(
         n_given=len(frame),
         rows=rows,
-        frame=frame.copy(deep=False),
+        frame=snapshot(frame, read),
         index=frame.index,
-        columns=design.terms,
-        constant=0 if design.terms[:1] == ("Intercept",) else None,
+        columns=terms,
+        constant=0 if terms[:1] == ("Intercept",) else None,
         offset=offset if isinstance(offset, str) else None,
         formula=formula,
-        spec=design.spec,
+        spec=built.recipe,
         context=context,
-        probe=take_probe(design.X, rows),
+        probe=take_probe(design, rows),
     )
     sample = Sample(
-        np.zeros((1, len(tidy)), dtype=np.int8),
-        design.X[None],
+        np.zeros((1, n_rows), dtype=np.int8),
+        design.dense(),
         offset=None if offsets is None else offsets[None],
         event=None if ended is None else ended[None],
     )
@@ -118,7 +110,7 @@ def prepare(
         sample=sample,
         source=source,
         outcome=parsed.outcomes[0].expr,
-        terms=design.terms,
+        terms=terms,
         notes=notes,
     )
     if family not in CATEGORICAL:
@@ -126,6 +118,11 @@ def prepare(
         problem = replace(problem, sample=replace(sample, y=np.array(y)[None]))
         return problem.weighted(weights, weight_type)
     if len(outcomes) == 2 or (family == "binary" and _is_share(outcomes[0])):
+        if categories is not None or base is not None:
+            raise OptionError(
+                "categories and base do not apply to counts or proportions of successes. To "
+                "model the failures, put them first, as in 'f + s ~ x', or write 'I(1 - p) ~ x'."
+            )
         return with_counts(replace(problem, categories=(0, 1)), outcomes, weights, weight_type)
     return _with_categories(problem, outcomes[0], categories, base).weighted(weights, weight_type)
 
@@ -151,6 +148,9 @@ def _with_categories(
 ) -> Problem:
     name, link = problem.family.name, problem.family.link_name
     codes, categories = code_categories(values, given, ordered=name == "ordinal")
+    labels = value_labels(values, values.name)
+    if name == "ordinal" and given is None:
+        check_scale(problem.outcome, categories, np.bincount(codes), labels)
     if name == "binary" and len(categories) > 2:
         raise DataError(
             f"The outcome {problem.outcome!r} has {len(categories)} categories "
@@ -159,7 +159,7 @@ def _with_categories(
         )
     if base is not None and name == "ordinal":
         raise OptionError("An ordinal model has no base. Give the order in categories instead.")
-    at = 0 if base is None else category_code(base, categories, "base category")
+    at = 0 if base is None else category_code(base, categories, "base category", labels)
     if name == "binary" and at == 1:
         codes, categories = 1 - codes, categories[::-1]
     return replace(

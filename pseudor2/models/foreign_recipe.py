@@ -1,0 +1,75 @@
+"""Replay the coding of a statsmodels formula with the engine that made it: patsy or formulaic."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..core.design import Design
+from ..core.source import Term
+from ..errors import DataError
+from .columns import Columns
+from .factors import explained, is_bare
+from .formula import NO_VALUE
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignRecipe:
+    """An engine's `spec`, with the attributes of a `Recipe`."""
+
+    spec: Any
+    factors: dict[str, tuple[Any, ...] | None]
+    bare: frozenset[str]
+    terms: tuple[Term, ...]
+    columns: tuple[str, ...]
+    state: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, spec: Any) -> Self:
+        columns, bare = tuple(spec.column_names), frozenset[str]()
+        if _is_patsy(spec):
+            factors = {f.code: info.categories for f, info in spec.factor_infos.items()}
+            codes = {term: [f.code for f in term.factors] for term in spec.terms}
+        else:
+            own = [f for t in spec.formula for f in t.factors if f.eval_method.value != "literal"]
+            states = {code: state for code, (_, state) in spec.encoder_state.items()}
+            levels = {code: tuple(s["categories"]) for code, s in states.items() if "categories" in s}
+            factors = {factor.expr: levels.get(factor.expr) for factor in own}
+            codes = {t: [f.expr for f in t.factors if f.expr in factors] for t in spec.formula}
+            bare = frozenset(factor.expr for factor in own if is_bare(factor))
+        terms = tuple(
+            Term(":".join(codes[term]), tuple(range(len(columns))[at]), frozenset(codes[term]))
+            for term, at in spec.term_slices.items()
+            if codes[term]
+        )
+        return cls(spec, factors, bare, terms, columns)
+
+    def design(self, columns: Columns, context: Mapping[str, Any]) -> Design:
+        """Build the design for new rows."""
+        rows = pd.DataFrame(columns.values, index=pd.RangeIndex(columns.n_rows))
+        text = [name for name in rows if rows[name].dtype.kind in "OU" and rows[name].dtype != "category"]
+        rows = rows.astype(dict.fromkeys(text, object))
+        with (
+            explained("Cannot build the predictors for the new rows."),
+            np.errstate(all="ignore"),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("error", ".*categories outside.*")
+            if _is_patsy(self.spec):
+                from patsy import build_design_matrices
+
+                matrix = build_design_matrices([self.spec], rows)[0]
+            else:
+                matrix = self.spec.get_model_matrix(rows, context=context, output="pandas")
+            X = np.asarray(matrix, dtype=float).T
+        if X.shape[1] != len(rows) or not np.isfinite(X).all():
+            raise DataError(NO_VALUE)
+        return Design(np.ascontiguousarray(X)[None])
+
+
+def _is_patsy(spec: Any) -> bool:
+    """The recipe's own type decides, since statsmodels' setting may have changed since."""
+    return hasattr(spec, "factor_infos")

@@ -1,0 +1,121 @@
+"""Read formulas, with formulaic. A formula is code: it runs Python."""
+
+import ast
+import re
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import pandas as pd
+from formulaic import Formula, SimpleFormula
+from formulaic.parser.algos import tokenize
+
+from ..errors import DataError, unknown
+from .transforms import TRANSFORMS
+
+_QUOTED = re.compile(r"`([^`]+)`")
+_CARET = re.compile(r"""(`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\^""")
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """A formula's outcome expressions (none, one, or successes and failures) and right side."""
+
+    outcomes: tuple[Any, ...]
+    right: SimpleFormula
+    names: frozenset[str]
+    """Every name that the formula mentions, functions included."""
+    outcome_variables: tuple[str, ...]
+    variables: tuple[str, ...]
+    """The columns that the right side reads."""
+
+
+def parse(formula: Any, columns: Collection[Any]) -> Parsed:
+    """Parse "y ~ x" or "~ x", and check that the data have its variables."""
+    if not isinstance(formula, str):
+        raise DataError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
+    return _parse(formula, tuple(columns.tolist() if isinstance(columns, pd.Index) else columns))
+
+
+@lru_cache(maxsize=256)
+def _parse(formula: str, available: tuple[Any, ...]) -> Parsed:
+    columns = tuple(name for name in available if isinstance(name, str))
+    # R's power, which Python would read as an exclusive or. Text in quotes stays as it is.
+    text = _CARET.sub(lambda found: found[1] or "**", formula)
+    try:
+        parsed: Any = Formula(text, _context={"__formulaic_variables_available__": columns})
+        left, right = (parsed.lhs, parsed.rhs) if hasattr(parsed, "lhs") else ([], parsed)
+        simple = isinstance(right, SimpleFormula) and isinstance(left, SimpleFormula | list)
+        factors = [[f for term in side for f in term.factors] for side in (left, right) if simple]
+        mentioned = [[name for f in side for name in _mentions(f)] for side in factors]
+    except Exception as error:
+        reason = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).splitlines()[0].rstrip(".")
+        hint = " For group terms such as (1 | g), use fit_multilevel." if "|" in formula else ""
+        raise DataError(f"Cannot read the formula {formula!r}: {reason}.{hint}") from error
+    if not simple:
+        raise DataError(f"The formula {formula!r} has several parts. Write it as 'y ~ x1 + x2'.")
+    _check_powers(text)
+    for factor in (*factors[0], *factors[1]):
+        if factor.eval_method.value == "lookup" and factor.expr not in columns:
+            raise DataError(unknown("variable", factor.expr, columns))
+    used = [tuple(dict.fromkeys(name for name in side if name in columns)) for side in mentioned]
+    return Parsed(tuple(factors[0]), right, frozenset(mentioned[0] + mentioned[1]), *used)
+
+
+def _check_powers(formula: str) -> None:
+    """Refuse ``x**2`` as a term. Only a sum of terms has a power: its interactions."""
+    tokens = list(tokenize(formula))
+    opened, start = [], 0
+    for at, token in enumerate(tokens):
+        if token.token == "(":
+            opened.append(at)
+        elif token.token == ")":
+            start = opened.pop()
+        elif token.kind is token.Kind.OPERATOR and token.token.startswith("**"):
+            base = tokens[start if tokens[at - 1].token == ")" else at - 1 : at]
+            variables = {t.token for t in base if t.kind in (t.Kind.NAME, t.Kind.PYTHON)}
+            symbols = {t.token for t in base}
+            if "." in symbols or (len(variables) > 1 and symbols & {"+", "*", "/"}):
+                continue
+            spelled = (t.token if t.kind is not t.Kind.NAME else _quote(t.token) for t in base)
+            power = f"{''.join(spelled)}**{tokens[at + 1].token}"
+            raise DataError(
+                f"In a formula, {power} crosses a term with itself, which adds nothing. "
+                f"For the power, write I({power})."
+            )
+
+
+def _quote(name: str) -> str:
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def mentions(code: str) -> list[str]:
+    """The names that a Python expression reads, with those in backticks or in Q("...")."""
+    tree = ast.parse(_QUOTED.sub(lambda quoted: f"Q({quoted[1]!r})", code).strip(), mode="eval")
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    quoted = [c.args[0] for c in calls if getattr(c.func, "id", "") == "Q" and c.args]
+    builtin = {id(c.func) for c in calls if getattr(c.func, "id", "") in TRANSFORMS}
+    names = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and id(n) not in builtin]
+    return names + [str(node.value) for node in quoted if isinstance(node, ast.Constant)]
+
+
+def _mentions(factor: Any) -> list[str]:
+    if factor.eval_method.value == "python":
+        return mentions(factor.expr)
+    return [factor.expr] if factor.eval_method.value == "lookup" else []
+
+
+def caller_context(
+    names: Collection[str], given: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The functions and constants that a formula takes from `given` or from the user's code."""
+    context = {name: value for name, value in (given or {}).items() if name in TRANSFORMS}
+    if names:
+        frame: Any = sys._getframe()
+        while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "pseudor2":
+            frame = frame.f_back
+        for scope in (frame.f_globals, frame.f_locals, given or {}):
+            context.update({name: scope[name] for name in names if name in scope})
+    return {name: value for name, value in context.items() if value is not TRANSFORMS.get(name)}
