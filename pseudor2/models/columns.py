@@ -17,17 +17,21 @@ _WIDE = {"i": np.int64, "u": np.int64, "f": np.float64}
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """Some columns of a frame as arrays, with the labels of those that have any."""
+    """Some columns of a frame as arrays, with the labels of those that have any.
+
+    `converted` names those that `standard` gave another type.
+    """
 
     values: dict[str, Any]
     n_rows: int
     labels: Mapping[str, Labels]
+    converted: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, frame: pd.DataFrame, names: Iterable[str]) -> Self:
         """Take these columns, with every row."""
         bare = pd.DataFrame(frame) if frame.attrs else frame  # each column would copy the attrs
-        values = {}
+        values, converted = {}, []
         for name in dict.fromkeys(names):
             try:
                 column = bare[name]
@@ -36,8 +40,11 @@ class Columns:
             if column.ndim > 1:
                 raise DataError(f"The data have several columns named {name!r}. Keep one.")
             values[name] = standard(column)
+            if values[name].dtype != column.dtype:
+                converted.append(name)
         labels = {name: value_labels(frame, name) for name in values} if frame.attrs else {}
-        return cls(values, len(frame), {name: own for name, own in labels.items() if own})
+        labels = {name: own for name, own in labels.items() if own}
+        return cls(values, len(frame), labels, tuple(converted))
 
     def complete(self) -> np.ndarray:
         """Which rows have a value in every column."""
@@ -47,7 +54,9 @@ class Columns:
         if missing.all():
             counts = {name: is_missing(values).sum() for name, values in self.values.items()}
             worst = sorted(filter(counts.get, counts), key=lambda name: -counts[name])
-            cause = f"every row misses one of {listing(worst)}" if worst else "the data have no rows"
+            cause = (
+                f"every row misses one of {listing(worst)}" if worst else "the data have no rows"
+            )
             raise DataError(f"No rows are left to fit: {cause}.")
         return ~missing
 
@@ -101,7 +110,7 @@ def is_missing(values: Any) -> np.ndarray:
 
 
 def factorize(values: Any, name: Any) -> tuple[Indices, tuple[Any, ...]]:
-    """Code the values in use from 0, and missing ones as -1: sorted, or in a Categorical's order."""
+    """Code the values in use from 0, sorted or in a Categorical's order, and gaps as -1."""
     try:
         codes, levels = pd.factorize(values, sort=True)
     except TypeError as error:
@@ -112,10 +121,8 @@ def factorize(values: Any, name: Any) -> tuple[Indices, tuple[Any, ...]]:
 def snapshot(frame: pd.DataFrame, read: Columns) -> pd.DataFrame:
     """Copy a frame lazily, with the columns that `standard` converted in their new types."""
     copy = frame.copy(deep=False)
-    kinds = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
-    for name, values in read.values.items():
-        if values.dtype != kinds[name]:
-            copy[name] = values
+    for name in read.converted:
+        copy[name] = read.values[name]
     return copy
 
 
@@ -160,5 +167,6 @@ def _conform(name: str, new: Any, old: Any, levels: tuple[Any, ...] | None, labe
             f"Cannot build the predictors for the new rows: {name!r} was a number in the fit, "
             f"but now holds {listing(words, 3)}."
         )
-    values = tidy(pd.Index(found).take(codes, fill_value=None).to_numpy()) if codes.min(initial=0) >= 0 else new
+    table = [*found, None] if (codes < 0).any() else found
+    values = tidy(np.array(table, dtype=object))[codes]
     return values.astype(bool) if old.dtype.kind == "b" and levels else values

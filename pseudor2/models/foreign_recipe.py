@@ -36,7 +36,9 @@ class ForeignRecipe:
         else:
             own = [f for t in spec.formula for f in t.factors if f.eval_method.value != "literal"]
             states = {code: state for code, (_, state) in spec.encoder_state.items()}
-            levels = {code: tuple(s["categories"]) for code, s in states.items() if "categories" in s}
+            levels = {
+                code: tuple(s["categories"]) for code, s in states.items() if "categories" in s
+            }
             factors = {factor.expr: levels.get(factor.expr) for factor in own}
             codes = {t: [f.expr for f in t.factors if f.expr in factors] for t in spec.formula}
             bare = frozenset(factor.expr for factor in own if is_bare(factor))
@@ -50,8 +52,9 @@ class ForeignRecipe:
     def design(self, columns: Columns, context: Mapping[str, Any]) -> Design:
         """Build the design for new rows."""
         rows = pd.DataFrame(columns.values, index=pd.RangeIndex(columns.n_rows))
-        text = [name for name in rows if rows[name].dtype.kind in "OU" and rows[name].dtype != "category"]
-        rows = rows.astype(dict.fromkeys(text, object))
+        for name, values in columns.values.items():
+            if values.dtype.kind in "OU" and not isinstance(values, pd.Categorical):
+                rows[name] = rows[name].astype(object)  # the one type of text that both know
         with (
             explained("Cannot build the predictors for the new rows."),
             np.errstate(all="ignore"),

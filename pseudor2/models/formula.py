@@ -233,7 +233,11 @@ def _multiply(
     """The columns of a product, and the place of each when the first piece changes fastest."""
     if len(pieces) == 1 and scale == 1:
         only = pieces[0]
-        return ([only], range(only.n_columns)) if isinstance(only, Factor) else (only, range(len(only)))
+        return (
+            ([only], range(only.n_columns))
+            if isinstance(only, Factor)
+            else (only, range(len(only)))
+        )
     dummies = [piece for piece in pieces if isinstance(piece, Factor)]
     blocks = [piece for piece in pieces if not isinstance(piece, Factor)]
     with np.errstate(all="ignore"):

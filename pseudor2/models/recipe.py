@@ -180,7 +180,9 @@ class FormulaSource(Source):
     def _build(self, columns: Columns) -> Design:
         recipe = self._recipe
         names = [name for code in self.factors.keys() - recipe.bare for name in mentions(code)]
-        design = recipe.design(columns, caller_context(set(names) - {*columns.values}, self.context))
+        design = recipe.design(
+            columns, caller_context(set(names) - {*columns.values}, self.context)
+        )
         if recipe.columns == self.columns:
             return design
         place = {name: j for j, name in enumerate(recipe.columns)}

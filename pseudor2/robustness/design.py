@@ -9,7 +9,9 @@ import pandas as pd
 
 from ..core.arrays import Array, Indices
 from ..errors import DataError
-from ..models.formula import build_design, caller_context, complete_rows, parse, tidy_columns
+from ..models.columns import Columns, complete_rows
+from ..models.formula import build_design
+from ..models.parsing import caller_context, parse
 from ..models.preparation import prepare
 from ..models.problem import Problem
 from .terms import Term, Terms
@@ -99,18 +101,14 @@ def _code(
     if any(part.degree > 1 for part in own.right):  # the coding depends on the lower terms
         parsed = parse(f"{terms.formula} + ({term.code})", terms.columns)
     present = np.flatnonzero(complete_rows(frame, term.variables)[rows])
-    design = build_design(parsed, tidy_columns(frame, parsed.variables, rows[present]), context)
-    kept = [
-        column
-        for part, columns in design.spec.term_indices.items()
-        if part not in list(terms.core.right)
-        for column in columns
-    ]
-    if not kept or not design.X.size:
+    built = build_design(parsed, Columns.read(frame, parsed.variables).tidy(rows[present]), context)
+    core = {frozenset(factor.expr for factor in part.factors) for part in terms.core.right}
+    kept = [j for part in built.recipe.terms if part.factors not in core for j in part.columns]
+    if not kept or not len(present):
         raise DataError(f"{term.name!r} has one level or no value in the rows used. Leave it out.")
     X = np.full((len(kept), len(rows)), np.nan)
-    X[:, np.delete(present, design.dropped)] = design.X[kept]
-    return [design.terms[column] for column in kept], X
+    X[:, np.delete(present, built.dropped)] = built.design.keep(kept).dense()[0]
+    return [built.recipe.columns[j] for j in kept], X
 
 
 def _blame(absent: Mapping[str, np.ndarray]) -> pd.DataFrame:
