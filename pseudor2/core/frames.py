@@ -78,11 +78,13 @@ def find_category(
 ) -> int | None:
     """Find a category by its value, by its code or label, or else by its spelling."""
     twins = {**(labels or {}), **{label: code for code, label in (labels or {}).items()}}
-    others = [twins.get(known, known) for known in categories] if twins else []
+    searches = [(category, categories)]
+    if twins:
+        searches += [(category, [twins.get(known, known) for known in categories])]
+        searches += [(twins.get(category, category), categories)]
     for spell in (lambda v: v, lambda v: str(plain(v)), lambda v: str(plain(v)).strip().casefold()):
-        wanted = spell(category)
-        for names in (categories, others):
-            matches = [at for at, name in enumerate(names) if spell(name) == wanted]
+        for wanted, names in searches:
+            matches = [at for at, name in enumerate(names) if spell(name) == spell(wanted)]
             if len(matches) == 1:
                 return matches[0]
     return None

@@ -241,7 +241,9 @@ def _multiply(
     dummies = [piece for piece in pieces if isinstance(piece, Factor)]
     blocks = [piece for piece in pieces if not isinstance(piece, Factor)]
     with np.errstate(all="ignore"):
-        slopes = [reduce(np.multiply, own, np.float64(scale)) for own in _combinations(blocks)]
+        slopes: list[Any] = [
+            reduce(np.multiply, own, np.float64(scale)) for own in _combinations(blocks)
+        ]
     if not dummies:
         return slopes, range(len(slopes))
     cells = reduce(_cross, dummies)

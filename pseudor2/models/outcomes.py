@@ -117,13 +117,16 @@ def _natural_order(name: str, found: list[Any], labels: Labels) -> list[Any]:
 
 
 def _off_scale(codes: np.ndarray, counts: np.ndarray) -> list[int]:
-    """Find, among sorted codes, those that lie three steps or more from the run of most rows."""
+    """Walk outward from the run of sorted codes with most rows, until a step trebles in size."""
     gaps = np.diff(codes)
+    if codes[-1] == 9 and gaps[-1] > 1 and (gaps[:-1] == 1).all():  # 9 beside a scale of 1 to 7
+        return [9]
     run = np.append(0, np.cumsum(gaps >= 3 * gaps.min()))
     sizes = np.where(np.bincount(run) > 1, np.bincount(run, counts), 0)
-    inside = np.flatnonzero(run == sizes.argmax())
-    step = np.diff(codes[inside]).max()
-    far = gaps >= 3 * step
-    far[-1] |= step == 1 and codes[-1] == 9 and gaps[-1] > 1  # 9 beside a scale of 1 to 7
-    part = np.append(0, np.cumsum(far))
-    return list(codes[part != part[inside[0]]].tolist())
+    first, last = np.flatnonzero(run == sizes.argmax())[[0, -1]]
+    off = []
+    for side in (codes[first::-1], codes[last:]):
+        steps = np.append(gaps[first:last].max(), np.abs(np.diff(side)))
+        jumps = steps[1:] >= 3 * np.maximum.accumulate(steps)[:-1]
+        off += side[1:][np.cumsum(jumps) > 0].tolist()
+    return off

@@ -15,7 +15,7 @@ from ..core.design import Design
 from ..core.frames import as_frame, is_frame, numeric
 from ..core.source import Source, Term
 from ..errors import DataError, listing
-from .columns import Columns, factorize
+from .columns import Columns, factorize, standard
 from .factors import Scope
 from .foreign_recipe import ForeignRecipe
 from .formula import Recipe
@@ -211,7 +211,7 @@ class PipelineSource(Source):
         assert self.frame is not None
         encoded = {name for step in self.steps for name in _encoded(step, self.variables)}
         return {
-            name: factorize(column.array, name)[1]
+            name: factorize(standard(column), name)[1]
             for name, column in self.frame.items()
             if name in encoded or column.dtype.kind in "Ob"
         }

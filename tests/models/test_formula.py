@@ -142,7 +142,7 @@ def test_the_type_of_a_column_changes_nothing(data, expected, name, kind):
     model = pr.fit(TYPED, data)
     assert_same_fit(model, expected[0])
     np.testing.assert_allclose(events(model, data[:5]), expected[0].predict()[:5], 1e-5)
-    data[name] = data[name].where(data.index >= 3)
+    data[name] = data[name].iloc[3:]
     assert_same_fit(pr.fit(TYPED, data), expected[1])
 
 
@@ -210,7 +210,7 @@ def multilevel(right, data):
 
 
 def bounds(right, data):
-    return pr.extreme_bounds("y ~ flag", data, doubtful=["z", right])
+    return pr.extreme_bounds("y ~ flag", data, focus=["z", right], size=1)
 
 
 @pytest.mark.parametrize("entry", [fit, mixture, multilevel, bounds])
@@ -237,9 +237,9 @@ def test_every_entry_point_refuses_what_is_not_meant(data, entry, right, message
 
 def test_rows_without_a_value_do_not_shape_the_design(data):
     with pytest.warns(pr.FitWarning, match="no value in") as caught:
-        model = pr.fit("y ~ np.log(x) + center(age)", data)
+        model = pr.fit("y ~ np.sqrt(x) + center(age)", data)
     assert len(caught) == 1
-    assert_same_fit(model, logit("y ~ np.log(x) + center(age)", data[data["x"] > 0]))
+    assert_same_fit(model, logit("y ~ np.sqrt(x) + center(age)", data[data["x"] >= 0]))
 
 
 def peak_bytes(call):
