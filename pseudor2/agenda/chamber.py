@@ -82,18 +82,29 @@ class Chamber:
         return kept
 
     def _check_connected(self) -> None:
-        from scipy.sparse.csgraph import connected_components
+        """Refuse blocs that could be shifted or mirrored against each other at no cost in fit."""
+        from scipy.sparse import csgraph, csr_array
 
         cast = (self.signs != 0).astype(np.float32)
-        count, bloc = connected_components(cast @ cast.T > 0, directed=False)
+        met = csr_array(cast @ cast.T > 0)
+        cure = "Scale each bloc alone, or add roll calls that both voted on."
+        count, bloc = csgraph.connected_components(met, directed=False)
         if count > 1:
             smallest = self.members[bloc == np.bincount(bloc).argmin()]
             raise DataError(
                 f"The legislators form {count} blocs with no vote in common (unanimous votes "
                 f"aside), so they cannot be put on one scale. The smallest is "
-                f"{listing(smallest, 5)}. Scale each bloc alone, or add roll calls that both "
-                "voted on."
+                f"{listing(smallest, 5)}. {cure}"
             )
+        # Only an inner node of a spanning tree can be the sole link.
+        parents = csgraph.breadth_first_order(met, 0, directed=False)[1]
+        for link in np.unique(parents[parents >= 0]):
+            others = np.delete(np.arange(len(cast)), link)
+            if csgraph.connected_components(met[others][:, others], directed=False)[0] > 1:
+                raise DataError(
+                    f"Only {listing([self.members[link]])} links blocs that have no vote in "
+                    f"common, so nothing says which way each bloc faces. {cure}"
+                )
 
 
 def align(values: Any, labels: pd.Index, name: str, unit: str, *, ordered: bool) -> pd.Series:

@@ -16,7 +16,6 @@ from .metric import Metric
 from .posterior import Posterior
 
 _ACCEPTANCE, _CAUTIOUS_ACCEPTANCE = 0.8, 0.9
-_DURATION = 1.7  # of a trajectory, on average, in posterior standard deviations
 _MOST_STEPS = 64
 _METRIC_POSITIONS = 32
 
@@ -48,6 +47,9 @@ class Sampler:
         x[:] = start + 0.3 * rng.standard_normal(x.shape)
         pairs[:, 0] = x @ posterior.signs.T / np.abs(posterior.signs).sum(axis=1)
         self.step = np.full(chains, 0.2)
+        # A quarter turn of a standard normal is ideal. With few members the posterior is wider
+        # than its curvature says, so trajectories must be longer.
+        self.duration = 1.1 + 8 / np.sqrt(posterior.n_members)
         self._climb()
 
     def warm_up(self, sweeps: int, tick: Tick, *, struggling: bool = False) -> None:
@@ -114,7 +116,7 @@ class Sampler:
 
     def _follow_trajectory(self) -> Array:
         posterior, metric, rng = self.posterior, self.metric, self.rng
-        n_steps = min(_DURATION / self.step.mean(), _MOST_STEPS) * rng.uniform(0.7, 1.3)
+        n_steps = min(self.duration / self.step.mean(), _MOST_STEPS) * rng.uniform(0.7, 1.3)
         step = (self.step * rng.uniform(0.7, 1.3, self.chains))[:, None]
         position, momentum = self.position.copy(), rng.standard_normal(self.position.shape)
         before = self._energy(position, momentum, self.log_likelihood)

@@ -235,9 +235,8 @@ class IdealPoints(Result):
             ],
             notes=[
                 f"The scale has mean 0 and standard deviation 1. Positive side: {self.positive}.",
-                f"Left out: {len(self.dropped_roll_calls):,} unanimous roll calls, and "
-                f"{len(self.dropped_legislators):,} legislators with fewer than "
-                f"{self.min_votes:,} votes.",
+                f"Left out. Unanimous roll calls: {len(self.dropped_roll_calls):,}. Legislators "
+                f"with fewer than {self.min_votes:,} votes: {len(self.dropped_legislators):,}.",
                 f"{chains} chains of {draws:,} draws; at least {self.ess.min():,.0f} are "
                 f"effective, and R-hat is at most {self.rhat.max():.3f}.",
             ],
