@@ -21,7 +21,7 @@ METHODS = {
     "counting": ("Counting point estimates", "#0072B2", "o-"),
     "averaging": ("Averaging probabilities", "#009E73", "s-"),
     "listed": ("On the list outside", "#D55E00", "^-"),
-    "not_refuted": ("Not on the list inside", "#D55E00", "v:"),
+    "strict": ("On the strict list outside", "#CC79A7", "v:"),
 }
 
 
@@ -36,6 +36,11 @@ def simulate_votes(pivots, n_consistent, rng):
     return discrimination * (IDEAL_POINTS[:, None] - cutpoints) > noise
 
 
+def false_share(wrong):
+    """The share of a list that does not belong on it; 0 for an empty list."""
+    return wrong.sum() / max(len(wrong), 1)
+
+
 def estimate(pivots, share, rng):
     n_consistent = round(share * N_VOTES)
     votes = simulate_votes(pivots, n_consistent, rng)
@@ -48,9 +53,11 @@ def estimate(pivots, share, rng):
         "counting": 1 - agenda.share_inside,
         "averaging": 1 - agenda.mean_probability,
         "listed": len(agenda.outside) / scale.n_scaled,
-        "not_refuted": 1 - len(agenda.inside) / scale.n_scaled,
-        "fdr_inside": np.sum(agenda.inside < n_consistent) / max(len(agenda.inside), 1),
-        "fdr_outside": np.sum(agenda.outside >= n_consistent) / max(len(agenda.outside), 1),
+        "strict": len(agenda.strict_outside) / scale.n_scaled,
+        "false_inside": false_share(agenda.inside < n_consistent),
+        "false_outside": false_share(agenda.outside >= n_consistent),
+        "false_strict_inside": false_share(agenda.strict_inside < n_consistent),
+        "false_strict_outside": false_share(agenda.strict_outside >= n_consistent),
     }
 
 

@@ -33,7 +33,11 @@ class AgendaControl(Result):
     probability
         By scaled roll call, the share of draws with its cutpoint between that draw's pivots.
     inside, outside
-        The roll calls on each false-discovery list.
+        The roll calls on each posterior false-discovery list. Its rate is an average over the
+        prior, which spreads cutpoints smoothly along the line.
+    strict_inside, strict_outside
+        Shorter lists, whose rate does not rest on how the cutpoints are spread: Benjamini and
+        Hochberg's rule, with posterior tail areas as p-values.
     cutpoint, pivots
         Point estimates: by roll call, and of the interval's two ends.
     share_draws
@@ -47,6 +51,8 @@ class AgendaControl(Result):
     probability: pd.Series
     inside: pd.Index
     outside: pd.Index
+    strict_inside: pd.Index
+    strict_outside: pd.Index
     cutpoint: pd.Series
     pivots: pd.Series
     share_draws: Array
@@ -75,9 +81,9 @@ class AgendaControl(Result):
         return float(self.probability.mean())
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a roll call: roll_call, cutpoint, estimate_inside, probability, inside, outside.
+        """One row a roll call: roll_call, cutpoint, estimate_inside, probability, and its lists.
 
-        The last two say whether it is on each list.
+        The columns inside, outside, strict_inside and strict_outside say whether it is on each.
         """
         labels = self.probability.index
         columns = {
@@ -85,9 +91,9 @@ class AgendaControl(Result):
             "cutpoint": self.cutpoint.to_numpy(),
             "estimate_inside": self._estimated_inside(),
             "probability": self.probability.to_numpy(),
-            "inside": labels.isin(self.inside),
-            "outside": labels.isin(self.outside),
         }
+        for name in ("inside", "outside", "strict_inside", "strict_outside"):
+            columns[name] = labels.isin(getattr(self, name))
         return pd.DataFrame(columns)
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -104,10 +110,13 @@ class AgendaControl(Result):
             Section("Cutpoints inside the interval"),
             row("Counting point estimates", self.count_inside),
             row("Averaging probabilities", self.probability.sum(), decimals=1),
-            Section(f"Lists at a false discovery rate of {self.fdr:g}"),
+            Section(f"Lists at a posterior false discovery rate of {self.fdr:g}"),
             row("Inside (against the theory)", len(self.inside)),
             row("Outside (consistent with it)", len(self.outside)),
             row("Undecided", len(self.undecided)),
+            Section("Strict lists, however the cutpoints are spread"),
+            row("Inside", len(self.strict_inside)),
+            row("Outside", len(self.strict_outside)),
         ]
         low, high = (
             format_number(q, digits) for q in np.quantile(self.share_draws, [0.025, 0.975])
@@ -159,12 +168,16 @@ def assess(
     if not judged.any():
         raise OptionError("roll_calls names no scaled roll call. Include some that were divided.")
     labels, means = scaled.roll_calls[judged].rename("roll_call"), draws.mean()
-    within = _between(draws.cutpoints, first, second)[..., judged]
+    cutpoints = draws.cutpoints[..., judged]
+    within = _between(cutpoints, first, second)
+    strict_inside, strict_outside = _strict_lists(cutpoints, first, second, fdr)
     p = within.mean(axis=(0, 1))
     return AgendaControl(
         probability=pd.Series(p, labels, name="probability"),
         inside=labels[discoveries(p, fdr, eligible=p > 0.5 if exclusive else None)],
         outside=labels[discoveries(1 - p, fdr, eligible=p < 0.5 if exclusive else None)],
+        strict_inside=labels[strict_inside],
+        strict_outside=labels[strict_outside],
         cutpoint=pd.Series(means.cutpoints[judged], labels, name="cutpoint"),
         pivots=pd.Series([float(v.locate(means.x)) for v in pivots], [v.name for v in pivots]),
         share_draws=within.mean(axis=-1).ravel(),
@@ -176,6 +189,23 @@ def assess(
 
 def _between(cutpoints: Array, first: Array, second: Array) -> Mask:
     return (cutpoints > np.minimum(first, second)) & (cutpoints < np.maximum(first, second))
+
+
+def _strict_lists(cutpoints: Array, first: Array, second: Array, fdr: float) -> tuple[Mask, Mask]:
+    """The votes that are significantly inside, and those significantly beyond one end.
+
+    A narrow interval holds little posterior mass wherever the cutpoint is, so that mass is no
+    p-value. The test of "inside" is instead the two-sided test against the nearer end.
+    """
+    from scipy.stats import false_discovery_control
+
+    n_draws = first.size
+    below = (cutpoints <= np.minimum(first, second)).sum(axis=(0, 1))
+    above = (cutpoints >= np.maximum(first, second)).sum(axis=(0, 1))
+    contrary = np.array([below + above, 2 * (n_draws - np.maximum(below, above))])
+    p_values = np.minimum((contrary + 1) / (n_draws + 1), 1)
+    inside, outside = false_discovery_control(p_values, axis=1) <= fdr
+    return inside, outside
 
 
 def _choose(roll_calls: Any, labels: pd.Index) -> Mask:

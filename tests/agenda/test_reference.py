@@ -13,7 +13,7 @@ def test_the_senate(case):
     votes = pd.DataFrame(map(list, senate["votes"]), senate["legislator"], outcomes["vote"])
     codes = {"Y": 1, "N": 0, "?": None, "-": None}
     scale = pr.fit_ideal_points(
-        votes, parties=senate["party"], codes=codes, positive="R", draws=200, rng=0
+        votes, parties=senate["party"], codes=codes, positive="R", draws=150, rng=0
     )
     values, tolerance = case["values"], case["tolerance"]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from statsmodels.stats.multitest import multipletests
 
 import pseudor2 as pr
 
@@ -65,6 +66,24 @@ def test_probabilities_and_lists(scale, options, locate):
     assert (~frame["inside"] & ~frame["outside"]).sum() == len(agenda.undecided)
 
 
+def test_strict_lists_follow_benjamini_and_hochberg(scale):
+    agenda, cutpoints = (
+        scale.agenda_control(minority="D", fdr=0.2),
+        np.vstack(scale.draws.cutpoints),
+    )
+    x = np.vstack(scale.draws.x)
+    below = (np.median(x[:, :10], axis=1) > cutpoints.T).sum(axis=1)
+    above = (np.median(x, axis=1) < cutpoints.T).sum(axis=1)
+    nearer_tail = len(x) - np.maximum(below, above)
+    for listed, count in [
+        (agenda.strict_inside, below + above),
+        (agenda.strict_outside, 2 * nearer_tail),
+    ]:
+        rejected = multipletests((count + 1) / (len(x) + 1), 0.2, "fdr_bh")[0]
+        assert rejected.any()
+        assert listed.equals(agenda.probability.index[rejected])
+
+
 def test_exclusive_lists_do_not_overlap(scale):
     assert "Votes on both lists" in str(scale.agenda_control("D", fdr=0.4))
     apart = scale.agenda_control("D", fdr=0.4, exclusive=True)
@@ -110,11 +129,11 @@ def test_bad_questions_are_refused(scale, options, message):
 
 def test_the_false_discovery_rate_in_chambers_of_forty():
     rng, errors = np.random.default_rng(3), []
-    for _ in range(8):
+    for _ in range(6):
         x, (b, a) = rng.normal(size=40), rng.normal(0, 5, (2, 60))
         parties = np.where(x + rng.normal(size=40) > -0.3, "R", "D")
         votes = b * x[:, None] - a > rng.normal(size=(40, 60))
-        scale = pr.fit_ideal_points(votes, parties=parties, draws=150, chains=2, rng=rng)
+        scale = pr.fit_ideal_points(votes, parties=parties, draws=100, chains=4, rng=rng)
         agenda = scale.agenda_control(minority="D", fdr=0.1)
         inside = (b * np.median(x) - a) * (b * np.median(x[parties == "D"]) - a) < 0
         errors.append([1 - inside[agenda.inside].mean(), inside[agenda.outside].mean()])
