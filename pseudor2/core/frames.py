@@ -1,6 +1,7 @@
 """Take users' tables and arrays in."""
 
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -36,14 +37,18 @@ def as_frame(data: Any) -> pd.DataFrame:
         ) from error
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
+    if frame.implementation.is_pyarrow():
+        return frame.to_pandas()
     columns: dict[str, Any] = {}
     for name, kind in frame.schema.items():
-        if isinstance(kind, nw.Enum):
-            columns[name] = pd.Categorical(frame[name].to_list(), kind.categories, ordered=True)
-        elif isinstance(kind, nw.Decimal):
-            columns[name] = frame[name].cast(nw.Float64).to_numpy()
+        column = frame[name].cast(nw.Float64) if isinstance(kind, nw.Decimal) else frame[name]
+        if isinstance(kind, nw.String | nw.Categorical | nw.Enum) and find_spec("pyarrow"):
+            values = column.cast(nw.String).to_pandas().array  # ten times as fast as by NumPy
         else:
-            columns[name] = frame[name].to_numpy()
+            values = column.to_numpy()
+        if isinstance(kind, nw.Enum):
+            values = pd.Categorical(values, kind.categories, ordered=True)
+        columns[name] = values
     return pd.DataFrame(columns, copy=False)
 
 

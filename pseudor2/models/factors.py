@@ -1,6 +1,7 @@
 """Evaluate the factors of a formula, which its terms multiply: as numbers or as coded levels."""
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,10 +21,11 @@ from ..core.design import Factor
 from ..core.frames import Labels, category_code, find_category
 from ..errors import DataError, listing, sentence
 from .columns import Columns, factorize, is_missing, standard, tidy
-from .parsing import mentions
-from .transforms import TRANSFORMS, Categorized, labelled
+from .parsing import mentions, runnable
+from .transforms import TRANSFORMS, Categorized, Labelled, as_variable
 
 MOST_LEVELS = 2000
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 
 
 class Numbers(NamedTuple):
@@ -96,9 +98,9 @@ class Scope:
         value = self.columns.values[code] if is_bare(factor) else self._run(code)
         if isinstance(value, Categorized):
             value = value.data
-        labels = self.columns.labels.get(code) or getattr(value, "labels", None)
+        labels = value.labels if isinstance(value, Labelled) else self.columns.labels.get(code)
         values = pd.Series(self._one_a_row(value, code), name=code, copy=False)
-        if isinstance(labels, Mapping):
+        if labels:
             values.attrs = {"value_labels": {code: labels}}
         return values
 
@@ -114,27 +116,26 @@ class Scope:
         values = value if bare else self._one_a_row(value, code)
         if values.dtype.kind in "mM":
             raise DataError(f"{code!r} holds dates or times. Turn them into numbers or a factor.")
+        if values.dtype.kind == "c":
+            raise DataError(f"{code!r} holds complex numbers. Take their real part.")
         if levels is None and values.dtype.kind in "bif":
             return Numbers({code: values})
         coded = self._levels(code, Categorized(values), levels)
         if levels is None and not getattr(values, "ordered", False):
-            _check_stray_text(code, coded.levels)
+            _check_text(code, coded.levels, isinstance(values, pd.Categorical))
         return coded
 
     def _run(self, code: str) -> Any:
         names, columns = mentions(code), self.columns
         data = {}
         for name in columns.values.keys() & names:
-            data[name] = pd.Series(columns.values[name], name=name, copy=False)
-            if "*" in code and data[name].dtype.kind == "i" and not code.startswith("C("):
-                data[name] = data[name].astype(float)  # powers of integers overflow
-            if name in columns.labels:
-                data[name] = labelled(data[name], columns.labels[name])
+            column = pd.Series(columns.values[name], name=name, copy=False)
+            data[name] = as_variable(column, columns.labels.get(name))
         scope = LayeredMapping(LayeredMapping(data, name="data"), self.context, TRANSFORMS)
-        factors = [n for n in data if n in columns.labels and data[n].dtype.kind == "O"]
-        hint = f"For the numbers behind the labels, write codes({factors[0]})." if factors else ""
+        worded = [n for n in data if isinstance(data[n], Labelled) and data[n].dtype.kind == "O"]
+        hint = f"For the numbers behind the labels, write codes({worded[0]})." if worded else ""
         with explained(f"Cannot evaluate {code}.", hint), np.errstate(all="ignore"):
-            return stateful_eval(code, scope, None, self.state, None)
+            return stateful_eval(runnable(code), scope, None, self.state, None)
 
     def _one_a_row(self, value: Any, code: str) -> Any:
         value = getattr(value, "__wrapped__", value)
@@ -157,7 +158,7 @@ class Scope:
 
     def _levels(self, code: str, asked: Categorized, levels: tuple[Any, ...] | None) -> Levels:
         places, found = factorize(self._one_a_row(asked.data, code), code)
-        labels = getattr(asked.data, "labels", None)
+        labels = asked.data.labels if isinstance(asked.data, Labelled) else None
         if levels is None and len(found) > MOST_LEVELS:
             words = _words(found)
             hint = f" It holds text such as {listing(words[:1])}." if words else ""
@@ -223,13 +224,20 @@ def _contrasts(code: str, given: Any, levels: tuple[Any, ...], labels: Labels | 
         return given if isinstance(given, Contrasts) else CustomContrasts(given)
 
 
-def _check_stray_text(code: str, levels: tuple[Any, ...]) -> None:
-    """Refuse numbers that a stray word has turned into text."""
-    if len(levels) > 12 and 0 < len(words := _words(levels)) <= 0.2 * len(levels):
-        raise DataError(
-            f"{code!r} holds numbers and also the text {listing(words, 3)}. Recode that "
-            f"as missing and convert the column, or write C({code}) for a factor."
-        )
+def _check_text(code: str, levels: tuple[Any, ...], declared: bool) -> None:
+    """Refuse many levels that are really numbers or dates, unless `declared` as categories."""
+    if len(levels) <= 12:
+        return
+    words, spelled = _words(levels), [str(level) for level in levels]
+    if 0 < len(words) <= 0.2 * len(levels):
+        fault = f"numbers and also the text {listing(words, 3)}. Recode that as missing and convert"
+    elif not declared and not words and any("." in level for level in spelled):
+        fault = "numbers as text. Convert"
+    elif not declared and all(map(_DATE.match, spelled)):
+        fault = "dates. Count days or years from"
+    else:
+        return
+    raise DataError(f"{code!r} holds {fault} the column, or write C({code}) for a factor.")
 
 
 def _words(levels: tuple[Any, ...]) -> list[Any]:

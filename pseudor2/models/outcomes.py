@@ -79,8 +79,8 @@ def check_scale(name: str, categories: Sequence[Any], counts: np.ndarray, labels
         shown = (f"{c} ({labels[c]})" if c in labels else str(c) for c in codes if c in odd)
         raise DataError(
             f"The outcome {name!r} holds {', '.join(shown)}, which does not look like a point of "
-            "its scale. If it means no answer, set it to missing (--missing in the CLI). If it "
-            "belongs, list all the categories in order in categories= (--categories)."
+            "its scale. If it means no answer, set it to missing. If it "
+            "belongs, list all the categories in order in categories=."
         )
 
 
@@ -111,7 +111,7 @@ def _natural_order(name: str, found: list[Any], labels: Labels) -> list[Any]:
     if len(found) > 1 and any(isinstance(code_of.get(value, value), str) for value in found):
         raise DataError(
             f"{name} is text ({listing(found)}), which has no order of its own. List its "
-            "categories from lowest to highest in categories= (--categories in the CLI)."
+            "categories from lowest to highest in categories=."
         )
     return sorted(found, key=lambda value: code_of.get(value, value))
 

@@ -53,9 +53,13 @@ def _parse(formula: str, available: tuple[Any, ...]) -> Parsed:
     except Exception as error:
         reason = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).splitlines()[0].rstrip(".")
         hint = " For group terms such as (1 | g), use fit_multilevel." if "|" in formula else ""
+        if "`**" in reason:
+            hint = " For a power of a variable, write I(x**2)."
         raise DataError(f"Cannot read the formula {formula!r}: {reason}.{hint}") from error
     if not simple:
         raise DataError(f"The formula {formula!r} has several parts. Write it as 'y ~ x1 + x2'.")
+    if any(term.degree > 1 for term in left):
+        raise DataError(f"The outcome of {formula!r} is an interaction. Write a product in I().")
     _check_powers(text)
     for factor in (*factors[0], *factors[1]):
         if factor.eval_method.value == "lookup" and factor.expr not in columns:
@@ -69,31 +73,51 @@ def _check_powers(formula: str) -> None:
     tokens = list(tokenize(formula))
     opened, start = [], 0
     for at, token in enumerate(tokens):
-        if token.token == "(":
+        if token.token in ("(", "["):
             opened.append(at)
-        elif token.token == ")":
+        elif token.token in (")", "]"):
             start = opened.pop()
         elif token.kind is token.Kind.OPERATOR and token.token.startswith("**"):
-            base = tokens[start if tokens[at - 1].token == ")" else at - 1 : at]
+            base = tokens[start if tokens[at - 1].token in (")", "]") else at - 1 : at]
             variables = {t.token for t in base if t.kind in (t.Kind.NAME, t.Kind.PYTHON)}
             symbols = {t.token for t in base}
             if "." in symbols or (len(variables) > 1 and symbols & {"+", "*", "/"}):
                 continue
-            spelled = (t.token if t.kind is not t.Kind.NAME else _quote(t.token) for t in base)
-            power = f"{''.join(spelled)}**{tokens[at + 1].token}"
+            power = f"{''.join(map(_spell, base))}**{tokens[at + 1].token}"
             raise DataError(
                 f"In a formula, {power} crosses a term with itself, which adds nothing. "
                 f"For the power, write I({power})."
             )
 
 
-def _quote(name: str) -> str:
-    return name if name.isidentifier() else f"`{name}`"
+def _spell(token: Any) -> str:
+    """A token as it would stand inside ``I()``."""
+    if token.kind is token.Kind.NAME and not token.token.isidentifier():
+        return f"`{token.token}`"
+    is_call = re.fullmatch(r"[\w.]+\(.*\)", token.token)
+    return f"({token.token})" if token.kind is token.Kind.PYTHON and not is_call else token.token
+
+
+def _tree(code: str) -> ast.Expression:
+    return ast.parse(_QUOTED.sub(lambda quoted: f"Q({quoted[1]!r})", code).strip(), mode="eval")
+
+
+@lru_cache(maxsize=1024)
+def runnable(code: str) -> str:
+    """An expression whose arithmetic is R's: two truths add up to 2, and no power overflows."""
+    tree = _tree(code)
+    for node in [node for node in ast.walk(tree) if isinstance(node, ast.BinOp)]:
+        if isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Pow):
+            grows = isinstance(node.op, ast.Mult | ast.Pow) and not code.startswith("C(")
+            kind = ast.Constant("float" if grows else "int64")
+            for side in ("left", "right"):
+                setattr(node, side, ast.Call(ast.Name("_operand"), [getattr(node, side), kind], []))
+    return ast.unparse(tree)
 
 
 def mentions(code: str) -> list[str]:
     """The names that a Python expression reads, with those in backticks or in Q("...")."""
-    tree = ast.parse(_QUOTED.sub(lambda quoted: f"Q({quoted[1]!r})", code).strip(), mode="eval")
+    tree = _tree(code)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     quoted = [c.args[0] for c in calls if getattr(c.func, "id", "") == "Q" and c.args]
     builtin = {id(c.func) for c in calls if getattr(c.func, "id", "") in TRANSFORMS}

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from formulaic import transforms
 
 from ..core.frames import Labels, category_code
-from ..errors import DataError
+from ..errors import DataError, listing
 from .columns import tidy
 from .splines import ns, rcs
 
@@ -31,23 +32,52 @@ class Labelled(pd.Series):
     def isin(self, values: Iterable[Any]) -> pd.Series:
         return codes(self).isin([self.coded(value) for value in values])
 
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.isin and args[0] is self:
+            return np.isin(codes(self), [self.coded(v) for v in args[1]], *args[2:], **kwargs)
+        return function.__wrapped__(*args, **kwargs)
+
     def coded(self, value: Any) -> Any:
         """Turn a label, or another labelled variable, into codes."""
         if isinstance(value, Labelled):
             return codes(value)
-        if not isinstance(value, str):
+        has_text_codes = isinstance(next(iter(self.labels)), str)
+        if not isinstance(value, str | Number if has_text_codes else str):
             return value
         labels = list(self.labels.values())
         return list(self.labels)[category_code(value, labels, f"label of {self.name}", self.labels)]
 
 
-def labelled(column: pd.Series, labels: Labels) -> pd.Series:
-    """Attach the labels, unless the column was recoded and they no longer describe it."""
-    if column.dtype.kind not in "iuf" and not set(column.dropna().unique()) <= {*labels.values()}:
-        return column
-    result = Labelled(column)
-    result.labels = labels
-    return result
+class Text(pd.Series):
+    """Text without codes. Comparing it with a number is a mistake, and not merely false."""
+
+    def __eq__(self, other: Any) -> Any:
+        return super().__eq__(self._checked([other])[0])
+
+    def __ne__(self, other: Any) -> Any:
+        return super().__ne__(self._checked([other])[0])
+
+    def isin(self, values: Iterable[Any]) -> pd.Series:
+        return super().isin(self._checked(list(values)))
+
+    def _checked(self, values: list[Any]) -> list[Any]:
+        if any(isinstance(value, Number) for value in values):
+            raise DataError(
+                f"{self.name!r} holds text and has no codes, so it never equals a number. "
+                f"Compare it with one of {listing(self.dropna().unique(), 6)}"
+            )
+        return values
+
+
+def as_variable(column: pd.Series, labels: Labels | None) -> pd.Series:
+    """Give a column its behaviour in expressions. Labels that no longer describe it are ignored."""
+    is_number = column.dtype.kind not in "OU"
+    found = () if is_number else column.dropna().unique().tolist()
+    if labels and {*found} <= {*labels.values()}:
+        labelled = Labelled(column)
+        labelled.labels = labels
+        return labelled
+    return Text(column) if found and all(isinstance(value, str) for value in found) else column
 
 
 def codes(variable: pd.Series) -> pd.Series:
@@ -66,6 +96,12 @@ def codes(variable: pd.Series) -> pd.Series:
     return pd.Series(values, name=variable.name)
 
 
+def _operand(value: Any, dtype: str) -> Any:
+    """Widen an array of truths or integers for arithmetic. See `parsing.runnable`."""
+    is_array = isinstance(value, pd.Series | np.ndarray)
+    return value.astype(dtype) if is_array and value.dtype.kind in "biu" else value
+
+
 class Categorized(NamedTuple):
     """What ``C(...)`` asks for. `factors` does the coding, without a column for each level."""
 
@@ -77,6 +113,7 @@ class Categorized(NamedTuple):
 
 TRANSFORMS: dict[str, Any] = {
     **{name: function for name, function in transforms.TRANSFORMS.items() if name != "hashed"},
+    "_operand": _operand,
     "C": Categorized,
     "codes": codes,
     "ns": ns,

@@ -154,6 +154,7 @@ def test_polars_columns(data, expected):
         pl.col("h").cast(pl.String).cast(pl.Enum(["30", "10", "20"])),
     )
     assert_same_fit(pr.fit(TYPED, frame), expected[0])
+    assert_same_fit(pr.fit(TYPED, pytest.importorskip("pyarrow").table(data)), expected[0])
     kept = pl.int_range(len(data)) >= 3
     gaps = frame.with_columns(pl.when(kept).then(pl.col(name)) for name in ("x", "flag", "g"))
     assert_same_fit(pr.fit(TYPED, gaps), expected[1])
@@ -175,6 +176,8 @@ def test_polars_columns(data, expected):
         ("C(k, Treatment('High'))", "C(code, Treatment(3))"),
         ("C(k, levels=[5, 3, 'Mid', 1])", "C(code, Treatment(5))"),
         ("codes(k) + I(codes(k)^2) + codes(h)", "code + I(code**2) + I(h.astype(int))"),
+        ("I(flag + (x > 0) - (z > 2))", "I(1 * flag + 1 * (x > 0) - 1 * (z > 2))"),
+        ("np.isin(k, [1, 5]) + np.where(k == 2, x, 0)", "I(code % 4 == 1) + I((code == 2) * x)"),
         ("np.where(x > 0, 'up', 'down')", "I(x > 0)"),
     ],
 )
@@ -192,9 +195,38 @@ def test_a_partly_labelled_number_answers_to_its_label(data):
     assert_same_fit(pr.fit("y ~ code + I(code == 'Mid')", data), expected)
 
 
+def test_labels_that_were_lost_or_recoded_are_not_trusted(data):
+    data["k"] = data["k"].cat.rename_categories(str.upper)
+    with pytest.raises(pr.DataError, match="never equals a number"):
+        pr.fit("y ~ I(k.isin([1, 2]))", data)
+    assert_same_fit(pr.fit("y ~ I(k > 'MID')", data), logit("y ~ I(code > 2)", data))
+
+
+def test_text_codes_answer_too(data):
+    data.attrs["value_labels"] = {"g": {"1": "a", "2": "b", "X": "c"}}
+    expected = logit("y ~ I(g == 'b') + I(g == 'c')", data)
+    assert_same_fit(pr.fit("y ~ I(g == 2) + I(g == 'X')", data), expected)
+
+
+def test_numbers_and_dates_as_text_are_not_factors_unless_asked(data):
+    steps = data["age"] % 13
+    days = pd.to_datetime(steps, unit="D")
+    for values in ((steps / 2).astype(str), days.astype(str), days.dt.date, days):
+        with pytest.raises(pr.DataError, match=r"holds (numbers as text|dates)"):
+            pr.fit("y ~ v", data.assign(v=values))
+        assert len(pr.fit("y ~ C(v)", data.assign(v=values)).params) == 13
+
+
+def test_an_interaction_is_no_outcome(data):
+    with pytest.raises(pr.DataError, match="is an interaction"):
+        pr.fit("y:code ~ x", data)
+
+
 def test_a_caret_in_quotes_is_text(data):
     data = data.assign(g=data["g"].replace("a", "a^2"), **{"m^2": data["z"]})
-    assert_same_fit(pr.fit("y ~ `m^2` + I(g == 'a^2')", data), logit("y ~ z + I(g < 'b')", data))
+    assert_same_fit(
+        pr.fit("y ~ I(`m^2`^2) + I(g == 'a^2')", data), logit("y ~ I(z**2) + I(g < 'b')", data)
+    )
 
 
 def fit(right, data):
@@ -220,6 +252,8 @@ def bounds(right, data):
         ("age^2", r"write I\(age\*\*2\)"),
         ("age**2", r"write I\(age\*\*2\)"),
         ("np.log(age)^3", r"write I\(np.log\(age\)\*\*3\)"),
+        ("{x+z}^2", r"write I\(\(x\+z\)\*\*2\)"),
+        ("z^0.5", "For a power"),
         ("(age)^2", "adds nothing"),
         ("C(g, levels=['a', 'b'])", "no level 'c'"),
         ("C(g, Treatment('d'))", "Unknown level 'd'"),
@@ -228,6 +262,7 @@ def bounds(right, data):
         ("I(k == 'Mud')", "Did you mean 'Mid'"),
         ("np.log(k)", r"write codes\(k\)"),
         ("codes(g)", "has no codes"),
+        ("I(g == 2)", "never equals a number"),
     ],
 )
 def test_every_entry_point_refuses_what_is_not_meant(data, entry, right, message):
