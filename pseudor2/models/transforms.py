@@ -61,23 +61,23 @@ class Text(pd.Series):
         return super().isin(self._checked(list(values)))
 
     def _checked(self, values: list[Any]) -> list[Any]:
-        if any(isinstance(value, Number) for value in values):
+        found = self.dropna().unique() if any(isinstance(v, Number) for v in values) else ()
+        if len(found) and all(isinstance(value, str) for value in found):
             raise DataError(
                 f"{self.name!r} holds text and has no codes, so it never equals a number. "
-                f"Compare it with one of {listing(self.dropna().unique(), 6)}"
+                f"Compare it with one of {listing(found, 6)}"
             )
         return values
 
 
 def as_variable(column: pd.Series, labels: Labels | None) -> pd.Series:
     """Give a column its behaviour in expressions. Labels that no longer describe it are ignored."""
-    is_number = column.dtype.kind not in "OU"
-    found = () if is_number else column.dropna().unique().tolist()
-    if labels and {*found} <= {*labels.values()}:
+    is_text = column.dtype.kind in "OU"
+    if labels and (not is_text or {*column.dropna().unique().tolist()} <= {*labels.values()}):
         labelled = Labelled(column)
         labelled.labels = labels
         return labelled
-    return Text(column) if found and all(isinstance(value, str) for value in found) else column
+    return Text(column) if is_text else column
 
 
 def codes(variable: pd.Series) -> pd.Series:
