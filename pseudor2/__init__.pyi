@@ -4,16 +4,19 @@ from .agenda import AgendaControl as AgendaControl
 from .agenda import IdealPoints as IdealPoints
 from .agenda import fit_ideal_points as fit_ideal_points
 from .core.fits import Fits as Fits
+from .core.model import Model as Model
 from .effects import Quantities as Quantities
 from .effects import Simulation as Simulation
 from .effects import simulate as simulate
 from .errors import DataError as DataError
+from .errors import DataNote as DataNote
 from .errors import FitWarning as FitWarning
 from .errors import MissingExtraError as MissingExtraError
 from .errors import ModelError as ModelError
 from .errors import OptionError as OptionError
 from .errors import Pseudor2Error as Pseudor2Error
 from .errors import Pseudor2Warning as Pseudor2Warning
+from .families.registry import register_family as register_family
 from .files import read_data as read_data
 from .inference.calibration import Calibration as Calibration
 from .inference.calibration import calibration as calibration
@@ -29,7 +32,6 @@ from .inference.validation import cross_validate as cross_validate
 from .measures.listing import list_measures as list_measures
 from .measures.registry import register_measure as register_measure
 from .measures.statistics import FitStats as FitStats
-from .models.fitting import Model as Model
 from .models.fitting import fit as fit
 from .montecarlo import Study as Study
 from .montecarlo import list_studies as list_studies

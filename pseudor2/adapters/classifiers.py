@@ -8,20 +8,22 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.basis import Basis
+from ..core.design import Design
 from ..core.frames import as_frame, is_frame, numeric
-from ..core.model import Record
+from ..core.information import invert
+from ..core.model import Model
+from ..core.problem import Problem
+from ..core.reasons import OTHER_ROWS
 from ..core.sample import Sample
-from ..core.solver import evaluate, invert
-from ..core.source import Source
+from ..core.solver import evaluate
+from ..core.source import Source, named_column
 from ..errors import DataError, ModelError, OptionError, warn
 from ..families import get_family
 from ..models.estimation import Foreign, as_given, maximum_likelihood, penalised
-from ..models.new_data import OUT_OF_SAMPLE, OWN_NULL, matching_outcomes, named_column
+from ..models.new_data import OUT_OF_SAMPLE, OWN_NULL, Given, matching_outcomes
 from ..models.outcomes import code_categories, plain
-from ..models.problem import Problem
 from ..models.recipe import PipelineSource
 from .predictions import from_predictions
-from .registry import Given
 
 _LARGEST_DENSE = 2**27
 _CLASS_WEIGHT = (
@@ -30,7 +32,7 @@ _CLASS_WEIGHT = (
 )
 
 
-def adapt(model: Any, given: Given) -> Record:
+def adapt(model: Any, given: Given) -> Model:
     name = type(model).__name__
     if not hasattr(model, "predict_proba"):
         raise ModelError(
@@ -65,7 +67,7 @@ def adapt(model: Any, given: Given) -> Record:
         if type(error).__module__.startswith("pseudor2"):
             raise
         raise DataError(f"{name} cannot predict for X: {error}") from error
-    record = from_predictions(
+    fitted = from_predictions(
         y,
         probabilities,
         categories=classes,
@@ -73,9 +75,10 @@ def adapt(model: Any, given: Given) -> Record:
         weight_type=given.weight_type,
         name=type(final).__name__,
     )
-    source = replace(record.source, frame=as_frame(given.X) if is_frame(given.X) else None)
+    source = replace(fitted.source, frame=as_frame(given.X) if is_frame(given.X) else None)
     remark = "The null is an intercept-only model of the evaluated rows."
-    return replace(record, source=source, notes=(*notes, remark), held_out=bool(given.new_data))
+    lacks = {**fitted.lacks, "maximum": OTHER_ROWS} if given.new_data else fitted.lacks
+    return replace(fitted, source=source, notes=notes, fit_notes=(remark,), lacks=lacks)
 
 
 def _unwrap(model: Any) -> tuple[list[Any], Any]:
@@ -125,11 +128,10 @@ def _problem(model: Any, steps: list[Any], X: Any, y: Any, classes: Any, given: 
         family=get_family(
             "binary" if len(categories) == 2 else "multinomial", None, len(categories)
         ),
-        sample=Sample(codes[None], design[None]),
+        sample=Sample(codes[None], Design(design[None])),
         source=_source(given.X, steps, terms, 0 if model.fit_intercept else None, len(codes)),
         outcome=str(y.name or "y"),
         categories=categories,
-        terms=terms,
     )
 
 
@@ -146,7 +148,7 @@ def _source(
     return Source(frame=frame, **fields)
 
 
-def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Record:
+def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Model:
     coefficients = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
     coefficients = np.array(coefficients, dtype=float)
     if model.fit_intercept:
@@ -159,7 +161,9 @@ def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Record:
         note = (
             OWN_NULL if new_data else "The null is an intercept-only model of the evaluated rows."
         )
-        return as_given(problem, params, lacks, (note,), name=f"{problem.family.title} (penalised)")
+        return as_given(
+            problem, params, lacks, fit_notes=(note,), name=f"{problem.family.title} (penalised)"
+        )
     if model.class_weight:
         return as_given(problem, params, penalised("by class_weight"))
     exhausted = np.max(model.n_iter_) >= model.max_iter
@@ -176,7 +180,7 @@ def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Record:
             " The coefficients do not maximise these rows' likelihood, so they were taken for new "
             "data; if they are the training rows, pass new_data=False and any sample weights."
         )
-    return as_given(problem, params, dict(OUT_OF_SAMPLE), (note,))
+    return as_given(problem, params, dict(OUT_OF_SAMPLE), fit_notes=(note,))
 
 
 def _penalty(model: Any) -> str:
@@ -200,6 +204,6 @@ def _at_maximum(problem: Problem, params: Array, tol: float) -> bool:
     family, sample = problem.family, problem.sample
     if np.abs(evaluate(family, sample, params[None]).gradient).max() < 2 * tol * sample.size[0]:
         return True
-    basis = Basis.of(family, sample.X[0])
+    basis = Basis.of(family, sample)
     _, gradient, information = evaluate(family, basis.working(sample), basis.reduce(params[None]))
     return bool(gradient[0] @ invert(information)[0][0] @ gradient[0] < 0.02)

@@ -1,4 +1,4 @@
-"""Records from raw predictions, or from the figures printed in a paper."""
+"""Models from raw predictions, or from the figures printed in a paper."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,16 +8,22 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.frames import numeric
-from ..core.model import Need, Record, category_code
+from ..core.design import Design
+from ..core.fits import Known
+from ..core.frames import category_code, numeric
+from ..core.model import Model
+from ..core.problem import Problem
+from ..core.reasons import Reason
 from ..core.sample import Sample
 from ..core.source import Source
+from ..core.weights import check_weights
 from ..errors import DataError, OptionError, check_choice, check_count, listing
 from ..families import CATEGORICAL, CategoricalFamily, Multinomial, get_family
 from ..models.outcomes import as_series, code_categories
-from ..models.problem import Problem, check_weights
 
-_NO_DESIGN = "only predictions were given, not the model's coefficients and design"
+_NO_DESIGN = Reason(
+    "no_design", "only predictions were given, not the model's coefficients and design"
+)
 
 
 def from_predictions(
@@ -34,7 +40,7 @@ def from_predictions(
     weights: Any = None,
     weight_type: str | None = None,
     name: str = "",
-) -> Record:
+) -> Model:
     """Describe any model by its outcomes and its predictions for them.
 
     Parameters
@@ -79,29 +85,31 @@ def from_predictions(
     # The predictions travel as the design, so that dropping rows keeps them in line.
     problem = Problem(
         family=get_family(family, link, len(order), at),
-        sample=Sample(codes[None], values[None]),
+        sample=Sample(codes[None], Design(values[None])),
         source=Source(n_given=len(codes), index=outcomes.index),
         outcome=str(outcomes.name or "y"),
         categories=order,
     ).weighted(weights, weight_type)
     problem.check_categories(all_seen=False)
-    values = problem.sample.X
-    problem = replace(problem, sample=replace(problem.sample, X=values[:, :0]))
-    lacks: dict[Need, str] = dict.fromkeys(("design", "covariance"), _NO_DESIGN)
+    values = problem.sample.design.numbers
+    problem = replace(problem, sample=replace(problem.sample, design=Design(values[:, :0])))
+    lacks: dict[str, Reason] = dict.fromkeys(("design", "covariance"), _NO_DESIGN)
     if probabilities is None:
         known = _from_predictor(problem, values, cutpoints)
     else:
         known = _from_probabilities(problem, values, link is not None, lacks)
         name = name or (f"{family.capitalize()} predictions" if link is None else "")
     if n_params is None:
-        lacks["parameters"] = lacks["maximum"] = "the number of parameters is not known"
+        lacks["parameters"] = lacks["maximum"] = Reason(
+            "unknown_size", "the number of parameters is not known"
+        )
     else:
         n_null = problem.family.n_params(int(problem.family.has_intercept))
         known["n_params"] = check_count("n_params", n_params, n_null)
-    return problem.record(problem.fits(None, **known), lacks, name=name)
+    return Model.of(problem, problem.fits(known=known), lacks, name=name)
 
 
-def _from_predictor(problem: Problem, eta: Array, cutpoints: Any) -> dict[str, Any]:
+def _from_predictor(problem: Problem, eta: Array, cutpoints: Any) -> Known:
     family = problem.family
     cuts = numeric([] if cutpoints is None else cutpoints, "cutpoints").reshape(1, -1)
     if cuts.size != family.n_ancillary or (np.diff(cuts) <= 0).any():
@@ -115,8 +123,8 @@ def _from_predictor(problem: Problem, eta: Array, cutpoints: Any) -> dict[str, A
 
 
 def _from_probabilities(
-    problem: Problem, p: Array, linked: bool, lacks: dict[Need, str]
-) -> dict[str, Any]:
+    problem: Problem, p: Array, linked: bool, lacks: dict[str, Reason]
+) -> Known:
     family = problem.family
     assert isinstance(family, CategoricalFamily)
     if p.min() < 0 or p.max() > 1:
@@ -124,7 +132,7 @@ def _from_probabilities(
             f"Probabilities lie from 0 to 1, but these run from {p.min():g} to {p.max():g}. "
             "If they are log-odds, pass them as linear_predictor."
         )
-    if p.shape[1] == 1 and family.name == "binary":
+    if p.shape[1] == 1 and family.n_categories == 2:
         p = np.concatenate([1 - p, p], axis=1)
     if p.shape[1] != family.n_categories:
         raise DataError(
@@ -137,20 +145,25 @@ def _from_probabilities(
     p = p / np.where(np.abs(sums - 1) > 1e-9, sums, 1)  # rounded for print
     observed = np.take_along_axis(p, problem.sample.y[:, None, :].astype(np.intp), axis=1)[:, 0]
     if not observed.all():
-        lacks["likelihood"] = (
+        lacks["likelihood"] = Reason(
+            "impossible_outcome",
             f"{(observed == 0).sum():,} rows have a probability of 0 for their own outcome, so "
-            "the log-likelihood is minus infinity"
+            "the log-likelihood is minus infinity",
         )
     with np.errstate(divide="ignore", invalid="ignore"):
-        known = {"probabilities": p, "pointwise_loglik": np.log(observed)}
+        known: Known = {"probabilities": p, "pointwise_loglik": np.log(observed)}
         if isinstance(family, Multinomial):
             eta = np.log(p[:, family.others] / p[:, family.base, None])
         else:
             eta = family.link.ppf(p[:, 1:].sum(axis=1, keepdims=True))
     if not linked:
-        lacks["latent"] = "probabilities alone imply no latent variable, as the link is not known"
+        lacks["latent"] = Reason(
+            "no_link", "probabilities alone imply no latent variable, as the link is not known"
+        )
     elif not np.isfinite(eta).all():
-        lacks["latent"] = "some probabilities are exactly 0 or 1; pass the linear predictor"
+        lacks["latent"] = Reason(
+            "certain", "some probabilities are exactly 0 or 1; pass the linear predictor"
+        )
     else:
         known["linear_predictor"] = eta
     return known
@@ -163,7 +176,7 @@ def from_summary(
     loglik: float | None = None,
     lr_df: int | None = None,
     family: str | None = None,
-) -> Record:
+) -> Model:
     """Describe a published model by its category counts and its LR statistic or log-likelihood."""
     if isinstance(counts, Mapping | pd.Series):
         categories, counts = tuple(counts.keys()), [count for _, count in counts.items()]
@@ -184,7 +197,7 @@ def from_summary(
         raise DataError(f"A binary outcome has two counts, not {len(sizes)}.")
     problem = Problem(
         family=get_family(family, None, len(sizes)),
-        sample=Sample(np.arange(len(sizes))[None], np.empty((1, 0, len(sizes))), sizes[None]),
+        sample=Sample(np.arange(len(sizes))[None], Design.constant(len(sizes), False), sizes[None]),
         source=Source(n_given=len(sizes)),
         categories=categories,
     )
@@ -196,13 +209,13 @@ def from_summary(
             f"With these counts the log-likelihood lies from {null[0]:.3f} to 0, and the LR "
             f"statistic from 0 to {-2 * null[0]:.3f}, so {figure:g} cannot be right."
         )
-    reason = "summary figures do not hold each row's predictions"
-    lacks: dict[Need, str] = dict.fromkeys(
+    reason = Reason("summary", "summary figures do not hold each row's predictions")
+    lacks: dict[str, Reason] = dict.fromkeys(
         ("probabilities", "latent", "design", "covariance"), reason
     )
-    known: dict[str, Any] = {"loglik": value}
+    known: Known = {"loglik": value}
     if lr_df is None:
-        lacks["parameters"] = lacks["maximum"] = "lr_df was not given"
+        lacks["parameters"] = lacks["maximum"] = Reason("unknown_size", "lr_df was not given")
     else:
         known["n_params"] = check_count("lr_df", lr_df, 0) + len(sizes) - 1
-    return problem.record(problem.fits(None, **known), lacks, name="Published model")
+    return Model.of(problem, problem.fits(known=known), lacks, name="Published model")

@@ -1,27 +1,16 @@
 """Choose the adapter for a model, by class name, so that matching imports nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, TypeVar
 
-from ..core.model import Record
+from ..core.model import Model
+from ..core.reasons import OTHER_ROWS
 from ..errors import ModelError, OptionError
+from ..models.new_data import Given, on_new_data
 
-
-@dataclass(frozen=True, eq=False)
-class Given:
-    """What the caller passed beside the model. See `fitstat` for the fields."""
-
-    X: Any = None
-    y: Any = None
-    weights: Any = None
-    weight_type: str | None = None
-    offset: Any = None
-    new_data: bool | None = None
-    null: str = "evaluated"
-
-
+OWN_ROWS = Given()
 Adapter = TypeVar("Adapter", bound=Callable[..., Any])
 _ADAPTERS: dict[type | str, Callable[..., Any]] = {}
 
@@ -42,20 +31,20 @@ def register_adapter(model_class: type | str) -> Callable[[Adapter], Adapter]:
     return register
 
 
-def as_model(model: Any, given: Given = Given()) -> Record:
-    """Turn any supported model into a record, on its own rows or on those given."""
+def as_model(model: Any, given: Given = OWN_ROWS) -> Model:
+    """Turn any supported model into ours, on its own rows or on those given."""
     for cls in type(model).__mro__:
         adapter = _ADAPTERS.get(cls) or _ADAPTERS.get(f"{cls.__module__}.{cls.__qualname__}")
         if adapter:
             if given.weights is not None or given.offset is not None:
                 raise OptionError("A registered adapter sets its own weights and offset.")
             return as_model(adapter(model, given.X, given.y))
-    if isinstance(model, Record) or isinstance(getattr(model, "record", None), Record):
-        record = model if isinstance(model, Record) else model.record
-        if given.X is None and given.weight_type not in (None, record.weight_type):
+    if isinstance(model, Model):
+        fitted = model
+        if given.X is None and given.weight_type not in (None, fitted.weight_type):
             raise OptionError("Give weight_type when you fit this model, not afterwards.")
     elif any(cls.__module__.startswith("statsmodels.") for cls in type(model).__mro__):
-        record = _adapter("statsmodels_results").adapt(model, given.weight_type)
+        fitted = _adapter("statsmodels_results").adapt(model, given.weight_type)
     elif hasattr(model, "predict_proba") or hasattr(model, "get_params"):
         return _adapter("classifiers").adapt(model, given)
     else:
@@ -65,14 +54,14 @@ def as_model(model: Any, given: Given = Given()) -> Record:
             "pr.fitstat_from_predictions, or pr.register_adapter."
         )
     if given.X is not None:
-        return import_module("pseudor2.models.new_data").on_new_data(record, given)
-    if given.new_data and record.params is None:  # raw predictions, said to be for new rows
-        return replace(record, held_out=True)
+        return on_new_data(fitted, given)
+    if given.new_data and fitted.estimates is None:  # raw predictions, said to be for new rows
+        return replace(fitted, lacks={**fitted.lacks, "maximum": OTHER_ROWS})
     if any(value is not None for value in (given.y, given.weights, given.offset)) or given.new_data:
         raise OptionError(
             "y, weights and offset describe new rows, so they need X. This model holds its own."
         )
-    return record
+    return fitted
 
 
 def _adapter(name: str) -> Any:

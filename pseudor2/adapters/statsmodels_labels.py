@@ -70,6 +70,7 @@ def source(model: Any, X: Array) -> Source:
     if frame is not None and spec is not None:
         from ..core.frames import as_frame
         from ..models.recipe import FormulaSource, take_probe
+        from .foreign_recipe import ForeignRecipe
 
         frame = as_frame(frame)
         if len(frame) != n_given and frame.index.is_unique:
@@ -81,7 +82,7 @@ def source(model: Any, X: Array) -> Source:
                 frame=frame,
                 index=frame.index,
                 formula=str(model.formula),
-                spec=spec,
+                recipe=ForeignRecipe.of(spec),
                 probe=take_probe(X, rows),
                 **fields,
             )

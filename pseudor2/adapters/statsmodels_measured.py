@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.problem import Problem
 from ..errors import ModelError
 from ..families import Family, Linear, NegativeBinomial, Poisson
-from ..families.measured import KnownDispersion
+from ..families.negative_binomial import KnownDispersion
 from ..models.outcomes import check_measured
-from ..models.problem import Problem
-from .statsmodels_results import Reading, base_problem
+from .statsmodels_results import Reading, base_problem, declared_type
 
 _GLM_LINKS = {"Gaussian": "identity", "Poisson": "log", "NegativeBinomial": "log"}
 _PRECISION = (
@@ -76,7 +76,7 @@ def _glm(result: Any, weight_type: str | None) -> Reading:
         else:
             problem = problem.weighted(precisions, weight_type or "sampling")
     elif (counts != 1).any():
-        problem = problem.weighted(counts, weight_type)
+        problem = problem.weighted(counts, weight_type or declared_type(counts))
     if name == "Gaussian":
         return _with_sigma(problem, result)
 
@@ -105,7 +105,7 @@ def _problem(model: Any, family: Family) -> Problem:
     if np.ndim(model.endog) != 1:
         raise ModelError("The model has several outcomes, or one that is text. Fit one number.")
     problem = base_problem(model, family, np.asarray(model.endog, dtype=float))
-    check_measured(problem.sample.y[0], family.name, problem.outcome)
+    check_measured(problem.sample.y[0], family, problem.outcome)
     return problem
 
 
@@ -117,7 +117,11 @@ def _with_precisions(problem: Problem, weights: Array, weight_type: str | None) 
 def _with_sigma(problem: Problem, result: Any) -> Reading:
     """Add log sigma, for which statsmodels has no estimate and no variance."""
     beta, sample = np.array(result.params, dtype=float), problem.sample
-    errors = sample.y[0] - beta @ sample.X[0] - (0 if sample.offset is None else sample.offset[0])
+    errors = (
+        sample.y[0]
+        - beta @ sample.design.numbers[0]
+        - (0 if sample.offset is None else sample.offset[0])
+    )
     variance = np.average(errors**2, weights=None if sample.weights is None else sample.weights[0])
     params = np.append(beta, 0.5 * np.log(max(variance, 1e-300)))
     return problem, params, np.eye(len(params), len(beta))

@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..core.arrays import Array, Indices
-from ..core.model import Record
+from ..core.arrays import Array
+from ..core.design import Design
+from ..core.model import Model
+from ..core.problem import Problem, binary_rows
+from ..core.reasons import Reason
 from ..core.sample import Sample
+from ..core.variance import INDEPENDENT, Clustered, Robust, Variance
+from ..core.weights import check_weights, is_whole
 from ..errors import DataError, ModelError, warn
 from ..families import Family, get_family
 from ..models.estimation import Foreign, as_given, maximum_likelihood, penalised
-from ..models.problem import Problem, binary_rows, check_weights
 from . import statsmodels_labels as labels
 
 _GLM_LINKS = {
@@ -41,7 +45,7 @@ _REFUSED = {
 }
 
 
-def adapt(result: Any, weight_type: str | None = None) -> Record:
+def adapt(result: Any, weight_type: str | None = None) -> Model:
     result = getattr(result, "_results", result)  # plain arrays, not their pandas wrappers
     if not hasattr(result, "params") or not hasattr(result, "model"):
         raise ModelError(
@@ -68,27 +72,27 @@ def adapt(result: Any, weight_type: str | None = None) -> Record:
     covariance = _covariance(result)
     if covariance is not None and jacobian is not None:
         covariance = jacobian @ covariance @ jacobian.T
-    cov_type, clusters = _errors(result, problem)
+    variance = _variance(result, problem)
+    problem = problem if variance.trusts_model else replace(problem, variance=variance)
     if hasattr(result, "constraints"):
-        reason = "the fit is constrained, so it cannot be refitted here"
+        reason = Reason("constrained", "the fit is constrained, so it cannot be refitted here")
         return as_given(
             problem,
             params,
             {"design": reason, **_null_outside(result, problem)},
             ("The fit is constrained; its parameters are counted net of the constraints.",),
             n_params=len(params) - result.k_constr,
-            covariance=covariance,
-            cov_type=cov_type,
+            reported=covariance,
             name=f"{problem.family.title} (constrained)",
         )
     # The classical covariance is right only for the weights' meaning that statsmodels assumed.
-    precisions = problem.family.name == "linear" and weight_type is None
+    precisions = problem.family.least_squares and weight_type is None
     unassumed = "frequency" if kind == "WLS" else "sampling"
-    if (
-        cov_type == "classical"
-        and not precisions
-        and problem.weight_type in ("sampling", unassumed)
-    ):
+    if variance.trusts_model and not precisions and problem.weight_type in ("sampling", unassumed):
+        covariance = None
+    elif variance.trusts_model:
+        problem = replace(problem, variance=variance)
+    elif np.any(getattr(model, "freq_weights", 1) != 1):  # its sandwich counts them as rows
         covariance = None
     advice = (
         "Refit with method='bfgs' and a higher maxiter"
@@ -96,7 +100,7 @@ def adapt(result: Any, weight_type: str | None = None) -> Record:
         else "Refit with a higher maxiter"
     )
     foreign = Foreign(params, covariance, advice, lambda: _noted_loglik(result, problem))
-    return maximum_likelihood(problem, foreign, cov_type=cov_type, clusters=clusters)
+    return maximum_likelihood(problem, foreign)
 
 
 Reading = tuple[Problem, Array, Array | None]
@@ -109,16 +113,20 @@ def base_problem(model: Any, family: Family, y: np.ndarray, **fields: Any) -> Pr
     given = [getattr(model, name, None) for name in ("offset", "exposure")]
     parts = [np.asarray(part, dtype=float) for part in given if part is not None]
     offset = None
-    if parts and family.name != "multinomial":
+    if parts and family.n_equations == 1:
         offset = np.sum([np.broadcast_to(part, len(y)) for part in parts], axis=0)[None]
     source = labels.source(model, X.T)
     return Problem(
         family=family,
-        sample=Sample(y[None], X.T[None], offset=offset),
+        sample=Sample(y[None], Design(X.T[None]), offset=offset),
         source=source,
-        terms=source.columns,
         **{"outcome": labels.outcome(model), **fields},
     )
+
+
+def declared_type(weights: Array) -> str:
+    """Trials and `freq_weights` say that they are counts, unless they cannot be."""
+    return "frequency" if is_whole(weights) else "sampling"
 
 
 def _binary(result: Any, weight_type: str | None) -> Reading:
@@ -155,6 +163,7 @@ def _glm(result: Any, weight_type: str | None) -> Reading:
             and (parts[0] == 1).all()
         ):
             weight_type = "sampling"
+        weight_type = weight_type or declared_type(weights)
     if getattr(result, "scale", 1.0) != 1.0:
         note = (
             f"The fit is quasi-binomial (scale {result.scale:.3g}). Its standard errors allow for "
@@ -256,25 +265,29 @@ def _covariance(result: Any) -> Array | None:
     return covariance if np.isfinite(covariance).all() else None
 
 
-def _errors(result: Any, problem: Problem) -> tuple[str, Indices | None]:
-    """The kind of covariance in words, and the clusters if it has one set of them."""
+def _variance(result: Any, problem: Problem) -> Variance:
     kind = str(getattr(result, "cov_type", "nonrobust"))
-    if kind.lower() == "cluster":
-        groups = np.asarray(result.cov_kwds["groups"])
-        one_way = groups.ndim == 1 or groups.shape[1] == 1
-        return "clustered", problem.source.groups(pd.Series(groups.ravel()).array)[
-            0
-        ] if one_way else None
-    return {"nonrobust": "classical"}.get(kind, "robust" if kind.startswith("HC") else kind), None
+    if kind == "nonrobust":
+        return INDEPENDENT
+    if kind.lower() != "cluster":
+        return Robust("robust" if kind.startswith("HC") else kind)
+    groups = np.asarray(result.cov_kwds["groups"])
+    if groups.ndim > 1 and groups.shape[1] > 1:
+        return Robust("clustered in two ways")
+    return Clustered.of(problem.source.groups(pd.Series(groups.ravel()).array)[0])
 
 
-def _null_outside(result: Any, problem: Problem) -> dict[Any, str]:
+def _null_outside(result: Any, problem: Problem) -> dict[str, Reason]:
     """Withhold the LR test unless the constraints allow the null."""
     coefs, constants = (np.asarray(part, dtype=float) for part in result.constraints)
     at = problem.source.constant
     if at is not None and not constants.any() and not coefs[:, at].any():
         return {}
-    return {"nested": "the constraints rule the null out, so it is not nested in the model"}
+    return {
+        "nested": Reason(
+            "constrained", "the constraints rule the null out, so it is not nested in the model"
+        )
+    }
 
 
 def _noted_loglik(result: Any, problem: Problem) -> float | None:

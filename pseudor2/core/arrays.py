@@ -14,9 +14,9 @@ CACHE_FLOATS = 2**17
 """How many numbers one block of work may hold and still stay in the processor's cache."""
 
 
-def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+def row_blocks(n_rows: int, width: int, least: int = 0) -> Iterator[slice]:
     """Cut rows into even blocks that fit the cache, for `width` numbers a row."""
-    most = max(CACHE_FLOATS // max(width, 1), 2048)
+    most = max(CACHE_FLOATS // max(width, 1), 2048, least)
     size = -(-n_rows // -(-n_rows // most)) if n_rows else 1
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
@@ -126,5 +126,7 @@ def bordered(corner: Array, border: Array, rest: Array) -> Array:
 def group_sums(values: Array, groups: Indices, n_groups: int) -> Array:
     """Sum values (..., rows) within groups coded from 0: (..., n_groups)."""
     flat = values.reshape(-1, values.shape[-1])
+    if len(flat) == 1:
+        return np.bincount(groups, flat[0], n_groups).reshape(*values.shape[:-1], n_groups)  # type: ignore[return-value]
     sums = [np.bincount(groups, row, n_groups) for row in flat]
     return np.reshape(sums, (*values.shape[:-1], n_groups))

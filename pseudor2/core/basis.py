@@ -1,34 +1,41 @@
-"""A full-rank, well-conditioned version of a design, and the way back to the user's columns."""
+"""Full-rank, well-conditioned versions of designs, and the way back to the user's columns."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ..errors import DataError
-from ..families import Family
 from .arrays import Array, Indices, combine, row_blocks
+from .design import Design
+from .family import Family
+from .information import ArrowInverse, Inverse
 from .sample import Sample
 
 _WELL_CONDITIONED = 1e-6  # smallest eigenvalue of the columns' cosines
 _ALIASED = 1e-11  # share of a column's length left after the columns before it
+_DEPENDENT = 1e-11  # the same for squared lengths, beside a factor
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
-    """Working columns Z = `forward`' (X - `centre`) that span the same models as the design X.
+class Columns:
+    """Working columns that span the same models as one design.
 
-    A design that is already well conditioned is left alone, and `forward` is None.
+    They are `forward`' (the dense columns - `centre`), and then the factors from small to large.
+    Dense columns that are already well conditioned are left alone, and `forward` is None.
 
     Attributes
     ----------
+    dense, coded : the places in the design of the dense columns and of the factors' that are used.
     kept : the columns that do not depend on earlier ones; their number is the rank.
-    spans_constant : whether the model holds an intercept, spelled out or not.
-    gram, sums : ZZ' and Z1, unweighted.
+    spans_constant : whether the equation holds a constant, spelled out or not.
+    gram, sums : ZZ' and Z1 of the dense working columns, unweighted.
     """
 
-    family: Family
     n_columns: int
+    dense: Indices
+    coded: Indices
     kept: Indices
     spans_constant: bool
     gram: Array
@@ -38,8 +45,35 @@ class Basis:
     centre: Array | None = None
 
     @classmethod
-    def of(cls, family: Family, X: Array) -> Self:
-        """Examine a design (columns, rows)."""
+    def of(cls, design: Design, constant: str = "own") -> Self:
+        """Examine the design of a single fit. `constant` is as in `Block`."""
+        if not design.factors and design.order is None:
+            return cls._of_numbers(design.numbers[0], constant)
+        usable = np.flatnonzero(_squared_lengths(design))
+        found = cls._beside_factors(design, usable, constant)
+        null = _null_space(found.working(design), with_constant=constant != "own")
+        if len(null):
+            moves = found.restore(null[None, :, int(constant != "own") :])[0]
+            moves *= np.sqrt(_squared_lengths(design))
+            found = cls._beside_factors(design, np.setdiff1d(found.kept, _last(moves)), constant)
+        if found.spans_constant:
+            return found
+        spans = len(_null_space(found.working(design), with_constant=True)) > 0
+        return replace(found, spans_constant=spans)
+
+    @classmethod
+    def _beside_factors(cls, design: Design, usable: Indices, constant: str) -> Self:
+        d, places = design.numbers.shape[1], design.places
+        dense, coded = usable[places[usable] < d], usable[places[usable] >= d]
+        sizes = np.array([factor.n_columns for factor in design.factors], dtype=np.intp)
+        factor = np.searchsorted(d + sizes.cumsum(), places[coded], side="right")
+        coded = coded[np.lexsort((places[coded], factor, sizes[factor]))]
+        found = cls._of_numbers(_numbers(design, dense)[0], constant)
+        kept = np.union1d(dense[found.kept], coded)
+        return replace(found, n_columns=design.n_columns, dense=dense, coded=coded, kept=kept)
+
+    @classmethod
+    def _of_numbers(cls, X: Array, constant: str) -> Self:
         p, n = X.shape
         with np.errstate(invalid="ignore", over="ignore"):
             gram, sums = np.zeros((p, p)), np.zeros(p)
@@ -48,81 +82,210 @@ class Basis:
                 sums += block @ np.ones(block.shape[1])
         if not np.isfinite(gram).all():
             raise DataError("The predictors hold missing or infinite values. Drop those rows.")
-        moments = gram if family.has_intercept else np.block([[n, sums], [sums[:, None], gram]])
+        own, every = constant == "own", np.arange(p)
+        moments = gram if own else np.block([[n, sums], [sums[:, None], gram]])
         lengths = np.sqrt(np.diag(moments))
         if lengths.all():
             cosines = moments / np.outer(lengths, lengths)
             if np.linalg.eigvalsh(cosines).min(initial=1) > _WELL_CONDITIONED:
-                reach = sums / lengths if family.has_intercept else None
+                reach = sums / lengths if own else None
                 spans = reach is None or reach @ np.linalg.solve(cosines, reach) > n * (1 - 1e-8)
-                return cls(family, p, np.arange(p), bool(spans), gram, sums)
-        return cls._orthogonal(family, X, sums)
+                return cls(p, every, every[:0], every, bool(spans), gram, sums)
+        return cls._orthogonal(X, sums, constant)
 
     @classmethod
-    def _orthogonal(cls, family: Family, X: Array, sums: Array) -> Self:
+    def _orthogonal(cls, X: Array, sums: Array, constant: str) -> Self:
         p, n = X.shape
         R: Any = np.zeros((0, p + 1))
         for rows in row_blocks(n, p):
             block = np.vstack([np.ones(X[:, rows].shape[1]), X[:, rows]])
             R = np.linalg.qr(np.vstack([R, block.T]), mode="r")
-        ones, columns = R[:, 0], R[:, 1:]
-        if not family.has_intercept:
-            columns = np.vstack([np.zeros(p), columns[1:]])  # centred
-        directions, kept = _independent(columns, np.linalg.norm(R[:, 1:], axis=0))
-        backward = directions.T @ columns / np.sqrt(n)
+        ones, columns, lengths = R[:, 0], R[:, 1:], np.linalg.norm(R[:, 1:], axis=0)
+        centred = np.vstack([np.zeros(p), columns[1:]])
+        directions, kept = _independent(columns if constant == "own" else centred, lengths)
+        if constant == "none":  # a constant has no effect, but nothing could make up for centring
+            directions = _independent(columns[:, kept], np.zeros(len(kept)))[0]
+        backward = directions.T @ (centred if constant == "cuts" else columns) / np.sqrt(n)
         forward = np.zeros((p, len(kept)))
         forward[kept] = np.linalg.inv(np.triu(backward[:, kept]))
         left = ones - directions @ (directions.T @ ones)
-        spans = not family.has_intercept or left @ left < 1e-8 * n
-        centre = None if family.has_intercept else sums / n
-        working_sums = directions.T @ ones * np.sqrt(n)
-        gram = n * np.eye(len(kept))
-        return cls(family, p, kept, bool(spans), gram, working_sums, forward, backward, centre)
+        spans = bool(constant != "own" or left @ left < 1e-8 * n)
+        centre = sums / n if constant == "cuts" else None
+        moments, every = (n * np.eye(len(kept)), directions.T @ ones * np.sqrt(n)), np.arange(p)
+        return cls(p, every, every[:0], kept, spans, *moments, forward, backward, centre)
 
     @property
-    def aliased(self) -> Indices:
-        """The columns that earlier ones determine."""
-        return np.setdiff1d(np.arange(self.n_columns), self.kept, assume_unique=True)
+    def unchanged(self) -> bool:
+        return self.forward is None and len(self.dense) == self.n_columns
+
+    def working(self, design: Design) -> Design:
+        if self.unchanged and design.order is None:
+            return design
+        Z = X = _numbers(design, self.dense)
+        if self.forward is not None:
+            Z = np.empty((1, self.forward.shape[1], design.n_rows))
+            for rows in row_blocks(design.n_rows, len(self.dense)):
+                block = X[..., rows] if self.centre is None else X[..., rows] - self.centre[:, None]
+                Z[..., rows] = combine(self.forward.T[None], block)
+            if Z.size and np.allclose(Z[0, 0], 1, rtol=0, atol=1e-12):
+                Z[0, 0] = 1.0
+        coded = design.keep(self.coded)
+        starts = np.cumsum([0, *(factor.n_columns for factor in coded.factors)])[:-1]
+        order = np.argsort(np.argsort(coded.places)[starts])
+        return Design(Z, tuple(coded.factors[i] for i in order))
+
+    def reduce(self, beta: Array) -> Array:
+        """Turn the user's coefficients (..., columns) into working ones."""
+        dense = beta[..., self.dense]
+        dense = dense if self.backward is None else dense @ self.backward.T
+        return np.concatenate([dense, beta[..., self.coded]], axis=-1)
+
+    def restore(self, gamma: Array) -> Array:
+        """Turn working coefficients into the user's. Aliased columns get 0."""
+        dense, coded = np.split(gamma, [len(self.gram)], axis=-1)
+        beta = np.zeros((*gamma.shape[:-1], self.n_columns))
+        beta[..., self.dense] = dense if self.forward is None else dense @ self.forward.T
+        beta[..., self.coded] = coded
+        return beta
+
+    def shift(self, beta: Array) -> Array | float:
+        """How far centring moves the cut-points."""
+        return 0.0 if self.centre is None else beta[..., self.dense] @ self.centre
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The working columns of each of a model's blocks."""
+
+    family: Family
+    blocks: tuple[Columns, ...]
+
+    @classmethod
+    def of(cls, family: Family, sample: Sample) -> Self:
+        each = zip(sample.designs, family.blocks, strict=True)
+        return cls(family, tuple(Columns.of(design, block.constant) for design, block in each))
+
+    @property
+    def spans_constant(self) -> bool:
+        return all(block.spans_constant for block in self.blocks)
+
+    @property
+    def unchanged(self) -> bool:
+        """Whether the working parameters are the user's."""
+        return all(block.unchanged for block in self.blocks)
 
     @property
     def n_params(self) -> int:
-        return self.family.n_params(len(self.kept))
+        return self.family.n_params(*(len(block.kept) for block in self.blocks))
+
+    @cached_property
+    def aliased(self) -> np.ndarray:
+        """Which of the user's parameters belong to columns that earlier ones determine."""
+        flags = [np.ones(block.n_columns) for block in self.blocks]
+        for block, flag in zip(self.blocks, flags, strict=True):
+            flag[block.kept] = 0
+        return self._for_each_parameter(flags) > 0
+
+    @property
+    def lengths(self) -> Array | None:
+        """The length of each working parameter's column, if all are dense."""
+        if any(len(block.coded) for block in self.blocks):
+            return None
+        return self._for_each_parameter([np.sqrt(np.diag(block.gram)) for block in self.blocks])
 
     def working(self, sample: Sample) -> Sample:
         """The sample with the working columns."""
-        if self.forward is None:
-            return sample
-        Z = np.empty((1, len(self.kept), sample.n_rows))
-        for rows in row_blocks(sample.n_rows, self.n_columns):
-            X = sample.X[..., rows]
-            X = X if self.centre is None else X - self.centre[:, None]
-            Z[..., rows] = combine(self.forward.T[None], X)
-        if self.family.has_intercept and Z.size and np.allclose(Z[0, 0], 1, rtol=0, atol=1e-12):
-            Z[0, 0] = 1.0
-        return replace(sample, X=Z)
+        each = zip(self.blocks, sample.designs, strict=True)
+        return sample.with_designs([block.working(design) for block, design in each])
 
     def reduce(self, params: Array) -> Array:
         """Turn the user's parameters (batch, k) into working ones."""
-        if self.backward is None:
+        if self.unchanged:
             return params
-        beta, ancillary = self.family.split(params)
-        if self.centre is not None:
-            ancillary = ancillary - beta @ self.centre
-        return np.concatenate([(beta @ self.backward.T).reshape(len(beta), -1), ancillary], axis=1)
+        parts, ancillary = self._split(params, [block.n_columns for block in self.blocks])
+        for block, beta in zip(self.blocks, parts, strict=True):
+            ancillary = ancillary - block.shift(beta)
+        return _flat(
+            [b.reduce(beta) for b, beta in zip(self.blocks, parts, strict=True)], ancillary
+        )
 
     def restore(self, params: Array) -> Array:
         """Turn working parameters (batch, k) into the user's. Aliased columns get 0."""
-        if self.forward is None:
+        if self.unchanged:
             return params
-        gamma, ancillary = self.family.split(params)
-        beta = gamma @ self.forward.T
-        if self.centre is not None:
-            ancillary = ancillary + beta @ self.centre
-        return np.concatenate([beta.reshape(len(beta), -1), ancillary], axis=1)
+        parts, ancillary = self._split(params, [len(block.kept) for block in self.blocks])
+        parts = [block.restore(gamma) for block, gamma in zip(self.blocks, parts, strict=True)]
+        for block, beta in zip(self.blocks, parts, strict=True):
+            ancillary = ancillary + block.shift(beta)
+        return _flat(parts, ancillary)
 
     def restore_covariance(self, covariance: Array) -> Array:
         """Turn a working covariance (k, k) into the user's."""
         return self.restore(self.restore(covariance).T)
+
+    def restore_variances(self, covariance: Inverse) -> Array:
+        """The diagonal (k,) of `restore_covariance`, for a batch of one."""
+        if not isinstance(covariance, ArrowInverse):
+            return np.diag(self.restore_covariance(covariance[0]))
+        loadings = self.restore(covariance.loadings[0])
+        shared = np.einsum("rk,rk->k", covariance.corner[0] @ loadings, loadings)
+        return shared + self.restore(covariance.own_variances)[0]
+
+    def _split(self, params: Array, widths: list[int]) -> tuple[list[Array], Array]:
+        parts, start = [], 0
+        for block, p in zip(self.family.blocks, widths, strict=True):
+            own = params[:, start : (start := start + block.n_equations * p)]
+            parts.append(own.reshape(len(params), block.n_equations, p))
+        return parts, params[:, start:]
+
+    def _for_each_parameter(self, values: list[Array]) -> Array:
+        each = zip(self.family.blocks, values, strict=True)
+        repeated = [own for block, own in each for _ in range(block.n_equations)]
+        return np.concatenate([*repeated, np.zeros(self.family.n_ancillary)])
+
+
+def _flat(parts: list[Array], ancillary: Array) -> Array:
+    return np.hstack([*(p.reshape(len(p), p.shape[1] * p.shape[2]) for p in parts), ancillary])
+
+
+def _numbers(design: Design, columns: Indices) -> Array:
+    places = design.places[columns]
+    whole = np.array_equal(places, np.arange(design.numbers.shape[1]))
+    return design.numbers if whole else design.numbers[:, places]
+
+
+def _squared_lengths(design: Design) -> Array:
+    ones, X = np.ones(design.n_rows), design.numbers[0]
+    stored = np.concatenate([np.vecdot(X, X), *(f.squares(ones) for f in design.factors)])
+    return stored[design.places]
+
+
+def _null_space(design: Design, *, with_constant: bool) -> Array:
+    """The mixes (some, columns) of a working design's columns that are 0 in every row."""
+    if with_constant:
+        design = Design(np.insert(design.numbers, 0, 1.0, axis=1), design.factors)
+    if not design.factors:
+        return np.zeros((0, design.n_columns))
+    ones, factor = np.ones((1, 1, design.n_rows)), design.factors[-1]
+    rest = Design(design.numbers, design.factors[:-1])
+    corner, border = rest.gram(ones)[0, 0], rest.against(factor, ones)[0, 0]
+    reach, scale = border / factor.squares(ones[0, 0]), np.diag(corner) ** -0.5
+    values, vectors = np.linalg.eigh((corner - reach @ border.T) * np.outer(scale, scale))
+    null = vectors[:, values < _DEPENDENT].T * scale
+    return np.hstack([null, -null @ reach])
+
+
+def _last(null: Array) -> list[int]:
+    """The columns that depend on earlier ones, by eliminating a null space from the end."""
+    found = []
+    while len(null):
+        null = null / np.abs(null).max(axis=1, keepdims=True)
+        found.append(column := int(np.flatnonzero((np.abs(null) > 1e-6).any(axis=0))[-1]))
+        pivot = int(np.abs(null[:, column]).argmax())
+        null = np.delete(
+            null - np.outer(null[:, column], null[pivot] / null[pivot, column]), pivot, 0
+        )
+    return found
 
 
 def _independent(columns: Array, lengths: Array) -> tuple[Array, Indices]:

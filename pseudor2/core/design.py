@@ -44,6 +44,10 @@ class Factor:
         """The diagonal of the weighted cross-product, which has nothing else."""
         return self.project(self._scaled(weights))
 
+    def quadratic(self, diagonal: Array) -> Array:
+        """Form f' D f for each row, from (..., columns) to (..., rows)."""
+        return self._scaled(self.times(diagonal))
+
     def cross(self, other: "Factor", weights: Array) -> Array:
         """The weighted cross-product (..., columns, other's columns)."""
         shape = (self.n_columns + 1, other.n_columns + 1)
@@ -102,7 +106,7 @@ class Design:
         """A column of ones, or no column at all."""
         return cls(np.ones((1, int(present), n_rows)))
 
-    @cached_property
+    @property
     def n_columns(self) -> int:
         return self.numbers.shape[1] + sum(factor.n_columns for factor in self.factors)
 
@@ -113,6 +117,11 @@ class Design:
     @property
     def batch(self) -> int:
         return len(self.numbers)
+
+    @property
+    def leads_with_constant(self) -> bool:
+        first = self.numbers.shape[1] and (self.order is None or self.order[0] == 0)
+        return bool(first and (self.numbers[:, 0] == 1).all())
 
     # Products
 
@@ -137,7 +146,7 @@ class Design:
         """Form X diag(w) X' for weights (batch, m, rows): (batch, m, columns, columns)."""
         corner = gram(self.numbers, weights)
         if not self.factors:
-            return self._listed(self._listed(corner).mT).mT
+            return corner if self.order is None else self._listed(self._listed(corner).mT)
         matrix = np.zeros((*corner.shape[:2], self.n_columns, self.n_columns))
         matrix[..., : corner.shape[2], : corner.shape[2]] = corner
         for i, (factor, start) in enumerate(zip(self.factors, self._edges, strict=True)):
@@ -150,7 +159,10 @@ class Design:
 
     def against(self, factor: Factor, weights: Array) -> Array:
         """The cross-product with a factor: (batch, m, columns, its columns)."""
-        dense = factor.project(weights[:, :, None] * self.numbers[:, None])
+        batch, m, d = max(len(weights), self.batch), weights.shape[1], self.numbers.shape[1]
+        dense = np.empty((batch, m, d, factor.n_columns))
+        for j in range(d):
+            dense[:, :, j] = factor.project(weights * self.numbers[:, None, j])
         sums = _join([dense, *(own.cross(factor, weights) for own in self.factors)], -2)
         return self._listed(sums.mT).mT
 
@@ -168,17 +180,23 @@ class Design:
         matrices = self._stored(self._stored(matrices).mT).mT
         d = self.numbers.shape[1]
         forms = quadratic(self.numbers, matrices[..., :d, :d])
-        if not self.factors:
-            return forms
-        both = matrices + matrices.mT
         for i, (factor, start) in enumerate(zip(self.factors, self._edges, strict=True)):
             own = slice(start, start + factor.n_columns)
-            forms += (factor.times(both[..., :d, own]) * self.numbers[:, None]).sum(axis=2)
-            forms += factor._scaled(factor.times(np.einsum("...ii->...i", matrices[..., own, own])))
-            for other, first in zip(self.factors[:i], self._edges, strict=False):
-                block = both[..., first : first + other.n_columns, own]
-                cells = np.pad(block, [(0, 0), (0, 0), (0, 1), (0, 1)])
-                forms += other._scaled(factor._scaled(cells[..., other.codes, factor.codes]))
+            border = matrices[..., :start, own] + matrices[..., own, :start].mT
+            forms += Design(self.numbers, self.factors[:i]).between(factor, border)
+            forms += factor.quadratic(np.einsum("...ii->...i", matrices[..., own, own]))
+        return forms
+
+    def between(self, factor: Factor, matrices: Array) -> Array:
+        """Form x' A f for each row, f being a factor's columns: (batch, m, rows)."""
+        dense, *coded = np.split(self._stored(matrices.mT).mT, self._edges, axis=-2)
+        forms = np.zeros((max(len(matrices), self.batch), matrices.shape[1], self.n_rows))
+        for j in range(dense.shape[2]):
+            forms += factor.times(dense[:, :, j]) * self.numbers[:, None, j]
+        for own, block in zip(self.factors, coded, strict=True):
+            cells = np.pad(block, [(0, 0), (0, 0), (0, 1), (0, 1)]).reshape(*block.shape[:2], -1)
+            found = cells.take(own.codes * (factor.n_columns + 1) + factor.codes, axis=-1)
+            forms += own._scaled(factor._scaled(found))
         return forms
 
     # Parts

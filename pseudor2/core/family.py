@@ -1,113 +1,282 @@
-"""What every family offers, and the parts that several share.
+"""What every family offers. `families/` has one file for each.
 
-Parameters are (batch, k): each equation's coefficients in turn, then the *ancillary* parameters
-(cut-points, or the logarithm of a scale). Linear predictors `eta` are (batch, equations, rows).
+Linear predictors `eta` are (batch, equations, rows), the equations of all blocks in turn. The
+ancillary parameters (batch, ancillary) are those that no design multiplies, such as cut-points.
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from .arrays import Array, combine, total
+from ..errors import OptionError
+from .arrays import Array, row_blocks, total, triangle, weigh
+from .chain import Chain, Derivatives, Second
+from .design import Design
 from .links import Link
+from .reasons import Lacks, Reason
 from .sample import Sample
 
 
-class Derivatives(NamedTuple):
-    """A weighted log-likelihood (batch,), its gradient (batch, k) and negated Hessian."""
+class Block(NamedTuple):
+    """Parameters that share a design.
+
+    `constant` says where an equation's constant is: in its "own" design; in the "cuts", which
+    are then the ancillary parameters; or "none", as in an equation for the log of a scale.
+    """
+
+    name: str = "location"
+    n_equations: int = 1
+    constant: Literal["own", "cuts", "none"] = "own"
+
+
+class Label(NamedTuple):
+    """A parameter's name. `kind` is "coefficient", "cut" or "scale"."""
+
+    equation: Any
+    term: str
+    kind: str = "coefficient"
+
+
+class Terms(NamedTuple):
+    """Each row's unweighted log-likelihood and its derivatives, all (batch, rows).
+
+    `scores` are in each linear predictor and then each ancillary parameter. `curvature` holds
+    the negated second derivatives in the same order, as the upper triangle row by row.
+    """
+
+    loglik: Array
+    scores: Sequence[Array]
+    curvature: Sequence[Array]
+
+
+class Weighted(NamedTuple):
+    """A block of rows' weighted derivatives, ready for the chain rule.
+
+    `value` is (batch,), `scores` (batch, equations, rows), and the gradient in the ancillary
+    parameters (batch, ancillary).
+    """
 
     value: Array
-    gradient: Array
-    information: Array
+    scores: Array
+    second: Second
+    ancillary_gradient: Array | None = None
 
 
 class Family(ABC):
-    """The distribution of an outcome given its linear predictors."""
+    """The distribution of an outcome given its linear predictors.
+
+    A family needs only `terms`, `mean`, `draw` and `guess`. The other methods have defaults, to
+    override where it differs or can be quicker.
+    """
 
     name: str
-    has_intercept = True
-    """False where ancillary parameters take the intercept's place, so the design has none."""
+    link_name: str
+    blocks: tuple[Block, ...] = (Block(),)
+    n_ancillary = 0
+    ancillary_names: tuple[str, ...] = ()
+    concave = True
+    """Whether the log-likelihood is concave in the parameters."""
+    ratio_name: str | None = None
+    """What the exponential of a coefficient is called, if it means anything."""
+    traits: tuple[str, ...] = ()
+    """Names beside its own that select its measures and tests. See `kinds`."""
+    least_squares = False
+    """Whether tests use t and F, and variances divide by the residual degrees of freedom."""
 
-    @property
-    @abstractmethod
-    def link_name(self) -> str: ...
+    # What it is
+
+    @classmethod
+    def create(cls, link: str | None, n_categories: int, base: int, **options: Any) -> Self:
+        """Build the family from the options of `fit`."""
+        return cls(**options).with_only_link(link)
+
+    def with_only_link(self, link: str | None) -> Self:
+        if link not in (None, self.link_name):
+            raise OptionError(
+                f"The {self.name} family has only the {self.link_name} link, not {link!r}. "
+                "Leave link out."
+            )
+        return self
 
     @property
     def title(self) -> str:
         return self.name.replace("_", " ").capitalize()
 
     @property
+    def kinds(self) -> tuple[str, ...]:
+        """The names that select its measures and tests: its own, its `traits`, and "any"."""
+        return (self.name, *self.traits, "any")
+
+    @property
+    def lacks(self) -> Lacks:
+        """What no fit of this family can offer."""
+        return {}
+
+    @cached_property
     def n_equations(self) -> int:
-        return 1
+        return sum(block.n_equations for block in self.blocks)
 
     @property
-    def n_ancillary(self) -> int:
-        return 0
+    def has_intercept(self) -> bool:
+        """Whether the first block's design holds its own constant."""
+        return self.blocks[0].constant == "own"
 
-    @property
-    def concave(self) -> bool:
-        """Whether the log-likelihood is concave in the parameters."""
-        return True
+    def describe(self, categories: Sequence[Any]) -> str:
+        """How the outcome is coded, in a few words for a heading."""
+        return ""
 
-    @abstractmethod
-    def loglik(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
-        """Each row's unweighted log-likelihood: (batch, rows)."""
+    def equation_labels(self, categories: Sequence[Any]) -> tuple[Any, ...]:
+        """A label for each linear predictor; None where there is only the one."""
+        if len(self.blocks) == 1:
+            return (None,)
+        return tuple(block.name for block in self.blocks)
 
-    @abstractmethod
-    def derivatives(self, sample: Sample, params: Array) -> Derivatives:
-        """Sum the log-likelihood and its derivatives over one block of rows."""
+    def labels(self, categories: Sequence[Any], columns: Sequence[Sequence[str]]) -> list[Label]:
+        """Name each parameter, given the columns of each block."""
+        blocks = zip(self.blocks, columns, strict=True)
+        own = [names for block, names in blocks for _ in range(block.n_equations)]
+        equations = zip(self.equation_labels(categories), own, strict=True)
+        slopes = [Label(equation, name) for equation, names in equations for name in names]
+        return slopes + self.ancillary_labels(categories)
 
-    @abstractmethod
-    def residuals(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
-        """Each row's gradient in eta and the ancillary: (batch, equations + ancillary, rows)."""
+    def ancillary_labels(self, categories: Sequence[Any]) -> list[Label]:
+        return [Label(None, name, "scale") for name in self.ancillary_names]
 
-    @abstractmethod
-    def mean(self, eta: Array, ancillary: Array) -> Array:
-        """Probabilities (batch, categories, rows), or the expected outcome (batch, 1, rows)."""
+    def nests(self, other: "Family") -> Literal["inside", "boundary"] | None:
+        """Whether `other` is a special case of this family, and if so where it lies."""
+        return "inside" if other == self else None
 
-    @abstractmethod
-    def draw(self, eta: Array, ancillary: Array, rng: np.random.Generator) -> np.ndarray:
-        """Draw one outcome a row: (batch, rows)."""
+    def check_outcome(self, y: Array, name: str) -> None:
+        """Refuse values of a measured outcome that the family cannot have."""
+        return None
+
+    def remarks(self, sample: Sample, params: Array) -> list[str]:
+        """What a reader should know of a single fit's estimates (1, k)."""
+        return []
+
+    # Parameters
+
+    def chain(self, sample: Sample) -> Chain:
+        return Chain(sample.designs, [block.n_equations for block in self.blocks])
+
+    def n_params(self, *n_columns: int) -> int:
+        """The number of parameters, given the columns of each block."""
+        sizes = zip(self.blocks, n_columns, strict=True)
+        return sum(block.n_equations * p for block, p in sizes) + self.n_ancillary
+
+    def ancillary(self, params: Array) -> Array:
+        return params[:, params.shape[1] - self.n_ancillary :]
+
+    def split(self, params: Array) -> tuple[Array, Array]:
+        """A one-block family's coefficients (batch, equations, columns) and ancillary part.
+
+        For any family, use ``chain(sample).coefficients`` and `ancillary`.
+        """
+        (block,), edge = self.blocks, params.shape[1] - self.n_ancillary
+        shape = (len(params), block.n_equations, edge // block.n_equations)
+        return params[:, :edge].reshape(shape), params[:, edge:]
+
+    def predictors(self, sample: Sample, params: Array) -> Array:
+        """The linear predictors, with the offset and any absorbed effects in the first block."""
+        eta = self.chain(sample).times(params)
+        for shift in (sample.offset, sample.effects):
+            if shift is not None:
+                if len(shift) > len(eta):
+                    eta = np.repeat(eta, len(shift), axis=0)
+                eta[:, : self.blocks[0].n_equations] += shift[:, None, :]
+        return eta
+
+    def start(self, sample: Sample) -> Array:
+        """Starting values: flat slopes, and the null's intercepts where a design leads with one."""
+        guess, first = self.guess(sample), 0
+        params = np.zeros((sample.batch, self.n_params(*(d.n_columns for d in sample.designs))))
+        self.ancillary(params)[:] = self.ancillary(guess)
+        shift = 0.0 if sample.offset is None else sample.offset.mean(axis=-1, keepdims=True)
+        coefficients = self.chain(sample).coefficients(params)
+        for block, design, own in zip(self.blocks, sample.designs, coefficients, strict=True):
+            if block.constant == "cuts":
+                self.ancillary(params)[:] += shift
+            elif block.constant == "own":
+                intercepts = guess[:, first : (first := first + block.n_equations)]
+                if design.leads_with_constant:
+                    own[:, :, 0] = intercepts - shift
+            shift = 0.0
+        return params
+
+    def null_sample(self, sample: Sample) -> Sample:
+        """The same rows, weights and offset, with nothing but intercepts or cut-points."""
+        designs = [Design.constant(sample.n_rows, b.constant == "own") for b in self.blocks]
+        return replace(sample, absorbed=(), effects=None).with_designs(designs)
 
     @abstractmethod
     def guess(self, sample: Sample) -> Array:
-        """Intercepts and ancillary for a model with no predictors, ignoring any offset."""
+        """Parameters near the null's maximum, ignoring any offset."""
 
-    def n_params(self, n_columns: int) -> int:
-        return self.n_equations * n_columns + self.n_ancillary
+    # The likelihood
 
-    def split(self, params: Array) -> tuple[Array, Array]:
-        """Separate coefficients (batch, equations, columns) from ancillary (batch, ancillary)."""
-        n_columns = (params.shape[1] - self.n_ancillary) // self.n_equations
-        edge = n_columns * self.n_equations
-        return params[:, :edge].reshape(len(params), self.n_equations, n_columns), params[:, edge:]
+    @abstractmethod
+    def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:
+        """Each row's log-likelihood and derivatives. Sets spread theirs over their rows."""
 
-    def predictors(self, sample: Sample, params: Array) -> Array:
-        """The linear predictors, offset included."""
-        eta = combine(self.split(params)[0], sample.X)
-        return eta if sample.offset is None else eta + sample.offset[:, None, :]
+    def loglik(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
+        """Each row's unweighted log-likelihood: (batch, rows)."""
+        return self.terms(sample, eta, ancillary).loglik
 
-    def scores(self, sample: Sample, params: Array) -> Array:
-        """Each row's unweighted gradient in the parameters: (batch, k, rows)."""
-        m = self.n_equations
-        residuals = self.residuals(sample, self.predictors(sample, params), self.split(params)[1])
-        slopes = residuals[:, :m, None, :] * sample.X[:, None, :, :]
-        slopes = slopes.reshape(len(slopes), m * sample.n_columns, sample.n_rows)
-        return np.concatenate([slopes, residuals[:, m:]], axis=1)
+    def row_scores(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
+        """Each row's unweighted gradient: (batch, equations + ancillary, rows)."""
+        return _stack(self.terms(sample, eta, ancillary).scores)
 
-    def start(self, sample: Sample) -> Array:
-        """Starting values: flat slopes, and the null's intercept if the design leads with one."""
-        guess = self.guess(sample)
-        params = np.zeros((sample.batch, self.n_params(sample.n_columns)))
-        coefficients, ancillary = self.split(params)
-        ancillary[:] = guess[:, guess.shape[1] - self.n_ancillary :]
-        shift = 0.0 if sample.offset is None else sample.offset.mean(axis=-1, keepdims=True)
-        if not self.has_intercept:
-            ancillary += shift
-        elif sample.n_columns and (sample.X[:, 0] == 1).all():
-            coefficients[:, :, 0] = guess[:, : self.n_equations] - shift
-        return params
+    def weighted(self, sample: Sample, eta: Array, ancillary: Array) -> Weighted:
+        """The `terms` of a block of rows, weighted and arranged."""
+        loglik, scores, curvature = self.terms(sample, eta, ancillary)
+        weights, m, packed = sample.weights, self.n_equations, triangle(len(scores))
+
+        def gather(places: np.ndarray) -> Array:
+            values = weigh(_stack([curvature[at] for at in places.ravel()], loglik), weights)
+            return values.reshape(len(values), *places.shape, sample.n_rows)
+
+        value, first = total(loglik, weights), weigh(_stack(scores, loglik), weights)
+        among = gather(np.unique(packed[:m, :m]))
+        if not self.n_ancillary:
+            return Weighted(value, first, Second(among))
+        second = Second(among, gather(packed[:m, m:]), gather(packed[m:, m:]).sum(axis=-1))
+        return Weighted(value, first[:, :m], second, first[:, m:].sum(axis=-1))
+
+    def derivatives(self, sample: Sample, params: Array) -> Derivatives:
+        """Sum the log-likelihood and its derivatives in the parameters over one block of rows.
+
+        With a large factor the information is an `Arrow`. A family whose rows are tied to each
+        other, as in a set, overrides this.
+        """
+        chain = self.chain(sample)
+        rows = self.weighted(sample, self.predictors(sample, params), self.ancillary(params))
+        gradient = chain.project(rows.scores)
+        if rows.ancillary_gradient is not None:
+            gradient = np.concatenate([gradient, rows.ancillary_gradient], axis=1)
+        return Derivatives(rows.value, gradient, chain.information(rows.second))  # type: ignore[arg-type]
+
+    # The outcome
+
+    @abstractmethod
+    def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
+        """Probabilities (batch, categories, rows), or the expected outcome (batch, 1, rows).
+
+        Only a family whose unit is a set needs the `sample`.
+        """
+
+    @abstractmethod
+    def draw(
+        self, eta: Array, ancillary: Array, rng: np.random.Generator, sample: Sample | None = None
+    ) -> np.ndarray:
+        """Draw one outcome a row: (batch, rows)."""
+
+    def error_variance(self, ancillary: Array) -> Array | float:
+        """The variance of the latent error: a number, or (batch, 1)."""
+        return np.nan
 
 
 class CategoricalFamily(Family):
@@ -115,18 +284,58 @@ class CategoricalFamily(Family):
 
     link: Link
     n_categories: int
+    ordered = False
+    """Whether the categories have an order."""
+    has_base = False
+    """Whether each equation sets one category against the `base`, as `contrasts` can change."""
+    base = 0
 
     @property
-    def link_name(self) -> str:
+    def link_name(self) -> str:  # type: ignore[override]
         return self.link.name
 
     @property
     def title(self) -> str:
-        return f"{self.name.capitalize()} {self.link.name}"
+        return f"{super().title} {self.link.name}"
 
     @property
-    def concave(self) -> bool:
+    def kinds(self) -> tuple[str, ...]:
+        return (*super().kinds, "categorical", "discrete")
+
+    @property
+    def concave(self) -> bool:  # type: ignore[override]
         return self.link.log_concave
+
+    @property
+    def lacks(self) -> Lacks:
+        if np.isnan(self.link.variance):
+            why = f"the {self.link.name} link's latent error has no variance"
+            return {"latent": Reason("link", why)}
+        return {}
+
+    def error_variance(self, ancillary: Array) -> float:
+        return self.link.variance
+
+    def event_probability(self, eta: Array, ancillary: Array, sample: Sample) -> Array:
+        """The probability (batch, rows) of the second of two categories."""
+        return self.mean(eta, ancillary, sample)[:, 1]
+
+    def margins(self) -> Array | None:
+        """For each category, the mixes of (eta, ancillary) whose rise makes it likelier.
+
+        Separation is a direction that raises some of these and lowers none. The shape is
+        (categories, margins, equations + ancillary); None if the family has no such mixes.
+        """
+        return None
+
+    def bias_scores(self, eta: Array, ancillary: Array, noise: Second) -> Array:
+        """Each row's part in the score whose Newton step removes the estimates' leading bias.
+
+        Noise in the estimates bends the fitted probabilities by d = ½ tr(C ∂²π). The estimates
+        lean the other way, by the information's inverse times Σ d ∂π / π (Cordeiro and
+        McCullagh 1991; Kosmidis and Firth 2009). The shape is that of `row_scores`.
+        """
+        raise NotImplementedError
 
     def indicators(self, y: np.ndarray) -> np.ndarray:
         """Which category each row has: (batch, categories, rows)."""
@@ -134,8 +343,11 @@ class CategoricalFamily(Family):
 
     def counts(self, sample: Sample) -> Array:
         """The weighted number of rows in each category: (batch, categories)."""
-        blocks = Sample(sample.y, sample.X[:, :0], sample.weights).blocks(self.n_categories // 8)
-        return np.sum([total(self.indicators(b.y), b.weights) for b in blocks], axis=0)
+        y, weights, counts = sample.y, sample.weights, np.zeros(1)
+        for rows in row_blocks(sample.n_rows, self.n_categories // 8):
+            some = None if weights is None else weights[:, rows]
+            counts = counts + total(self.indicators(y[:, rows]), some)
+        return counts
 
     def shares(self, sample: Sample) -> Array:
         """Each category's share, kept off zero so that it can start a fit."""
@@ -143,6 +355,18 @@ class CategoricalFamily(Family):
         counts = counts + 1e-12 * counts.sum(axis=1, keepdims=True) + 1e-300
         return counts / counts.sum(axis=1, keepdims=True)
 
-    def draw(self, eta: Array, ancillary: Array, rng: np.random.Generator) -> np.ndarray:
-        below = self.mean(eta, ancillary)[:, :-1].cumsum(axis=1)
+    def null_is_shares(self, sample: Sample) -> bool:
+        """Whether the null gives every row the categories' shares."""
+        return sample.offset is None and sample.sets is None
+
+    def draw(
+        self, eta: Array, ancillary: Array, rng: np.random.Generator, sample: Sample | None = None
+    ) -> np.ndarray:
+        below = self.mean(eta, ancillary, sample)[:, :-1].cumsum(axis=1)
         return (rng.random((len(below), 1, below.shape[-1])) >= below).sum(axis=1)
+
+
+def _stack(rows: Sequence[Array], *like: Array) -> Array:
+    """Stack arrays that broadcast to (batch, rows) along a new second axis."""
+    rows = np.broadcast_arrays(*like, *rows)[len(like) :]
+    return rows[0][:, None] if len(rows) == 1 else np.stack(rows, axis=1)

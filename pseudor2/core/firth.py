@@ -4,14 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..families import Binary, Derivatives
-from .arrays import Array, Indices, gram, project, quadratic, weigh
+from .arrays import Array, Indices, weigh
+from .chain import Derivatives
+from .family import CategoricalFamily
+from .information import invert
 from .sample import Sample
-from .solver import Solution, evaluate, invert, maximize
+from .solver import Solution, evaluate, maximize
 
 
 def solve_firth(
-    family: Binary, sample: Sample, start: Array | None = None, *, tol: float = 1e-18
+    family: CategoricalFamily,
+    sample: Sample,
+    start: Array | None = None,
+    *,
+    tol: float | None = None,
 ) -> Solution:
     """Maximise the log-likelihood plus half the log-determinant of the Fisher information."""
 
@@ -20,22 +26,26 @@ def solve_firth(
         plain = evaluate(family, some, params)
         with np.errstate(all="ignore"):
             weight, growth = _fisher_weights(family, some, params)
-            fisher = gram(some.X, weight)[:, 0]
-            leverage = weight * quadratic(some.X, invert(fisher)[0][:, None])
+            fisher = some.design.gram(weight)[:, 0]
+            leverage = weight * some.design.quadratic(invert(fisher)[0][:, None])
             return Derivatives(
                 plain.value + 0.5 * np.linalg.slogdet(fisher)[1],
-                plain.gradient + 0.5 * project(leverage * growth, some.X)[:, 0],
+                plain.gradient + 0.5 * some.design.project(leverage * growth)[:, 0],
                 # Each row's leverage acts as extra observations, which speeds the climb.
-                fisher + gram(some.X, leverage * _unit(weight, some))[:, 0],
+                fisher + some.design.gram(leverage * _unit(weight, some))[:, 0],
             )
 
     start = family.start(sample) if start is None else np.repeat(start, sample.batch, axis=0)
-    solution = maximize(objective, start, tol=tol, max_iter=1000)
-    fisher = gram(sample.X, _fisher_weights(family, sample, solution.params)[0])[:, 0]
-    return replace(solution, covariance=invert(fisher)[0])
+    solution = maximize(
+        objective, start, tol=1e-18 if tol is None else min(tol, 1e-8), max_iter=1000
+    )
+    fisher = sample.design.gram(_fisher_weights(family, sample, solution.params)[0])[:, 0]
+    return replace(solution, inverse=invert(fisher)[0])
 
 
-def _fisher_weights(family: Binary, sample: Sample, params: Array) -> tuple[Array, Array]:
+def _fisher_weights(
+    family: CategoricalFamily, sample: Sample, params: Array
+) -> tuple[Array, Array]:
     """Each row's expected information, and the derivative of its logarithm."""
     link, eta = family.link, family.predictors(sample, params)
     log_pdf = link.log_pdf(eta)

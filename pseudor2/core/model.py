@@ -1,136 +1,112 @@
-"""The one record that every adapter produces and everything above reads."""
+"""The one fitted model, in which every route ends and which everything above reads."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Literal, Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from scipy import special
+import pandas as pd
 
-from ..errors import ModelError, OptionError, unknown
-from ..families import Family, Multinomial, Ordinal
-from .arrays import Array, Indices
+from ..errors import DataError, ModelError, OptionError, check_level
+from ..tables import Result, Table, format_number
+from .arrays import Array, Mask
 from .basis import Basis
+from .coefficients import coefficient_frame, coefficient_rows
+from .family import CategoricalFamily
 from .fits import Fits
+from .frames import as_frame, category_code, is_frame, numeric, value_labels
+from .problem import Problem, Setup
+from .reasons import OTHER_ROWS, Lacks, Need, Reason
 from .sample import Sample
+from .source import named_column
+from .weights import check_weights, one_a_row
 
-if TYPE_CHECKING:  # workers import the measures, and should not wait for pandas
-    import pandas as pd
-
-    from .source import Source
-
-Need = Literal[
-    "likelihood",  # the model's and the null's log-likelihoods are finite and known
-    "probabilities",  # each row's predictions are known
-    "latent",  # the linear predictors are finite, and the error has a variance
-    "parameters",  # the number of parameters is known
-    "counted",  # the weights count observations, so the likelihood has a scale
-    "maximum",  # the estimates maximise the likelihood of these rows
-    "nested",  # the null is a special case of the model
-    "design",  # the design is at hand, so that the model can be refitted
-    "covariance",  # the estimates have a sampling covariance
-]
+_UNCOUNTED = Reason(
+    "sampling_weights",
+    "sampling weights give the likelihood no scale; if the weights count observations, "
+    "pass weight_type='frequency'",
+)
 
 
-@dataclass(frozen=True)
-class Supplied:
-    """A statistic that a model works out for itself, such as a posterior mean with its interval."""
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Model(Setup, Result):
+    """A fitted model, whatever fitted it. Pass it to `fitstat`, `check` or `regression_table`.
 
-    estimate: float
-    lower: float = np.nan
-    upper: float = np.nan
-    note: str = ""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Record:
-    """A fitted model, whatever library fitted it.
+    Beside the fields of its `Setup`, it has these.
 
     Attributes
     ----------
-    family, sample
-        The likelihood and the rows, as a batch of one, with the user's own columns.
-    params, covariance : (k,), (k, k)
-        The estimates for those columns, and the model's own covariance. None if unknown.
+    estimates : (k,)
+        The parameters for the user's columns, as `labels` names them. None if unknown.
     fits, basis
         The same fit on well-conditioned columns, for computing and refitting, and the map
         between the two sets of parameters.
-    outcome, categories, terms
-        Names of the outcome, of its categories by code, and of the design's columns.
-    source
-        The rows' origin, and the recipe for the design of new rows.
-    weight_type
-        "frequency", "sampling" or None. Sampling weights are scaled to a mean of 1.
-    cov_type, clusters
-        The kind of `covariance`, in words, and each row's cluster code if it is clustered.
-    held_out
-        Whether these are other rows than the model was fitted to.
+    reported : (k, k)
+        Another library's covariance of `estimates`, which is used in place of our own.
+    infinite : (k,)
+        Which estimates separation makes infinite. They are held at large, finite values.
     lacks
         What this fit cannot offer, each with its reason.
-    notes
-        Doubts and remarks that travel with every result.
-    kinds, supplied
-        For models beyond the core's families: the names that select their measures in place of
-        the family's, and the values of the measures that they work out themselves.
+    fit_notes
+        Remarks that concern only the measures of fit, such as which null they use.
+    estimator
+        Fits a problem as this model was fitted. None if it cannot be refitted.
     """
 
-    family: Family
-    sample: Sample
     fits: Fits
-    params: Array | None = None
-    covariance: Array | None = None
+    estimates: Array | None = None
     basis: Basis | None = None
-    outcome: str = "y"
-    categories: tuple[Any, ...] = ()
-    terms: tuple[str, ...] = ()
-    source: Source
-    weight_type: str | None = None
-    cov_type: str = "classical"
-    clusters: Indices | None = None
+    reported: Array | None = None
+    infinite: Mask | None = None
     name: str = ""
-    held_out: bool = False
-    lacks: Mapping[Need, str] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    kinds: tuple[str, ...] = ()
-    supplied: Mapping[str, Supplied] = field(default_factory=dict)
+    lacks: Lacks = field(default_factory=dict)
+    fit_notes: tuple[str, ...] = ()
+    estimator: Callable[[Problem], "Model"] | None = None
+
+    @classmethod
+    def of(
+        cls, problem: Setup, fits: Fits, lacks: Lacks, notes: Iterable[str] = (), **fields: Any
+    ) -> Self:
+        """Join a problem and its fit, adding what the weights and the family rule out."""
+        lacks = {**problem.family.lacks, **lacks}
+        if problem.sample.sampling:
+            lacks.setdefault("counted", _UNCOUNTED)
+        own: dict[str, Any] = problem.setup | {"notes": (*problem.notes, *notes)}
+        return cls(**(own | fields), fits=fits, lacks=lacks)
+
+    # What it is
 
     @property
     def title(self) -> str:
         return self.name or self.family.title
 
     @property
-    def nobs(self) -> float:
-        return float(self.fits.nobs[0])
+    def kinds(self) -> tuple[str, ...]:
+        """The names that select this model's measures and tests."""
+        return self.family.kinds
 
     @property
-    def measure_kinds(self) -> tuple[str, ...]:
-        """The names that select this model's measures."""
-        return self.kinds or (self.family.name,)
+    def problem(self) -> Problem:
+        return Problem(**self.setup)
 
     @property
-    def base(self) -> Any:
-        """The category that a multinomial model's equations are set against."""
-        return self.categories[self.family.base] if isinstance(self.family, Multinomial) else None
+    def held_out(self) -> bool:
+        """Whether these are other rows than the model was fitted to."""
+        return self.lacks.get("maximum") == OTHER_ROWS
 
     @property
     def equations(self) -> tuple[Any, ...]:
-        """The category of each equation of a multinomial model; otherwise empty."""
-        if isinstance(self.family, Multinomial):
-            return tuple(self.categories[j] for j in self.family.others)
-        return ()
+        """The label of each linear predictor, where there are several; otherwise empty."""
+        labels = self.family.equation_labels(self.categories)
+        return () if labels == (None,) else labels
 
     @property
-    def ancillary_names(self) -> tuple[str, ...]:
-        if isinstance(self.family, Ordinal):
-            return tuple(f"{low}/{high}" for low, high in pairwise(self.categories))
-        return (getattr(self.family, "ancillary_name", ""),) * self.family.n_ancillary
-
-    def under(self, *, level: float, ddof: int) -> Self:
-        """This fit under `fitstat`'s options. Subclasses pass them on to what they supply."""
-        return replace(self, fits=self.fits.but(ddof=ddof))
+    def base(self) -> Any:
+        """The category that the equations are set against, if they are."""
+        family = self.family
+        unordered = isinstance(family, CategoricalFamily) and family.has_base
+        return self.categories[family.base] if unordered else None  # type: ignore[attr-defined]
 
     def demand(self, purpose: str, *needs: Need) -> None:
         """Raise unless this fit offers all of `needs`."""
@@ -140,108 +116,247 @@ class Record:
 
     def describe(self) -> tuple[str, ...]:
         """Say in two lines what was modelled, and on which rows."""
-        names = [str(category) for category in self.categories]
-        outcome = f"Outcome: {self.outcome}"
-        if self.family.name == "binary":
-            outcome += f" (event: {names[1]}, against {names[0]})"
-        elif self.family.name == "ordinal":
-            shown = names if len(names) <= 12 else [*names[:3], "...", *names[-2:]]
-            outcome += f" ({' < '.join(shown)})"
-        elif self.family.name == "multinomial":
-            outcome += f" ({len(names)} categories, base: {self.base})"
-        source, rows = self.source, f"Observations: {self.nobs:,.10g}"
-        used = source.n_given
+        coding, source = self.family.describe(self.categories), self.source
+        outcome = f"Outcome: {self.outcome} ({coding})" if coding else f"Outcome: {self.outcome}"
+        rows, used = f"Observations: {self.nobs:,.10g}", source.n_given
         if source.rows is not None:
             used = int(np.count_nonzero(np.bincount(source.rows)))
+        named = f" {source.weights}" if source.weights else ""
+        if self.sample.sets is not None:
+            rows += f" sets in {used:,} rows"
+        elif self.weight_type == "frequency":
+            rows += f" in {used:,} rows"
         if self.weight_type == "frequency":
-            rows += f" in {used:,} rows (frequency weights or trials)"
+            rows += f" (frequency weights{named or ' or trials'})"
         elif self.weight_type == "sampling":
-            rows += " (sampling weights)"
-        if used < source.n_given:
-            cause = "missing values or no weight" if self.weight_type else "missing values"
-            rows += f"; {source.n_given - used:,} of {source.n_given:,} rows left out for {cause}"
+            rows += f" (sampling weights{named})"
+        causes = dict(source.left_out)
+        if rest := source.n_given - used - sum(causes.values()):
+            causes[
+                "for missing values or no weight" if self.weight_type else "for missing values"
+            ] = rest
+        for cause, count in causes.items():
+            rows += f"; {count:,} of {source.n_given:,} rows left out {cause}"
         return outcome, rows
 
-    def coefficients(self, level: float = 0.95) -> pd.DataFrame:
+    # Estimates
+
+    @property
+    def nobs(self) -> float:
+        return float(self.fits.nobs[0])
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood; with sampling weights, that of weights scaled to a mean of 1."""
+        return float(self.fits.loglik[0])
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates by term; where there are several equations, by equation and term."""
+        return pd.Series(self._shown_estimates(), self._index, name="estimate")
+
+    @property
+    def se(self) -> pd.Series:
+        """The standard errors, labelled as `params`."""
+        return pd.Series(self._errors, self._index, name="se", copy=True)
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        return pd.DataFrame(self.vcov, index=self._index, columns=self._index, copy=True)
+
+    @cached_property
+    def vcov(self) -> Array | None:
+        """The covariance (k, k) of `estimates`, from the model's own variance. None if unknown."""
+        if self.reported is not None or self.basis is None or "covariance" in self.lacks:
+            return self.reported
+        return self.basis.restore_covariance(self.working_vcov)
+
+    @cached_property
+    def working_vcov(self) -> Array:
+        """The same for the working parameters of `fits`, which rounding cannot spoil."""
+        if self.reported is None or self.basis is None:
+            return self.fits.sampling_covariance[0] * self._small_sample_factor
+        return self.basis.reduce(self.basis.reduce(self.reported).T)
+
+    @property
+    def df(self) -> Any:
+        """The degrees of freedom of t and F tests; infinite where they are z and χ²."""
+        fits = self.fits
+        df = self.variance.residual_df(fits.n_params - fits.n_params_null)
+        return self._residual_df if self.family.least_squares and np.isinf(df) else df
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """One row a parameter: equation, term, kind, estimate, se, statistic, p, lower, upper.
 
         `kind` is "coefficient", "cut" or "scale". A column that others determine, and that the
         fit left out, has NaN throughout.
         """
-        import pandas as pd
+        estimate, level = self._shown_estimates(), check_level("level", level)
+        return coefficient_frame(self.labels, estimate, self._errors, level, self.df)
 
-        if self.params is None:
-            raise ModelError(f"{self.title} has no coefficients to show.")
-        estimate, m = self.params.copy(), self.family.n_equations
-        se = np.full(len(estimate), np.nan)
-        if self.covariance is not None and "covariance" not in self.lacks:
-            variance = np.diag(self.covariance)
-            se = np.sqrt(np.where(variance > 0, variance, np.nan))
-        if self.basis is not None:
-            aliased = (np.arange(m)[:, None] * len(self.terms) + self.basis.aliased).ravel()
-            estimate[aliased[estimate[aliased] == 0]] = np.nan
-        statistic = estimate / se
-        if self.family.name == "linear":
-            df = self.nobs - self.fits.n_params + 1
-            df = df if self.clusters is None else self.clusters.max()
-            p, reach = (
-                2 * special.stdtr(df, -np.abs(statistic)),
-                special.stdtrit(df, 0.5 + level / 2),
-            )
-        else:
-            p, reach = 2 * special.ndtr(-np.abs(statistic)), special.ndtri(0.5 + level / 2)
-        ancillary = self.ancillary_names
-        equations = [e for e in self.equations or (None,) for _ in self.terms]
-        ancillary_kind = "cut" if isinstance(self.family, Ordinal) else "scale"
-        return pd.DataFrame(
-            {
-                "equation": pd.Series(equations + [None] * len(ancillary), dtype=object),
-                "term": [*self.terms * m, *ancillary],
-                "kind": ["coefficient"] * len(equations) + [ancillary_kind] * len(ancillary),
-                "estimate": estimate,
-                "se": se,
-                "statistic": statistic,
-                "p": p,
-                "lower": estimate - reach * se,
-                "upper": estimate + reach * se,
-            }
+    def table(self, digits: int = 3) -> Table:
+        lead, notes = list(self.describe()), list(self.notes)
+        if self.estimates is None:
+            return Table(["", ""], [], title=self.title, lead=lead, notes=notes)
+        if not {"counted", "likelihood"} & set(self.lacks):
+            lead.append(f"Log-likelihood: {format_number(self.loglik, digits)}")
+        if not self.variance.trusts_model:
+            notes.insert(0, f"Standard errors: {self.variance.describe()}.")
+        statistic = "z" if np.isinf(self.df).all() else "t"
+        return Table(
+            ["", "Estimate", "Std. error", statistic, "p", "95% interval"],
+            coefficient_rows(self.to_frame(), digits, self.base),
+            title=self.title,
+            lead=lead,
+            notes=notes,
         )
+
+    # What it can do
+
+    def predict(self, data: Any = None, *, offset: Any = None, params: Any = None) -> pd.DataFrame:
+        """Each category's probability, or the expected outcome, for the fitted or for new rows.
+
+        `params` are other values of the parameters, in the order of the model's own.
+        """
+        at = self._known_estimates() if params is None else np.nan_to_num(np.asarray(params, float))
+        if at.shape != (len(self.labels),):
+            raise OptionError(f"params must hold {len(self.labels)} numbers, as model.params does.")
+        if data is None:
+            sample, once = self.sample, np.unique(self.source.positions, return_index=True)[1]
+            index = self.source.labels[once]
+        else:
+            sample, once = self.sample_for(data, offset), slice(None)  # type: ignore[assignment]
+            index = as_frame(data).index if is_frame(data) else None
+        means = Fits(self.family, sample, at[None]).probabilities[0][:, once]
+        return pd.DataFrame(means.T, index=index, columns=list(self.categories) or [self.outcome])
+
+    def sample_for(self, data: Any, offset: Any = None) -> Sample:
+        """The designs and the offset of new rows, with outcomes of 0."""
+        first, *parts = (source.design(data) for source in self.sources)
+        n_rows = first.n_rows
+        if self.sample.offset is None and offset is not None:
+            raise OptionError("The model was fitted without an offset, so new rows take none.")
+        if self.sample.offset is not None:
+            offset = self.source.offset if offset is None else offset
+            if offset is None:
+                raise DataError("The model has an offset, so pass the new rows' offset as offset=.")
+            offset = one_a_row(named_column(data, offset, "offset"), n_rows, "offsets")[None]
+        return Sample(np.zeros((1, n_rows), dtype=np.int8), first, None, offset, parts=(*parts,))
+
+    def scores(self) -> pd.DataFrame:
+        """Each row's unweighted gradient of the log-likelihood, one column a parameter."""
+        scores = Fits(self.family, self.sample, self._known_estimates()[None]).scores.dense()[0]
+        return pd.DataFrame(scores.T, index=self.source.labels, columns=self._index)
+
+    def refit(self, *, weights: Any = None, rows: Any = None, drop: Iterable[str] = ()) -> "Model":
+        """Fit the model again in the same way.
+
+        Parameters
+        ----------
+        weights
+            A factor for each row's weight: a column name, or one value a row.
+        rows
+            Which rows to keep: a column name, or True or False for each row.
+        drop
+            The names of terms to leave out.
+        """
+        if self.estimator is None:
+            self.demand("refit this model", "design")
+            raise ModelError(f"{self.title} cannot be refitted.")
+        problem, factors = self.problem.without(drop), np.ones(self.sample.n_rows)
+        if rows is not None:
+            keep = self.source.column(rows, "rows")
+            if keep.dtype.kind != "b":
+                raise OptionError("rows must be True or False for each row.")
+            factors = factors * numeric(keep, "rows")
+        if weights is None:
+            return self.estimator(
+                problem if factors.all() else problem.keep(np.flatnonzero(factors))
+            )
+        factors *= check_weights(self.source.column(weights, "weights"), len(factors))
+        weight_type = self.weight_type or "frequency"
+        return self.estimator(problem.weighted(factors * self.sample.row_weights, weight_type))
+
+    def with_ddof(self, ddof: int) -> Self:
+        """The same fit, its latent variance divided by N - `ddof`."""
+        return self if ddof == self.fits.ddof else replace(self, fits=replace(self.fits, ddof=ddof))
+
+    def own_value(self, measure: Any, level: float | None) -> tuple[Array, Array, Array] | None:
+        """A measure's estimate and limits (equations,), where a model has its own way to them.
+
+        A posterior or a set of imputations does. `level` is None unless intervals were asked for.
+        """
+        return None
 
     def rebased(self, base: Any) -> Self:
         """The same multinomial fit with its equations set against another category."""
-        old = self.family
-        if not isinstance(old, Multinomial):
+        old: Any = self.family
+        if self.base is None:
             raise OptionError(f"base applies to multinomial models, and this is a {old.name} one.")
-        family = replace(old, base=category_code(base, self.categories, "base category"))
-        contrasts = old.contrasts(family.base)
-
-        def turn(params: Array) -> Array:
-            return (contrasts @ old.split(params)[0]).reshape(params.shape)
-
-        known: dict[str, Any] = dict(vars(self.fits), family=family)
-        for derived in ("predictor_covariance", "sampling_covariance", "_latent_variance"):
-            known.pop(derived, None)
-        if "linear_predictor" in known:
-            known["linear_predictor"] = contrasts @ known["linear_predictor"]
-        if "covariance" in known:
-            known["covariance"] = turn(turn(known["covariance"][0]).T)[None]
+        labels = value_labels(self.source.frame, self.outcome)
+        family = replace(old, base=category_code(base, self.categories, "base category", labels))
         if self.sample.offset is not None and family != old:
             raise OptionError("The offset is tied to the base category, so fit with that base.")
-        working = known.pop("_params")
+        contrasts, fits = old.contrasts(family.base), self.fits
+
+        def turn(params: Any) -> Any:
+            if params is None:
+                return None
+            return (contrasts @ old.split(np.atleast_2d(params))[0]).reshape(params.shape)
+
+        known = fits.known.copy()
+        known.pop("inverse", None)
+        if "linear_predictor" in known:
+            known["linear_predictor"] = contrasts @ known["linear_predictor"]
+        fits = replace(
+            fits, family=family, estimates=turn(fits.estimates), solution=None, known=known
+        )
         return replace(
             self,
             family=family,
-            fits=Fits(params=None if working is None else turn(working), **known),
+            fits=fits,
             basis=self.basis and replace(self.basis, family=family),
-            params=None if self.params is None else turn(self.params[None])[0],
-            covariance=None if self.covariance is None else turn(turn(self.covariance).T),
+            estimates=turn(self.estimates),
+            reported=None if self.reported is None else turn(turn(self.reported).T),
         )
 
+    @property
+    def _residual_df(self) -> float:
+        return max(self.nobs - self.fits.n_params + self.family.n_ancillary, 1)
 
-def category_code(category: Any, categories: tuple[Any, ...], what: str = "category") -> int:
-    """Find a category by its value, or failing that by its spelling."""
-    for spell in (lambda value: value, str):
-        spelled = [spell(known) for known in categories]
-        if spell(category) in spelled:
-            return spelled.index(spell(category))
-    raise OptionError(unknown(what, category, categories))
+    @property
+    def _small_sample_factor(self) -> float:
+        """Least squares divides by the residual degrees of freedom."""
+        if not self.family.least_squares:
+            return 1.0
+        return (self.nobs - (not self.variance.trusts_model)) / self._residual_df
+
+    @cached_property
+    def _errors(self) -> Array:
+        if "covariance" in self.lacks or (self.basis is None and self.reported is None):
+            return np.full(len(self.labels), np.nan)
+        if self.reported is None and self.variance.trusts_model and self.basis is not None:
+            variances = self.basis.restore_variances(self.fits.inverse) * self._small_sample_factor
+        else:
+            variances = np.diag(np.asarray(self.vcov))
+        known = variances > 0 if self.infinite is None else (variances > 0) & ~self.infinite
+        return np.sqrt(np.where(known, variances, np.nan))
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        if not self.equations:
+            return pd.Index([label.term for label in self.labels], name="term")
+        return pd.MultiIndex.from_tuples([la[:2] for la in self.labels], names=["equation", "term"])
+
+    def _known_estimates(self) -> Array:
+        if self.estimates is None:
+            raise ModelError(f"{self.title} has no coefficients.")
+        return self.estimates
+
+    def _shown_estimates(self) -> Array:
+        shown = self._known_estimates().copy()
+        if self.basis is not None:
+            shown[self.basis.aliased & (shown == 0)] = np.nan
+        if self.infinite is not None:
+            shown[self.infinite] = np.copysign(np.inf, shown[self.infinite])
+        return shown

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..families import CategoricalFamily, Multinomial, Ordinal
 from .arrays import Array, Indices
+from .design import Design
+from .family import CategoricalFamily
 from .sample import Sample
 
 _ROWS_A_ROUND = 1000
@@ -18,11 +19,13 @@ _MOST_SEARCHES = 8
 
 def separating_columns(family: CategoricalFamily, sample: Sample) -> Indices:
     """The columns of a single fit's design that separate its outcome; empty if none do."""
-    X = sample.X[0]
+    X = sample.design.dense()[0]
     varies = np.ptp(X, axis=1) > 0
     shift = X.mean(axis=1) * varies if not (family.has_intercept and varies.all()) else 0 * varies
     spread = np.where(varies, X.std(axis=1), np.maximum(np.abs(X[:, 0]), 1e-300))
-    sample = replace(sample, X=((X - shift[:, None]) / spread[:, None])[None], offset=None)
+    sample = replace(
+        sample, design=Design(((X - shift[:, None]) / spread[:, None])[None]), offset=None
+    )
     found = np.zeros(len(X), dtype=bool)
     for _ in range(_MOST_SEARCHES):
         direction = _direction(family, sample, varies, found)
@@ -46,7 +49,8 @@ def _direction(
             np.tile(flags, family.n_equations), np.zeros(family.n_ancillary, dtype=bool)
         )
 
-    contrasts = _contrasts(family)
+    contrasts = family.margins()
+    assert contrasts is not None
     k = family.n_params(sample.n_columns)
     mean_margin = _gradients(family, sample, contrasts.sum(axis=1, keepdims=True), summed=True)
     cost = np.tile(spread(costly) + 1e-6, 2)
@@ -78,24 +82,13 @@ def _direction(
         rows = np.union1d(rows, harmed[np.argsort(worst[harmed])[:_ROWS_A_ROUND]])
 
 
-def _contrasts(family: CategoricalFamily) -> Array:
-    """For each category, the mixes of (eta, ancillary) whose rise raises its probability."""
-    J = family.n_categories
-    if isinstance(family, Ordinal):
-        above = np.hstack([np.ones((J - 1, 1)), -np.eye(J - 1)])  # eta minus each cut-point
-        none = np.zeros((1, J))
-        return np.stack([np.vstack([none, above]), np.vstack([-above, none])], axis=1)
-    logits = np.eye(J)[:, family.others if isinstance(family, Multinomial) else [1]]
-    return np.stack([np.delete(logits[j] - logits, j, axis=0) for j in range(J)])
-
-
 def _gradients(
     family: CategoricalFamily, sample: Sample, contrasts: Array, summed: bool = False
 ) -> Array:
     """How each margin of each row moves with the parameters: (margins, k)."""
     m, parts = family.n_equations, []
     for category, contrast in enumerate(contrasts):
-        X = sample.X[0][:, sample.y[0] == category].T
+        X = sample.design.dense()[0][:, sample.y[0] == category].T
         ones = np.ones((len(X), 1))
         if summed:
             X, ones = X.sum(axis=0, keepdims=True), ones.sum(axis=0, keepdims=True)

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..families import Derivatives, Family
-from .arrays import Array, Indices, Mask, combine
+from .arrays import Array, Indices, Mask
+from .chain import Derivatives
+from .family import Family
+from .information import Inverse, dense, invert_any, times
 from .sample import Sample
 
 Objective = Callable[[Array, Indices | slice], Derivatives]
 """Evaluates parameters (some, k) for the named members of the batch."""
 
-_RIDGE = 1e-14
-_SINGULAR = 1e11
 _MOVING = 0.02
 _LARGE = 30_000
 
@@ -25,7 +25,7 @@ class Solution:
     Attributes
     ----------
     params, value : (batch, k), (batch,)
-    covariance : (batch, k, k)
+    inverse
         The inverse of the observed information, taken just before the last, tiny step.
     start_value : (batch,)
     step : (batch, k)
@@ -39,11 +39,16 @@ class Solution:
 
     params: Array
     value: Array
-    covariance: Array
+    inverse: Inverse
     start_value: Array
     step: Array
     converged: Mask
     unbounded: Mask
+
+    @property
+    def covariance(self) -> Array:
+        """The `inverse` written out: (batch, k, k)."""
+        return dense(self.inverse)
 
     @property
     def ok(self) -> Mask:
@@ -52,7 +57,13 @@ class Solution:
 
 
 def evaluate(family: Family, sample: Sample, params: Array) -> Derivatives:
-    """Sum a family's log-likelihood and derivatives over all rows, a block at a time."""
+    """A family's log-likelihood and derivatives over all rows, the information written out."""
+    value, gradient, information = accumulate(family, sample, params)
+    return Derivatives(value, gradient, dense(information))
+
+
+def accumulate(family: Family, sample: Sample, params: Array) -> Derivatives:
+    """Sum the derivatives a block of rows at a time. The information may be an `Arrow`."""
     width = len(params) * (family.n_equations**2 // 2 + family.n_ancillary + 2)
     with np.errstate(all="ignore"):  # a wild trial step gives inf or NaN, and is then halved
         blocks = (family.derivatives(block, params) for block in sample.blocks(width))
@@ -76,19 +87,20 @@ def solve(
     The design must have full rank and not be nearly collinear; see `Basis`. `start` is
     (batch or 1, k). A fit stops when its next step would gain less than `tol`, and takes that
     step, so its error is of the order of `tol` standard errors. Up to 1e-6 is safe where the
-    covariance is not needed to many digits. The `lengths` of the columns, if known, save a pass.
+    covariance is not needed to many digits. The `lengths` (k,) of the parameters' columns, if
+    known, save a pass.
     """
     if start is None:
         start = _start(family, sample)
     start = np.broadcast_to(start, (max(len(start), sample.batch), start.shape[1]))
     solution = maximize(
-        lambda params, fits: evaluate(family, sample.select(fits), params),
+        lambda params, fits: accumulate(family, sample.select(fits), params),
         start,
         concave=family.concave,
         tol=min(1e-14 * float(sample.size.max()), 1e-8) if tol is None else tol,
         max_iter=max_iter,
     )
-    if lengths is not None and (np.abs(family.split(solution.step)[0]) @ lengths < _MOVING).all():
+    if lengths is not None and (np.abs(solution.step) @ lengths < _MOVING).all():
         return solution
     return replace(solution, unbounded=solution.unbounded | _running(family, sample, solution))
 
@@ -104,11 +116,12 @@ def maximize(
     """Newton's method with step halving, on every row of `start` (batch, k)."""
     batch, k = start.shape
     here = np.array(start, dtype=float)
-    value, gradient, information = (np.array(part) for part in objective(here, slice(None)))
+    value, gradient, information = objective(here, slice(None))
+    inverse, singular = invert_any(information, concave=concave)
     end = Solution(
         here.copy(),
         value.copy(),
-        np.empty((batch, k, k)),
+        inverse.copy(),
         value.copy(),
         np.empty((batch, k)),
         np.zeros(batch, dtype=bool),
@@ -116,9 +129,8 @@ def maximize(
     )
     active, stuck = np.arange(batch), np.zeros(batch, dtype=bool)
     for iteration in range(max_iter + 1):
-        covariance, singular = invert(information, concave=concave)
         with np.errstate(invalid="ignore", over="ignore"):
-            step = (covariance @ gradient[:, :, None])[:, :, 0]
+            step = times(inverse, gradient)
             gain = 0.5 * np.vecdot(step, gradient)
         broken = ~np.isfinite(gain + value)
         level = (np.abs(gain) < tol) & ~broken
@@ -127,7 +139,7 @@ def maximize(
             ended, last = active[done], (level & ~singular)[done]
             end.params[ended] = here[done] + np.where(last[:, None], step[done], 0)
             end.value[ended] = value[done] + np.where(last, gain[done], 0)
-            end.covariance[ended], end.step[ended] = covariance[done], step[done]
+            end.inverse[ended], end.step[ended] = inverse[done], step[done]  # type: ignore[assignment]
             end.converged[ended] = (level | (stuck & (np.abs(gain) < 1e-5)))[done]
             end.unbounded[ended] = (singular & ~broken)[done]
             if done.all():
@@ -137,42 +149,8 @@ def maximize(
         here, (value, gradient, information), stuck = _advance(
             objective, members, active, here, step, value
         )
+        inverse, singular = invert_any(information, concave=concave)
     return end
-
-
-def invert(information: Array, *, concave: bool = True) -> tuple[Array, Mask]:
-    """Invert information matrices (batch, k, k), and say which are singular.
-
-    Rows and columns are scaled first, so the predictors' units do not matter. Without
-    `concave`, negative curvature is reflected, which keeps a Newton step uphill; such a
-    matrix counts as singular.
-    """
-    identity = np.eye(information.shape[-1])
-    diagonal = np.abs(np.diagonal(information, axis1=1, axis2=2))
-    scale = np.maximum(diagonal, 1e-150) ** -0.5
-    outer = scale[:, :, None] * scale[:, None, :]
-    with np.errstate(invalid="ignore"):
-        scaled = information * outer + _RIDGE * identity
-    broken = ~np.isfinite(scaled).all(axis=(1, 2))
-    scaled[broken] = identity
-    if concave:
-        try:
-            inverse, bent = np.linalg.inv(scaled), broken
-        except np.linalg.LinAlgError:
-            return invert(information, concave=False)
-    else:
-        values, vectors = np.linalg.eigh(scaled)
-        inverse = (vectors / np.maximum(np.abs(values), _RIDGE)[:, None, :]) @ vectors.mT
-        bent = broken | (values < 0).any(axis=1)
-    inflation = np.diagonal(inverse, axis1=1, axis2=2)
-    singular = bent | ((inflation > _SINGULAR) | (inflation <= 0)).any(axis=1)
-    inverse[broken] = np.nan
-    return inverse * outer, np.asarray(singular)
-
-
-def null_sample(family: Family, sample: Sample) -> Sample:
-    """The same rows, weights and offset, with nothing but an intercept or cut-points."""
-    return replace(sample, X=np.ones((1, int(family.has_intercept), sample.n_rows)))
 
 
 def _advance(
@@ -204,7 +182,8 @@ def _advance(
 
 def _start(family: Family, sample: Sample) -> Array:
     """Start a large single fit from the maximum for a sixteenth of its rows."""
-    if sample.batch == 1 and sample.n_rows > max(_LARGE, 400 * family.n_params(sample.n_columns)):
+    k = family.n_params(*(design.n_columns for design in sample.designs))
+    if sample.batch == 1 and sample.sets is None and sample.n_rows > max(_LARGE, 400 * k):
         rows = np.sort(np.random.default_rng(0).integers(sample.n_rows, size=sample.n_rows // 16))
         pilot = solve(family, sample.rows(rows), tol=1e-4, max_iter=12)
         if pilot.ok[0]:
@@ -214,9 +193,9 @@ def _start(family: Family, sample: Sample) -> Array:
 
 def _running(family: Family, sample: Sample, solution: Solution) -> Mask:
     """Whether the last step still moved some row's linear predictor, though it gained nothing."""
-    if family.link_name == "identity":
+    if family.least_squares:
         return np.zeros(len(solution.step), dtype=bool)
-    moves = combine(family.split(np.nan_to_num(solution.step))[0], sample.X)
+    moves = family.chain(sample).times(np.nan_to_num(solution.step))
     if sample.weights is not None:
         moves *= sample.weights[:, None, :] > 0
     return np.maximum(moves.max(axis=(1, 2)), -moves.min(axis=(1, 2))) > _MOVING

@@ -1,13 +1,15 @@
 """Where a fit's rows came from, and how to build its design for new ones."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing, unknown
-from .arrays import Array, Indices
+from .arrays import Indices
+from .design import Design
 from .frames import as_frame, is_frame, numeric
 
 
@@ -32,7 +34,9 @@ class Source:
     index : the labels of the given rows, if they had any.
     columns : the names of the design's columns.
     constant : the design's column of ones, which new rows may leave out.
-    offset : the name of the column that holds the offset, if it was given by name.
+    offset, weights : the names of the columns that hold these, if they were given by name.
+    left_out : how many rows were left out for each cause other than missing values, each cause
+        in words that follow "rows left out".
     """
 
     n_given: int
@@ -42,6 +46,8 @@ class Source:
     columns: tuple[str, ...] = ()
     constant: int | None = None
     offset: str | None = None
+    weights: str | None = None
+    left_out: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def positions(self) -> Indices:
@@ -63,6 +69,11 @@ class Source:
         """Every term but the intercept. Without a formula, each column is one."""
         named = [(j, name) for j, name in enumerate(self.columns) if j != self.constant]
         return tuple(Term(name, (j,), frozenset([name])) for j, name in named)
+
+    def select(self, columns: Sequence[int]) -> Self:
+        """The source of a design that keeps only these columns."""
+        constant = columns.index(self.constant) if self.constant in columns else None
+        return replace(self, columns=tuple(self.columns[j] for j in columns), constant=constant)
 
     def column(self, given: Any, what: str) -> pd.Series:
         """Line a column name, or a value for each given or each used row, up with the sample."""
@@ -99,8 +110,8 @@ class Source:
             raise DataError(f"The {what} hold a single group; at least two are needed.")
         return codes, pd.Index(labels)
 
-    def design(self, data: Any) -> Array:
-        """Build the design (columns, rows) for new rows: frames by name, arrays by position."""
+    def design(self, data: Any) -> Design:
+        """Build the design for new rows: frames by name, arrays by position."""
         if is_frame(data):
             frame = as_frame(data).rename(columns=str)
             absent = [name for name in self.variables if name not in frame.columns]
@@ -115,8 +126,17 @@ class Source:
                 f"The new data have {len(X)} columns, but the model has {len(self.columns)}: "
                 f"{listing(self.columns)}."
             )
-        return X
+        return Design(X[None])
 
     def outcome(self, data: Any) -> Any:
         """Find the outcome among new rows."""
         raise DataError("This model was not fitted from a formula, so pass the outcomes as y.")
+
+
+def named_column(data: Any, given: Any, what: str) -> Any:
+    """Look a column name up in the data, and pass values through."""
+    if not isinstance(given, str):
+        return given
+    if not is_frame(data) or given not in as_frame(data).columns:
+        raise DataError(f"The data have no column {given!r} for the {what}. Pass its values.")
+    return as_frame(data)[given]

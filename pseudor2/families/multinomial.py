@@ -1,25 +1,31 @@
 """The multinomial logit: one equation for each category against the base."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from ..core.arrays import Array, Indices, gram, project, total, triangle, weigh
-from ..core.family import CategoricalFamily, Derivatives
+from ..core.arrays import Array, Indices, total, triangle, weigh
+from ..core.chain import Second
+from ..core.family import Block, CategoricalFamily, Family, Terms, Weighted
 from ..core.links import LINKS
 from ..core.sample import Sample
+from .registry import register_family
 
 
+@register_family()
 @dataclass(frozen=True)
 class Multinomial(CategoricalFamily):
     n_categories: int
     base: int = 0
     name = "multinomial"
     link = LINKS["logit"]
+    has_base, ratio_name = True, "relative-risk ratios"
 
-    @property
-    def n_equations(self) -> int:
-        return self.n_categories - 1
+    @classmethod
+    def create(cls, link: str | None, n_categories: int, base: int, **options: Any) -> Self:
+        return cls(n_categories, base).with_only_link(link)
 
     @property
     def others(self) -> Indices:
@@ -32,28 +38,47 @@ class Multinomial(CategoricalFamily):
         logits = np.eye(self.n_categories)[:, self.others]
         return np.delete(logits - logits[base], base, axis=0)
 
+    @property
+    def blocks(self) -> tuple[Block, ...]:  # type: ignore[override]
+        return (Block(n_equations=self.n_categories - 1),)
+
+    def describe(self, categories: Sequence[Any]) -> str:
+        return f"{len(categories)} categories, base: {categories[self.base]}"
+
+    def equation_labels(self, categories: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(categories[j] for j in self.others)
+
+    def nests(self, other: Family) -> Literal["inside", "boundary"] | None:
+        same = isinstance(other, Multinomial) and other.n_categories == self.n_categories
+        return "inside" if same else None
+
+    def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:
+        loglik, scores, p = self._terms(sample, eta)
+        return Terms(loglik, list(scores.swapaxes(0, 1)), list(_covariances(p, p).swapaxes(0, 1)))
+
     def loglik(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
         return self._terms(sample, eta)[0]
 
-    def residuals(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
+    def row_scores(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
         return self._terms(sample, eta)[1]
 
-    def derivatives(self, sample: Sample, params: Array) -> Derivatives:
-        loglik, residuals, p = self._terms(sample, self.predictors(sample, params))
-        m, k, weighted = self.n_equations, params.shape[1], weigh(p, sample.weights)
-        blocks = []
-        for j in range(m):
-            covariances = -weighted[:, j, None] * p[:, j:]
-            covariances[:, 0] += weighted[:, j]
-            blocks.append(covariances)
-        grams = gram(sample.X, np.concatenate(blocks, axis=1))[:, triangle(m)]
-        return Derivatives(
-            total(loglik, sample.weights),
-            project(weigh(residuals, sample.weights), sample.X).reshape(len(grams), k),
-            grams.transpose(0, 1, 3, 2, 4).reshape(len(grams), k, k),
-        )
+    def weighted(self, sample: Sample, eta: Array, ancillary: Array) -> Weighted:
+        (loglik, scores, p), weights = self._terms(sample, eta), sample.weights
+        second = Second(_covariances(p, weigh(p, weights)))
+        return Weighted(total(loglik, weights), weigh(scores, weights), second)
 
-    def mean(self, eta: Array, ancillary: Array) -> Array:
+    def margins(self) -> Array:
+        logits = np.eye(self.n_categories)[:, self.others]
+        return np.stack([np.delete(own - logits, j, axis=0) for j, own in enumerate(logits)])
+
+    def bias_scores(self, eta: Array, ancillary: Array, noise: Second) -> Array:
+        shares = self.mean(eta, ancillary)[:, self.others]
+        covariance = noise.among[:, triangle(self.n_equations)]
+        with_mean = np.einsum("brsn,bsn->brn", covariance, shares)
+        spread = np.einsum("brrn->brn", covariance) - 2 * with_mean
+        return 0.5 * shares * (spread - np.sum(shares * spread, axis=1, keepdims=True))
+
+    def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
         odds, at_base, _ = _odds(eta)
         whole = odds.sum(axis=1) + at_base
         probabilities = np.empty((len(eta), self.n_categories, eta.shape[-1]))
@@ -80,3 +105,14 @@ def _odds(eta: Array) -> tuple[Array, Array | float, Array | float]:
         return np.exp(eta), 1.0, 0.0
     shift = np.maximum(eta.max(axis=1), 0)
     return np.exp(eta - shift[:, None]), np.exp(-shift), shift
+
+
+def _covariances(p: Array, weighted: Array) -> Array:
+    """The weighted covariances of the categories' indicators, packed."""
+    batch, m, n = weighted.shape
+    packed, start = np.empty((batch, m * (m + 1) // 2, n)), 0
+    for j in range(m):
+        row = packed[:, start : (start := start + m - j)]
+        np.multiply(-weighted[:, j, None], p[:, j:], out=row)
+        row[:, 0] += weighted[:, j]
+    return packed

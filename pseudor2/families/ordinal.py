@@ -1,65 +1,100 @@
-"""The ordinal family: P(y <= j) = cdf(cut_j - eta). Its ancillary are the cut-points themselves."""
+"""The ordinal family: P(y <= j) = cdf(cut_j - eta)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
-from ..core.arrays import Array, bordered, project, total, weigh
-from ..core.family import CategoricalFamily, Derivatives
-from ..core.links import Link
+from ..core.arrays import Array, project, total, weigh
+from ..core.chain import Second
+from ..core.family import Block, CategoricalFamily, Label, Terms, Weighted
+from ..core.links import Link, Logit, get_link
 from ..core.sample import Sample
-from .scalar import chain
+from .registry import register_family
 
 _FAR = 1e100  # stands for infinity, but keeps products finite
 
 
 @dataclass(frozen=True)
-class Ordinal(CategoricalFamily):
+class OrderedFamily(CategoricalFamily):
+    """Categories in order. The ancillary parameters are a cut-point between each two."""
+
     link: Link
     n_categories: int
-    name = "ordinal"
-    has_intercept = False
+
+    ordered = True
+    blocks = (Block(constant="cuts"),)
+
+    @classmethod
+    def create(cls, link: str | None, n_categories: int, base: int, **options: Any) -> Self:
+        return cls(get_link(link or "logit"), n_categories, **options)
 
     @property
-    def n_ancillary(self) -> int:
+    def n_ancillary(self) -> int:  # type: ignore[override]
         return self.n_categories - 1
 
-    def loglik(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
-        return self._terms(sample, eta, ancillary)[0]
+    @property
+    def ratio_name(self) -> str | None:  # type: ignore[override]
+        return "odds ratios" if isinstance(self.link, Logit) else None
 
-    def residuals(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
-        _, at_low, at_high, _, _ = self._terms(sample, eta, ancillary)
+    def describe(self, categories: Sequence[Any]) -> str:
+        names = [str(category) for category in categories]
+        return " < ".join(names if len(names) <= 12 else [*names[:3], "...", *names[-2:]])
+
+    def ancillary_labels(self, categories: Sequence[Any]) -> list[Label]:
+        return [Label(None, f"{low}/{high}", "cut") for low, high in pairwise(categories)]
+
+
+@register_family()
+@dataclass(frozen=True)
+class Ordinal(OrderedFamily):
+    name = "ordinal"
+
+    def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:
+        loglik, at_low, at_high, with_low, with_high = self._bends(sample, eta, ancillary)
+        member, both = self.indicators(sample.y), -at_low * at_high
+        cuts, zero = range(self.n_ancillary), np.zeros(1)
+        curvature = [-(with_low + with_high)]
+        curvature += [member[:, j] * with_high + member[:, j + 1] * with_low for j in cuts]
+        for j in cuts:
+            own = -(with_high + both) * member[:, j] - member[:, j + 1] * (with_low + both)
+            curvature += [own, member[:, j + 1] * both, *[zero] * len(cuts)][: len(cuts) - j]
+        return Terms(
+            loglik, list(self.row_scores(sample, eta, ancillary).swapaxes(0, 1)), curvature
+        )
+
+    def loglik(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
+        return self._edges(sample, eta, ancillary)[0]
+
+    def row_scores(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
+        _, at_low, at_high, _, _ = self._edges(sample, eta, ancillary)
         member = self.indicators(sample.y)
         cuts = member[:, :-1] * at_high[:, None] - member[:, 1:] * at_low[:, None]
         return np.concatenate([(at_low - at_high)[:, None], cuts], axis=1)
 
-    def derivatives(self, sample: Sample, params: Array) -> Derivatives:
-        eta, cuts = self.predictors(sample, params), self.split(params)[1]
-        loglik, at_low, at_high, slope_low, slope_high = self._terms(sample, eta, cuts)
-        d_eta = at_low - at_high
-        # Negated second derivatives between eta and a row's two cut-points, and between those.
-        with_low = -at_low * (d_eta + slope_low)
-        with_high = at_high * (d_eta + slope_high)
-        between = -at_low * at_high
-        gradient, information = chain(sample, d_eta, -(with_low + with_high))
-
-        member = weigh(self.indicators(sample.y).astype(float), sample.weights)
-        low, high, low_eta, high_eta, both = project(
-            np.stack([at_low, at_high, with_low, with_high, between], axis=1), member
-        ).transpose(1, 0, 2)
-        border = member[:, :-1] * with_high[:, None] + member[:, 1:] * with_low[:, None]
+    def weighted(self, sample: Sample, eta: Array, ancillary: Array) -> Weighted:
+        """A row touches only its two cut-points, so their sums are taken by category."""
+        loglik, at_low, at_high, with_low, with_high = self._bends(sample, eta, ancillary)
+        weights = sample.weights
+        member = weigh(self.indicators(sample.y).astype(float), weights)
+        rows = np.stack([at_low, at_high, with_low, with_high, -at_low * at_high], axis=1)
+        low, high, low_eta, high_eta, both = project(rows, member).transpose(1, 0, 2)
+        cross = member[:, :-1] * with_high[:, None] + member[:, 1:] * with_low[:, None]
         j = np.arange(self.n_ancillary)
         among = np.zeros((len(loglik), self.n_ancillary, self.n_ancillary))
         among[:, j, j] = -(high_eta + both)[:, :-1] - (low_eta + both)[:, 1:]
         among[:, j[1:], j[:-1]] = among[:, j[:-1], j[1:]] = both[:, 1:-1]
-        ordered = (np.diff(cuts, axis=1) > 0).all(axis=1)
-        return Derivatives(
-            np.where(ordered, total(loglik, sample.weights), -np.inf),
-            np.concatenate([gradient, high[:, :-1] - low[:, 1:]], axis=1),
-            bordered(information, project(border, sample.X), among),
+        in_order = (np.diff(ancillary, axis=1) > 0).all(axis=1)
+        return Weighted(
+            np.where(in_order, total(loglik, weights), -np.inf),
+            weigh(at_low - at_high, weights)[:, None],
+            Second(weigh(-(with_low + with_high), weights)[:, None], cross[:, None], among),
+            high[:, :-1] - low[:, 1:],
         )
 
-    def mean(self, eta: Array, ancillary: Array) -> Array:
+    def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
         below = self.link.cdf(ancillary[:, :, None] - eta)
         probabilities = np.empty((len(below), self.n_categories, below.shape[-1]))
         probabilities[:, 0] = below[:, 0]
@@ -70,7 +105,35 @@ class Ordinal(CategoricalFamily):
     def guess(self, sample: Sample) -> Array:
         return self.link.ppf(self.shares(sample).cumsum(axis=1)[:, :-1])
 
-    def _terms(self, sample: Sample, eta: Array, cuts: Array) -> tuple[Array, ...]:
+    def margins(self) -> Array:
+        J = self.n_categories
+        above = np.hstack([np.ones((J - 1, 1)), -np.eye(J - 1)])  # eta minus each cut-point
+        none = np.zeros((1, J))
+        return np.stack([np.vstack([none, above]), np.vstack([-above, none])], axis=1)
+
+    def bias_scores(self, eta: Array, ancillary: Array, noise: Second) -> Array:
+        assert noise.cross is not None and noise.ancillary is not None
+        variance = noise.among - 2 * noise.cross[:, 0]
+        variance += np.diagonal(noise.ancillary, axis1=1, axis2=2)[:, :, None]
+        below, density, slope = self.link.curves(ancillary[:, :, None] - eta)
+        bend = np.diff(0.5 * density * slope * variance, axis=1, prepend=0, append=0)
+        probabilities = np.maximum(np.diff(below, axis=1, prepend=0, append=1), 1e-15)
+        lean = -density * np.diff(bend / probabilities, axis=1)
+        return np.concatenate([-lean.sum(axis=1, keepdims=True), lean], axis=1)
+
+    def _bends(self, sample: Sample, eta: Array, cuts: Array) -> tuple[Array, ...]:
+        """As `_edges`, but ending with the negated second derivatives in eta and each edge."""
+        loglik, at_low, at_high, slope_low, slope_high = self._edges(sample, eta, cuts)
+        d_eta = at_low - at_high
+        return (
+            loglik,
+            at_low,
+            at_high,
+            -at_low * (d_eta + slope_low),
+            at_high * (d_eta + slope_high),
+        )
+
+    def _edges(self, sample: Sample, eta: Array, cuts: Array) -> tuple[Array, ...]:
         """Log-probability, then density over probability and `slope` at each row's two edges."""
         edges = np.empty((len(cuts), self.n_categories + 1))
         edges[:, 0], edges[:, 1:-1], edges[:, -1] = -_FAR, cuts, _FAR

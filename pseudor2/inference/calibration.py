@@ -9,12 +9,13 @@ from scipy import special
 
 from ..adapters.registry import Given, as_model
 from ..core.arrays import Array, Indices, group_sums
-from ..core.covariance import sandwich
-from ..core.model import Record
+from ..core.coefficients import critical_value
+from ..core.design import Design
+from ..core.fits import Fits
+from ..core.model import Model
 from ..core.sample import Sample
-from ..core.solver import solve
 from ..errors import ModelError, check_choice, check_count
-from ..families import CategoricalFamily, Multinomial, Ordinal, get_family
+from ..families import CategoricalFamily, get_family
 from ..measures.statistics import format_interval, format_measure
 from ..tables import Result, Section, Table, format_number, format_p
 
@@ -101,61 +102,61 @@ def calibration(
     for ordinal and multinomial models, and the calibration intercept and slope. `X`, `y` and the
     further options (`weights`, `weight_type`, `offset`, `new_data`) are as in `fitstat`.
     """
-    record = with_predictions(model, X, y, rows, "check calibration")
+    fitted = with_predictions(model, X, y, rows, "check calibration")
     check_count("groups", groups, 3, 1000)
-    family, sample, p = record.family, record.sample, record.fits.probabilities[0]
+    family, sample, p = fitted.family, fitted.sample, fitted.fits.probabilities[0]
     assert isinstance(family, CategoricalFamily)
-    weights, member = record.sample.row_weights, family.indicators(sample.y)[0]
-    score = 1 - p[family.base] if isinstance(family, Multinomial) else np.arange(len(p)) @ p
+    weights, member = fitted.sample.row_weights, family.indicators(sample.y)[0]
+    score = 1 - p[family.base] if family.has_base else np.arange(len(p)) @ p
     group = quantile_groups(score, weights, groups)
     observed, expected = (group_sums(v * weights, group, group.max() + 1).T for v in (member, p))
     table = pd.DataFrame(
         {
             "group": np.repeat(np.arange(len(observed)) + 1, len(p)),
-            "outcome": list(record.categories) * len(observed),
+            "outcome": list(fitted.categories) * len(observed),
             "n": np.repeat(observed.sum(axis=1), len(p)),
             "observed": observed.ravel(),
             "expected": expected.ravel(),
         }
     )
-    notes = list(record.notes)
-    if not record.held_out:
+    notes = [*fitted.notes, *fitted.fit_notes]
+    if not fitted.held_out:
         notes.append(
             "On the fitted rows the slope and intercept are near their ideals by construction."
         )
     if (expected < 1).mean() > 0.2:
         notes.append("Many expected counts are below 1, so the p-value is rough. Use fewer groups.")
     lines = [
-        {"measure": name, "outcome": outcome, **_line(record, happened, chance, name)}
-        for outcome, happened, chance in binary_views(record)
+        {"measure": name, "outcome": outcome, **_line(fitted, happened, chance, name)}
+        for outcome, happened, chance in binary_views(fitted)
         for name in ("intercept", "slope")
     ]
-    test = _hosmer_lemeshow(record, observed, expected)
+    test = _hosmer_lemeshow(fitted, observed, expected)
     return Calibration(
-        test, table, pd.DataFrame(lines), record.title, record.describe(), tuple(notes)
+        test, table, pd.DataFrame(lines), fitted.title, fitted.describe(), tuple(notes)
     )
 
 
-def with_predictions(model: Any, X: Any, y: Any, rows: dict[str, Any], purpose: str) -> Record:
-    """The record of a categorical model whose predictions are known."""
+def with_predictions(model: Any, X: Any, y: Any, rows: dict[str, Any], purpose: str) -> Model:
+    """A categorical model whose predictions are known."""
     for option in rows:
         check_choice("option", option, ("weights", "weight_type", "offset", "new_data"))
-    record = as_model(model, Given(X, y, **rows))
-    if not isinstance(record.family, CategoricalFamily):
+    fitted = as_model(model, Given(X, y, **rows))
+    if not isinstance(fitted.family, CategoricalFamily):
         raise ModelError(f"Cannot {purpose}: it needs a binary, ordinal or multinomial model.")
-    record.demand(purpose, "probabilities")
-    return record
+    fitted.demand(purpose, "probabilities")
+    return fitted
 
 
-def binary_views(record: Record) -> list[tuple[str, np.ndarray, Array]]:
+def binary_views(fitted: Model) -> list[tuple[str, np.ndarray, Array]]:
     """A model as yes-or-no forecasts: each one's name, whether it came true, and its chance.
 
     A binary model has its event, an ordinal one each "or higher", a multinomial each category.
     """
-    y, p, names = record.sample.y[0], record.fits.probabilities[0], record.categories
-    if isinstance(record.family, Ordinal):
+    y, p, names = fitted.sample.y[0], fitted.fits.probabilities[0], fitted.categories
+    if getattr(fitted.family, "ordered", False):
         return [(f"{names[j]} or higher", y >= j, p[j:].sum(axis=0)) for j in range(1, len(p))]
-    first = int(record.family.name == "binary")
+    first = int(len(p) == 2)
     return [(str(names[j]), y == j, p[j]) for j in range(first, len(p))]
 
 
@@ -169,14 +170,14 @@ def quantile_groups(score: Array, weights: Array, n_groups: int) -> Indices:
     return np.unique(np.searchsorted(edges, score), return_inverse=True)[1]
 
 
-def _hosmer_lemeshow(record: Record, observed: Array, expected: Array) -> ChiSquared:
+def _hosmer_lemeshow(fitted: Model, observed: Array, expected: Array) -> ChiSquared:
     g, J = observed.shape
-    df = g * (J - 1) if record.held_out else (g - 2) * (J - 1)
-    df += (J - 2) * (isinstance(record.family, Ordinal) and not record.held_out)
+    df = g * (J - 1) if fitted.held_out else (g - 2) * (J - 1)
+    df += (J - 2) * (getattr(fitted.family, "ordered", False) and not fitted.held_out)
     reason = ""
-    if record.weight_type == "sampling":
+    if fitted.weight_type == "sampling":
         reason = "the Hosmer-Lemeshow test needs counts, and these are sampling weights"
-    elif g < 3 and not record.held_out:
+    elif g < 3 and not fitted.held_out:
         reason = "the predictions take too few distinct values for the Hosmer-Lemeshow test"
     elif ((expected <= 0) & (observed > 0)).any():
         reason = "an outcome occurred in a group of rows that gave it no chance"
@@ -186,7 +187,7 @@ def _hosmer_lemeshow(record: Record, observed: Array, expected: Array) -> ChiSqu
     return ChiSquared(statistic, df, float(special.chdtrc(df, statistic)))
 
 
-def _line(record: Record, happened: np.ndarray, chance: Array, name: str) -> dict[str, Any]:
+def _line(fitted: Model, happened: np.ndarray, chance: Array, name: str) -> dict[str, Any]:
     """Regress the outcome on the predicted log-odds; for the intercept, with their slope at 1."""
     certain = (chance <= 0) | (chance >= 1)
     undefined = dict.fromkeys(("estimate", "se", "lower", "upper"), np.nan)
@@ -199,22 +200,18 @@ def _line(record: Record, happened: np.ndarray, chance: Array, name: str) -> dic
     ones, y = np.ones((1, 1, len(chance))), happened.view(np.int8)[None]
     if name == "slope":
         X = np.concatenate([ones, (log_odds - np.median(log_odds))[None, None]], axis=1)
-        sample = Sample(y, X, record.sample.weights)
+        design, offset = Design(X), None
     else:
-        sample = Sample(y, ones, record.sample.weights, log_odds[None])
-    solution = solve(logit, sample)
-    if not solution.ok[0]:
+        design, offset = Design(ones), log_odds[None]
+    sample = Sample(y, design, fitted.sample.weights, offset, sampling=fitted.sample.sampling)
+    line = Fits.fit(logit, sample, variance=fitted.variance)
+    if not line.finite[0]:
         return {
             **undefined,
             "note": "the predictions are constant or separate an outcome, so no line fits",
         }
-    covariance, sampling = solution.covariance[0], record.weight_type == "sampling"
-    if sampling or record.clusters is not None:
-        covariance = sandwich(
-            logit, sample, solution.params, covariance, clusters=record.clusters, sampling=sampling
-        )
-    estimate, se = solution.params[0, -1], np.sqrt(covariance[-1, -1])
-    reach = special.ndtri(0.975) * se
+    estimate, se = line.params[0, -1], np.sqrt(line.sampling_covariance[0, -1, -1])
+    reach = critical_value(0.95, fitted.variance.df) * se
     return {
         "estimate": estimate,
         "se": se,

@@ -88,18 +88,18 @@ def classification_table(
     Each row is given its most probable category, or in a binary model the event where its
     probability exceeds `threshold`. The other arguments are as in `calibration`.
     """
-    record = with_predictions(model, X, y, rows, "classify rows")
-    predicted, rule = record.fits.predicted[0], "Each row is given its most probable category."
+    fitted = with_predictions(model, X, y, rows, "classify rows")
+    predicted, rule = fitted.fits.predicted[0], "Each row is given its most probable category."
     if threshold is not None:
-        if record.family.name != "binary":
+        if len(fitted.categories) != 2:
             raise OptionError("threshold applies only to binary models.")
-        predicted = record.fits.probability[0] > check_level("threshold", threshold)
+        predicted = fitted.fits.probability[0] > check_level("threshold", threshold)
         rule = f"The event is predicted where its probability exceeds {threshold:g}."
-    J, labels = len(record.categories), list(record.categories)
-    cells = record.sample.y[0].astype(np.intp) * J + predicted
+    J, labels = len(fitted.categories), list(fitted.categories)
+    cells = fitted.sample.y[0].astype(np.intp) * J + predicted
     counts = pd.DataFrame(
-        np.bincount(cells, record.sample.row_weights, J * J).reshape(J, J),
+        np.bincount(cells, fitted.sample.row_weights, J * J).reshape(J, J),
         index=pd.Index(labels, name="observed"),
         columns=pd.Index(labels, name="predicted"),
     )
-    return Classification(counts, rule, record.title, record.describe(), record.notes)
+    return Classification(counts, rule, fitted.title, fitted.describe(), fitted.notes)

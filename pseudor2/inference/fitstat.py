@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from ..adapters.predictions import from_predictions, from_summary
-from ..adapters.registry import Given, as_model
+from ..adapters.registry import as_model
 from ..core.arrays import Array
-from ..core.model import Record
+from ..core.model import Model
 from ..errors import OptionError, check_choice, check_count, check_level
 from ..families import Multinomial
 from ..measures.latent import share_explained
 from ..measures.registry import Measure, select_measures
 from ..measures.statistics import Entry, FitStats, labels_of
+from ..models.new_data import Given
 from .bootstrap import MOST_DRAWS
-from .intervals import record_intervals
+from .intervals import model_intervals
 
 
 def fitstat(
@@ -56,8 +57,8 @@ def fitstat(
     weights, offset
         Those of the rows in `X`: values, or column names.
     weight_type
-        "frequency" if the weights count observations, or "sampling". By default whole numbers
-        are frequencies, except statsmodels' `var_weights` on a 0/1 outcome.
+        "frequency" if the weights count observations, or "sampling". Whole numbers need it,
+        except statsmodels' `freq_weights` and trials, and its `var_weights` on a 0/1 outcome.
     new_data
         Whether `X` and `y` are other rows than the model was fitted to. By default this is told
         from whether the estimates maximise their likelihood.
@@ -84,15 +85,16 @@ def fitstat(
         ci, draws = check_level("ci", ci), check_count("draws", draws, 20, MOST_DRAWS)
     elif cluster is not None:
         raise OptionError("cluster affects only the intervals, so give ci=0.95 too.")
-    record = as_model(model, Given(X, y, weights, weight_type, offset, new_data, null))
+    fitted = as_model(model, Given(X, y, weights, weight_type, offset, new_data, null))
     if base is not None:
-        record = record.rebased(base)
-    record = record.under(level=ci or 0.95, ddof=ddof)
-    chosen = select_measures(measures, record.measure_kinds, record.supplied)
-    entries = {m.name: measure_entries(record, m) for m in chosen}
+        fitted = fitted.rebased(base)
+    fitted = fitted.with_ddof(ddof)
+    chosen = select_measures(measures, fitted.kinds)
+    entries = {m.name: measure_entries(fitted, m, ci) for m in chosen}
     notes: list[str] = []
     if ci is not None:
-        found = record_intervals(record, chosen, ci, cluster=cluster, draws=draws, rng=rng)
+        wanting = [m for m in chosen if np.isnan(entries[m.name][0].lower)]
+        found = model_intervals(fitted, wanting, ci, cluster=cluster, draws=draws, rng=rng)
         notes = found.notes
         for name, (lower, upper) in found.limits.items():
             entries[name] = [
@@ -101,7 +103,7 @@ def fitstat(
                     entries[name], lower[0].tolist(), upper[0].tolist(), strict=True
                 )
             ]
-    return report(record, chosen, [e for some in entries.values() for e in some], notes, ci)
+    return report(fitted, chosen, [e for some in entries.values() for e in some], notes, ci)
 
 
 def fitstat_from_predictions(y: Any, probabilities: Any = None, **options: Any) -> FitStats:
@@ -147,65 +149,67 @@ def fitstat_from_summary(
     >>> round(stats.mcfadden, 4)
     0.0813
     """
-    record = from_summary(counts, lr_chi2=lr_chi2, loglik=loglik, lr_df=lr_df, family=family)
-    stats = fitstat(record, measures=measures)
+    fitted = from_summary(counts, lr_chi2=lr_chi2, loglik=loglik, lr_df=lr_df, family=family)
+    stats = fitstat(fitted, measures=measures)
     return replace(
-        stats, description=(f"Observations: {record.nobs:,.10g} in {len(counts)} categories",)
+        stats, description=(f"Observations: {fitted.nobs:,.10g} in {len(counts)} categories",)
     )
 
 
-def measure_entries(record: Record, measure: Measure) -> list[Entry]:
+def measure_entries(fitted: Model, measure: Measure, level: float | None = None) -> list[Entry]:
     """A measure's value for each equation, or NaN with the reason."""
-    if measure.name in record.supplied:
-        return [Entry(measure.name, None, **vars(record.supplied[measure.name]))]
-    equations = (measure.per_equation and record.equations) or (None,)
-    reason = measure.why_not(record)
-    values = np.full(len(equations), np.nan) if reason else measure(record.fits)[0]
+    by_equation = measure.per_equation and fitted.base is not None
+    equations = fitted.equations if by_equation else (None,)
+    if reason := measure.why_not(fitted):
+        return [Entry(measure.name, equation, np.nan, note=reason.text) for equation in equations]
+    found = fitted.own_value(measure, level) or (measure(fitted.fits)[0],)
     return [
-        Entry(measure.name, equation, value, note=(reason or measure.undefined) * (value != value))
-        for equation, value in zip(equations, values.tolist(), strict=True)
+        Entry(
+            measure.name, equation, *values, note=measure.undefined if np.isnan(values[0]) else ""
+        )  # type: ignore[misc]
+        for equation, values in zip(equations, np.transpose(found).tolist(), strict=True)
     ]
 
 
 def report(
-    record: Record,
+    fitted: Model,
     measures: Sequence[Measure],
     entries: Sequence[Entry],
     notes: Sequence[str] = (),
     level: float | None = None,
 ) -> FitStats:
-    """Wrap entries with what the record says of itself. No row of data is kept."""
+    """Wrap entries with what the model says of itself. No row of data is kept."""
     names = {entry.measure for entry in entries if not np.isnan(entry.estimate)}
-    if record.cov_type != "classical" and "lr_p" in names:
+    if not fitted.variance.trusts_model and "lr_p" in names:
         independent = (
-            f"The model's standard errors are {record.cov_type}, but the LR test and the "
+            f"The model's standard errors are {fitted.variance.name}, but the LR test and the "
             "information criteria assume independent rows and a correct likelihood."
         )
         notes = [independent, *notes]
-    paired = isinstance(record.family, Multinomial) and any(
+    paired = isinstance(fitted.family, Multinomial) and any(
         m.name == "mckelvey_zavoina" for m in measures
     )
     return FitStats(
         tuple(entries),
         labels_of(measures),
-        record.title,
-        record.describe(),
-        (*record.notes, *notes),
-        record.categories,
-        record.base,
+        fitted.title,
+        fitted.describe(),
+        (*fitted.notes, *fitted.fit_notes, *notes),
+        fitted.categories,
+        fitted.base,
         level,
-        _pairwise(record) if paired else None,
+        _pairwise(fitted) if paired else None,
     )
 
 
-def _pairwise(record: Record) -> Array:
-    family, fits = record.family, record.fits
+def _pairwise(fitted: Model) -> Array:
+    family, fits = fitted.family, fitted.fits
     assert isinstance(family, Multinomial)
-    if "latent" in record.lacks:
+    if "latent" in fitted.lacks:
         return np.full((family.n_categories,) * 2, np.nan)
     logits = np.eye(family.n_categories)[:, family.others]
     covariance = logits @ fits.predictor_covariance[0] @ logits.T
     own = np.diag(covariance)
-    variance = (own[:, None] + own - 2 * covariance) * (record.nobs / (record.nobs - fits.ddof))
+    variance = (own[:, None] + own - 2 * covariance) * (fitted.nobs / (fitted.nobs - fits.ddof))
     np.fill_diagonal(variance, np.nan)
     return share_explained(np.maximum(variance, 0), fits)

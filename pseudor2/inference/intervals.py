@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..core.fits import Fits
-from ..core.model import Record
+from ..core.model import Model
 from ..core.runner import generator
 from ..errors import check_count
 from ..measures.registry import MEASURES, Measure
-from .bootstrap import MOST_DRAWS, cluster_codes
+from .bootstrap import MOST_DRAWS, variance_of
 from .inversion import Limits, analytic
 from .nesting import why_not_nested
 from .resampling import resample
@@ -26,7 +26,7 @@ def intervals(
     draws: int = 1000,
     rng: Any = None,
 ) -> dict[str, Limits]:
-    """Limits for a batch of maximum-likelihood fits to independent rows, shaped as the measures."""
+    """Limits for a batch of maximum-likelihood fits, shaped as the measures."""
     targets = {m.name: target(m) for m in measures if m.interval}
     found = {
         name: limits
@@ -37,10 +37,7 @@ def intervals(
     if rest:
         rng, each = generator(rng), []
         for index in range(fits.batch):
-            one = Fits(
-                fits.family, fits.sample.select([index]), fits.params[[index]], ddof=fits.ddof
-            )
-            each.append(resample([one], rest, draws, rng)[0])
+            each.append(resample([fits.select([index])], rest, draws, rng, fits.variance)[0])
         for m in rest:
             lower, upper = zip(*(run[m.name].limits(level, m) for run in each), strict=True)
             found[m.name] = np.concatenate(lower), np.concatenate(upper)
@@ -56,29 +53,26 @@ class Intervals:
     notes: list[str] = field(default_factory=list)
 
 
-def record_intervals(
-    record: Record, measures: Sequence[Measure], level: float, *, cluster: Any, draws: int, rng: Any
+def model_intervals(
+    fitted: Model, measures: Sequence[Measure], level: float, *, cluster: Any, draws: int, rng: Any
 ) -> Intervals:
     """Limits for one model, by the best method that it allows."""
-    found, fits = Intervals(), record.fits
-    wanted = [
-        m
-        for m in measures
-        if m.interval and m.name not in record.supplied and not m.why_not(record)
-    ]
+    found, fits = Intervals(), fitted.fits
+    wanted = [m for m in measures if m.interval and not m.why_not(fitted)]
     if not wanted:
         return found
-    if not can_resample(record):
+    if not can_resample(fitted):
         found.notes.append(
             "This model's rows cannot be resampled, so some measures have no interval."
         )
         return found
-    if "separation" in record.lacks.get("latent", "") and fits.loglik[0] > -1e-4:
+    if "design" not in fitted.lacks and abs(fits.loglik[0]) < 1e-4:
         found.notes.append("The fit is perfect, so the rows say nothing of its uncertainty.")
         return found
-    clusters = cluster_codes(record, cluster)
-    fixed = "design" in record.lacks
-    regular = clusters is None and not {"maximum", "nested"} & set(record.lacks)
+    variance = variance_of(fitted, cluster)
+    by_rows = np.isinf(variance.df)
+    fixed = "design" in fitted.lacks
+    regular = by_rows and not {"maximum", "nested"} & set(fitted.lacks)
     limits, rest = {}, []
     for m in _targets(wanted):
         quick = regular and not (fixed and m.interval == "latent")
@@ -89,9 +83,9 @@ def record_intervals(
     if limits or not fixed:
         found.notes.append("Intervals are for the population value, and allow for upward bias.")
     if rest:
-        run = resample([fits], rest, draws, generator(rng), clusters, [fixed])[0]
+        run = resample([fits], rest, draws, generator(rng), variance, [fixed])[0]
         limits |= {m.name: run[m.name].limits(level, m) for m in rest}
-        units = "the rows" if clusters is None else f"{clusters.max() + 1:,} whole clusters"
+        units = "the rows" if by_rows else f"{variance.df + 1:,} whole clusters"
         how = "with the predictions held fixed" if fixed else "each refitted"
         which = "Intervals" if len(rest) == len(limits) else "Those with no closed form"
         note = f"{which} come from {draws:,} random reweightings of {units}, {how}."
@@ -104,7 +98,7 @@ def record_intervals(
 
 
 def difference_intervals(
-    records: Sequence[Record],
+    models: Sequence[Model],
     measures: Sequence[Measure],
     level: float,
     *,
@@ -117,21 +111,21 @@ def difference_intervals(
     offered = [
         m
         for m in measures
-        if m.interval and all(can_resample(r) and not m.why_not(r) for r in records)
+        if m.interval and all(can_resample(r) and not m.why_not(r) for r in models)
     ]
     if not offered:
-        return [{} for _ in records[1:]]
-    clustered = next((r for r in records if r.clusters is not None), records[0])
+        return [{} for _ in models[1:]]
+    clustered = next((r for r in models if np.isfinite(r.variance.df)), models[0])
     runs = resample(
-        [record.fits for record in records],
+        [fitted.fits for fitted in models],
         _targets(offered),
         draws,
         generator(rng),
-        cluster_codes(clustered, cluster),
-        fixed=["design" in record.lacks for record in records],
+        variance_of(clustered, cluster),
+        fixed=["design" in fitted.lacks for fitted in models],
     )
     differences = []
-    for (a, before), (b, after) in pairwise(zip(records, runs, strict=True)):
+    for (a, before), (b, after) in pairwise(zip(models, runs, strict=True)):
         grows, shrinks = _nested(a, b), _nested(b, a)
         limits = {}
         for m in offered:
@@ -149,7 +143,7 @@ def difference_intervals(
     return differences
 
 
-def _nested(small: Record, large: Record) -> bool:
+def _nested(small: Model, large: Model) -> bool:
     if "design" in small.lacks or "design" in large.lacks or small.base != large.base:
         return False
     return not why_not_nested(small.family, small.sample, large.family, large.sample)
@@ -165,5 +159,5 @@ def target(measure: Measure) -> Measure:
     return MEASURES[measure.adjusts] if measure.adjusts else measure
 
 
-def can_resample(record: Record) -> bool:
-    return not record.kinds and "probabilities" not in record.lacks
+def can_resample(fitted: Model) -> bool:
+    return type(fitted) is Model and "probabilities" not in fitted.lacks

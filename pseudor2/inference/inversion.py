@@ -22,7 +22,7 @@ def analytic(fits: Fits, measure: Measure, level: float) -> Limits | None:
     with np.errstate(all="ignore"):
         if measure.interval == "latent":
             return _latent(fits, level)
-        if measure.interval == "likelihood" and not fits.sampling:
+        if measure.interval == "likelihood" and not fits.sample.sampling:
             return _likelihood(fits, measure, level)
     return None
 
@@ -54,8 +54,11 @@ def _latent(fits: Fits, level: float) -> Limits:
 def _likelihood(fits: Fits, measure: Measure, level: float) -> Limits:
     """The measure is a function of two log-likelihoods, each lifted by half its parameters."""
     estimate, step = measure(fits), 1e-7 * np.abs(fits.loglik_null)
-    by_model = (measure(fits.but(loglik=fits.loglik + step)) - estimate) / step[:, None]
-    by_null = (estimate - measure(fits.but(loglik_null=fits.loglik_null - step))) / step[:, None]
+    sums = _summarised(fits)
+    by_model = (measure(sums.knowing(loglik=fits.loglik + step)) - estimate) / step[:, None]
+    by_null = (estimate - measure(sums.knowing(loglik_null=fits.loglik_null - step))) / step[
+        :, None
+    ]
     influence = by_model * fits.pointwise_loglik + by_null * fits.pointwise_loglik_null
     influence -= fits.mean(influence)[:, None]
     variance = (fits.variance_of_mean(influence) * fits.nobs**2)[:, None]
@@ -63,7 +66,7 @@ def _likelihood(fits: Fits, measure: Measure, level: float) -> Limits:
     bias = 0.5 * (by_model * fits.n_params + by_null * fits.n_params_null)
     top: Array | float = 1.0
     if isinstance(fits.family, CategoricalFamily):  # some measures cannot reach 1
-        top = measure(fits.but(loglik=np.zeros(1)))
+        top = measure(sums.knowing(loglik=np.zeros(1)))
     else:  # counts and amounts often vary more than their model allows
         bias = np.maximum(bias, df * variance / (4 * np.maximum(estimate, 1e-12)))
     length, bias, unit = _on_fisher_scale(estimate / top, bias / top, variance / top**2)
@@ -71,6 +74,13 @@ def _likelihood(fits: Fits, measure: Measure, level: float) -> Limits:
     unit = np.where(length < bias, np.maximum(unit, bias / df), unit)
     lower, upper = _invert(length, bias, unit, df, level)
     return lower * top, upper * top
+
+
+def _summarised(fits: Fits) -> Fits:
+    """The fits with their sums over the rows known, so that copies need no further pass."""
+    if isinstance(fits.family, CategoricalFamily):
+        fits = fits.knowing(counts=fits.counts, loglik=fits.loglik, loglik_null=fits.loglik_null)
+    return fits.knowing(loglik=fits.loglik, loglik_null=fits.loglik_null)
 
 
 def _on_fisher_scale(share: Array, bias: Array, variance: Array) -> tuple[Array, Array, Array]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Array, Indices
-from ..core.fits import Fits
+from ..core.arrays import Array
+from ..core.fits import Fits, Known
+from ..core.variance import Variance
 from ..families import CategoricalFamily
 from ..measures.registry import Measure
-from .bootstrap import refit, reweighted, smooth_weights
+from .bootstrap import batches, refit
 from .inversion import Limits, from_resamples
 
 _TIMES = 4
@@ -32,7 +33,7 @@ class Resampled:
     values : (draws, equations)
     ratio : the size of a resample over that of the sample.
     df : the number of slopes that were refitted.
-    n_clusters : if whole clusters were resampled.
+    design_df : the degrees of freedom of the variance, which are finite with clusters.
     """
 
     estimate: Array
@@ -40,7 +41,7 @@ class Resampled:
     values: Array
     ratio: float
     df: int
-    n_clusters: int | None
+    design_df: float
 
     def __sub__(self, other: "Resampled") -> "Resampled":
         parts = {p: getattr(self, p) - getattr(other, p) for p in ("estimate", "centre", "values")}
@@ -60,8 +61,10 @@ class Resampled:
         """The limits of a measure, or without one those of a difference."""
         if np.isnan(self.values).any(axis=1).mean() > 0.2:
             return self.estimate * np.nan, self.estimate * np.nan
-        if self.n_clusters:  # few clusters make the spread itself uncertain, as in a t test
-            G = self.n_clusters
+        if np.isfinite(
+            self.design_df
+        ):  # few clusters make the spread itself uncertain, as in a t test
+            G = self.design_df + 1
             reach = special.stdtrit(G - 1, 0.5 + level / 2) * np.sqrt(G / (G - 1))
             level = min(2 * special.ndtr(reach) - 1, 1 - 1e-15)
         if measure is None or not self.df or measure.interval in ("bootstrap", "optimism", "loss"):
@@ -90,7 +93,7 @@ def resample(
     measures: Sequence[Measure],
     draws: int,
     rng: np.random.Generator,
-    clusters: Indices | None = None,
+    variance: Variance,
     fixed: Sequence[bool] | None = None,
 ) -> list[dict[str, Resampled]]:
     """Bootstrap single models of the same rows together. Those marked `fixed` are not refitted.
@@ -99,16 +102,18 @@ def resample(
     """
     fixed = fixed or [False] * len(models)
     parts, share = list(models), 1.0
-    if clusters is None and not any(fixed):
+    if variance.units(models[0].sample) is None and not any(fixed):
         parts, share = _thinned(models, rng)
     values: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
     tested: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
-    for weights in smooth_weights(parts[0], draws, rng, clusters, _TIMES):
+    for size in batches(parts[0], draws):
+        weights = variance.reweight(parts[0].sample, size, rng, _TIMES)
         for i, fits in enumerate(parts):
             if fixed[i]:
-                again, usable = reweighted(fits, weights), np.ones(len(weights), dtype=bool)
+                again, usable = fits.reweighted(weights), np.ones(len(weights), dtype=bool)
             else:
-                again, usable, _ = refit(fits, weights, tol=_TOL)
+                again = refit(fits, weights, tol=_TOL)
+                usable = again.usable
             for m in measures:
                 values[i][m.name].append(np.where(usable[:, None], m(again), np.nan))
             for m in measures if not fixed[i] else ():
@@ -125,16 +130,15 @@ def resample(
             centre = np.nanmean(optimism, axis=0, keepdims=True) / 2
             found = optimism + (crossing - np.nanmean(crossing, axis=0)) * (_TIMES * share) ** -0.25
         df = 0 if fixed[i] else models[i].n_params - models[i].n_params_null
-        n_clusters = None if clusters is None else int(clusters.max()) + 1
-        return Resampled(m(models[i]), centre, found, _TIMES * share, df, n_clusters)
+        return Resampled(m(models[i]), centre, found, _TIMES * share, df, variance.df)
 
     return [{m.name: collect(i, m) for m in measures} for i in range(len(models))]
 
 
 def _on_rows(refits: Fits, original: Fits) -> Fits:
     """The refits' predictions, judged on the original rows."""
-    known = {"predicted": refits.predicted, "counts": original.counts}
-    return Fits(refits.family, original.sample, refits.params, **known)
+    known = Known(predicted=refits.predicted, counts=original.counts)
+    return Fits(refits.family, original.sample, refits.params, known=known)
 
 
 def _thinned(models: Sequence[Fits], rng: np.random.Generator) -> tuple[list[Fits], float]:
@@ -149,11 +153,7 @@ def _thinned(models: Sequence[Fits], rng: np.random.Generator) -> tuple[list[Fit
     rows = np.sort(rng.choice(n_rows, int(share * n_rows), replace=False))
     part = []
     for fits in models:
-        sample = fits.sample.rows(rows)
-        traits = {"ddof": fits.ddof, "sampling": fits.sampling, "firth": fits.firth}
-        weights = np.ones((1, len(rows))) if sample.weights is None else sample.weights
-        again, _, finite = refit(Fits(fits.family, sample, fits.params, **traits), weights)
-        if not finite[0]:
+        part.append(fits.refit(fits.sample.rows(rows), start=fits.params, tol=1e-5))
+        if not part[-1].finite[0]:
             return list(models), 1.0
-        part.append(Fits(fits.family, sample, again.params, **traits))
     return part, len(rows) / n_rows

@@ -18,8 +18,8 @@ class Scorer:
     measure: Measure
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        record = as_model(estimator, Given(X, y, weights=sample_weight, new_data=True))
-        entry = measure_entries(record, self.measure)[0]
+        fitted = as_model(estimator, Given(X, y, weights=sample_weight, new_data=True))
+        entry = measure_entries(fitted, self.measure)[0]
         if np.isnan(entry.estimate):
             warn(f"{self.measure.name} is undefined on these rows: {entry.note}.")
         return -entry.estimate if self.measure.better == "lower" else entry.estimate

@@ -10,20 +10,22 @@ import pandas as pd
 from ..adapters.registry import Given, as_model
 from ..core.arrays import Array, Indices
 from ..core.fits import Fits
-from ..core.model import Record
+from ..core.model import Model
+from ..core.reasons import Reason
 from ..core.runner import generator
 from ..errors import ModelError, OptionError, check_count
 from ..families import CategoricalFamily
 from ..measures.registry import Measure, select_measures
 from ..measures.statistics import Entry, FitStats, format_measure
 from ..tables import Result, Table
-from .bootstrap import MOST_DRAWS, batch_size, cluster_codes, refit, resample_weights
+from .bootstrap import MOST_DRAWS, batch_size, refit, resample_weights, variance_of
 from .fitstat import fitstat, measure_entries, report
 
 _SURPRISE = -12.0  # a log-probability that only infinite coefficients give
-_SEPARATED = (
+_SEPARATED = Reason(
+    "separation",
     "a refit was separated, and gave an unseen row no chance; for a binary model, use "
-    "pr.fit(..., penalty='firth')"
+    "pr.fit(..., penalty='firth')",
 )
 
 
@@ -79,14 +81,14 @@ def cross_validate(
     those predictions, against nulls fitted to the same training rows. Folds are balanced by
     outcome, or hold whole clusters. `repeats` averages over new splits.
     """
-    record, chosen = _prepare(model, X, y, measures, "cross-validate")
-    clusters, rng = cluster_codes(record, cluster), generator(rng)
-    n_units = int(record.nobs) if clusters is None else int(clusters.max()) + 1
+    fitted, chosen = _prepare(model, X, y, measures, "cross-validate")
+    clusters, rng = variance_of(fitted, cluster).units(fitted.sample), generator(rng)
+    n_units = int(fitted.nobs) if clusters is None else int(clusters.max()) + 1
     check_count("folds", folds, 2, min(n_units, 10_000))
     check_count("repeats", repeats, 1, 10_000)
     runs = []
     for _ in range(repeats):
-        held_out = _held_out(record, _folds(record.fits, folds, clusters, rng))
+        held_out = _held_out(fitted, _folds(fitted.fits, folds, clusters, rng))
         runs.append([measure_entries(held_out, m)[0] for m in chosen])
     entries = [
         replace(
@@ -96,7 +98,7 @@ def cross_validate(
     ]
     method = f"{folds}-fold cross-validation" + f", repeated {repeats} times" * (repeats > 1)
     note = "Each fold is judged against the null of its training rows."
-    return _result(record, chosen, entries, method + " by cluster" * (clusters is not None), note)
+    return _result(fitted, chosen, entries, method + " by cluster" * (clusters is not None), note)
 
 
 def bootstrap_validate(
@@ -113,15 +115,19 @@ def bootstrap_validate(
 
     The optimism is how much better a refit does on its own resample than on the original rows.
     """
-    record, chosen = _prepare(model, X, y, measures, "validate")
+    fitted, chosen = _prepare(model, X, y, measures, "validate")
     check_count("draws", draws, 2, MOST_DRAWS)
-    fits, gaps = record.fits, []
-    for weights in resample_weights(fits, draws, generator(rng), cluster_codes(record, cluster)):
-        again, _, finite = refit(fits, weights)
+    fits, gaps = fitted.fits, []
+    for weights in resample_weights(fits, variance_of(fitted, cluster), draws, generator(rng)):
+        again = refit(fits, weights)
         tested = Fits(
-            fits.family, fits.sample, again.params, at_maximum=False, loglik_null=fits.loglik_null
+            fits.family,
+            fits.sample,
+            again.params,
+            at_maximum=False,
+            known={"loglik_null": fits.loglik_null},
         )
-        gaps.append(np.hstack([m(again) - m(tested) for m in chosen])[finite])
+        gaps.append(np.hstack([m(again) - m(tested) for m in chosen])[again.finite])
     optimism = np.concatenate(gaps)
     lost = draws - len(optimism)
     if lost > 0.2 * draws:
@@ -131,22 +137,22 @@ def bootstrap_validate(
         )
     entries = []
     for m, gap in zip(chosen, optimism.mean(axis=0).tolist(), strict=True):
-        entry = measure_entries(record, m)[0]
+        entry = measure_entries(fitted, m)[0]
         note = entry.note or m.undefined * (gap != gap)
         entries.append(replace(entry, estimate=entry.estimate - gap, note=note))
     note = "Refits are judged against the null of the original rows."
     note += f" {lost} separated or incomplete resamples were left out." * (lost > 0)
-    return _result(record, chosen, entries, f"bootstrap validation, {draws:,} resamples", note)
+    return _result(fitted, chosen, entries, f"bootstrap validation, {draws:,} resamples", note)
 
 
-def _prepare(model: Any, X: Any, y: Any, names: Any, purpose: str) -> tuple[Record, list[Measure]]:
-    record = as_model(model, Given(X, y, new_data=False))
-    if "design" in record.lacks:
+def _prepare(model: Any, X: Any, y: Any, names: Any, purpose: str) -> tuple[Model, list[Measure]]:
+    fitted = as_model(model, Given(X, y, new_data=False))
+    if "design" in fitted.lacks:
         raise ModelError(
-            f"Cannot {purpose} this model: {record.lacks['design']}. For a scikit-learn model, "
+            f"Cannot {purpose} this model: {fitted.lacks['design']}. For a scikit-learn model, "
             "pass pr.scorer(...) to its cross_val_score."
         )
-    chosen = select_measures(names, record.measure_kinds)
+    chosen = select_measures(names, fitted.kinds)
     # Latent measures never look at the outcomes, and adjusted ones have their own correction.
     fit = [
         m
@@ -156,14 +162,14 @@ def _prepare(model: Any, X: Any, y: Any, names: Any, purpose: str) -> tuple[Reco
     if len(fit) < len(chosen) and names not in (None, "all"):
         name = next(m.name for m in chosen if m not in fit)
         raise OptionError(f"{name!r} does not judge predictions, so it cannot be validated.")
-    return record, fit
+    return fitted, fit
 
 
 def _result(
-    record: Record, chosen: Sequence[Measure], entries: Sequence[Entry], method: str, note: str
+    fitted: Model, chosen: Sequence[Measure], entries: Sequence[Entry], method: str, note: str
 ) -> Validation:
-    apparent = fitstat(record, measures=[m.name for m in chosen])
-    return Validation(apparent, report(record, chosen, entries, [note]), method)
+    apparent = fitstat(fitted, measures=[m.name for m in chosen])
+    return Validation(apparent, report(fitted, chosen, entries, [note]), method)
 
 
 def _folds(
@@ -176,7 +182,7 @@ def _folds(
     if isinstance(fits.family, CategoricalFamily):
         order = order[np.argsort(fits.y[0, order], kind="stable")]
     # Deal the observations out like cards, so that a weighted row can span several folds.
-    whole = not fits.sampling and clusters is None and (weights == np.rint(weights)).all()
+    whole = not fits.sample.sampling and clusters is None and (weights == np.rint(weights)).all()
     cards = weights.astype(np.int64) if whole else np.ones(n_rows, dtype=np.int64)
     first = np.empty(n_rows, dtype=np.int64)
     first[order] = cards[order].cumsum() - cards[order]
@@ -188,15 +194,15 @@ def _folds(
         yield dealt * (weights / cards)
 
 
-def _held_out(record: Record, folds: Iterable[Array]) -> Record:
-    """A record of every row's prediction from the refit that did not see it."""
-    fits, family = record.fits, record.family
+def _held_out(fitted: Model, folds: Iterable[Array]) -> Model:
+    """A model of every row's prediction from the refit that did not see it."""
+    fits, family = fitted.fits, fitted.family
     whole = 1.0 if fits.sample.weights is None else fits.sample.weights
     parts: dict[str, list[np.ndarray]] = {}
-    lacks = dict(record.lacks)
+    lacks = dict(fitted.lacks)
     for tests in folds:
-        trained, usable, finite = refit(fits, np.maximum(whole - tests, 0), warm=False)
-        if not usable.all():
+        trained = refit(fits, np.maximum(whole - tests, 0), warm=False)
+        if not trained.usable.all():
             raise ModelError(
                 "Some training rows lack a category of the outcome, or their fit failed. Merge "
                 "rare categories, or use more folds."
@@ -206,7 +212,7 @@ def _held_out(record: Record, folds: Iterable[Array]) -> Record:
             sample = fits.sample.rows(rows)
             tested = Fits(family, sample, trained.params[[fold]])
             seen = Fits(family, trained.sample.select([fold]), None)
-            if not finite[fold] and tested.pointwise_loglik.min() < _SURPRISE:
+            if not trained.finite[fold] and tested.pointwise_loglik.min() < _SURPRISE:
                 lacks["likelihood"] = _SEPARATED
             found = {
                 "rows": rows,
@@ -215,14 +221,12 @@ def _held_out(record: Record, folds: Iterable[Array]) -> Record:
                 "pointwise_loglik": tested.pointwise_loglik,
                 "pointwise_loglik_null": seen.null_on(sample),
             }
-            if family.name == "linear":
+            if family.least_squares:
                 found["null_mean"] = seen.null_mean_on(sample) + np.zeros(len(rows))
             for name, values in found.items():
                 parts.setdefault(name, []).append(values)
-    known = {name: np.concatenate(values, axis=-1) for name, values in parts.items()}
-    bare = replace(fits.sample, X=fits.sample.X[:, :0]).rows(known.pop("rows"))
+    known: Any = {name: np.concatenate(values, axis=-1) for name, values in parts.items()}
+    bare = family.null_sample(fits.sample).rows(known.pop("rows"))
     sample = replace(bare, weights=known.pop("weights"))
-    pooled = Fits(
-        family, sample, None, fixed_null=True, at_maximum=False, sampling=fits.sampling, **known
-    )
-    return replace(record, fits=pooled, lacks=lacks)
+    pooled = Fits(family, sample, at_maximum=False, known=known)
+    return replace(fitted, fits=pooled, lacks=lacks)

@@ -7,13 +7,12 @@ from scipy import special
 
 from ..core.arrays import Array
 from ..core.fits import Fits
-from ..families import CATEGORICAL, FAMILIES
 from .registry import register_measure
 
 _SCALED = ["likelihood", "counted"]
 _POSITIVE = (0, np.inf)
 _RAFTERY = "Raftery (1995)"
-entry = partial(register_measure, families=FAMILIES, better=None, interval=None)
+entry = partial(register_measure, families=["any"], better=None, interval=None)
 test = partial(entry, group="test", needs=[*_SCALED, "maximum", "nested"], range=_POSITIVE)
 criterion = partial(entry, group="criteria", needs=[*_SCALED, "maximum"], better="lower")
 detail = partial(entry, group="detail", needs=_SCALED)
@@ -58,7 +57,7 @@ def bic(fits: Fits) -> Array:
 @criterion(
     "bic_deviance",
     label="BIC, deviance form",
-    families=CATEGORICAL,
+    families=["categorical"],
     formula="-2 L - (N - k) ln N",
     reference=_RAFTERY,
 )
@@ -87,7 +86,7 @@ def loglik_null(fits: Fits) -> Array:
     return fits.loglik_null
 
 
-@detail("deviance", label="Deviance", families=CATEGORICAL, better="lower", formula="-2 L")
+@detail("deviance", label="Deviance", families=["categorical"], better="lower", formula="-2 L")
 def deviance(fits: Fits) -> Array:
     return -2 * fits.loglik
 
@@ -95,7 +94,7 @@ def deviance(fits: Fits) -> Array:
 @detail(
     "deviance_df",
     label="Deviance degrees of freedom",
-    families=CATEGORICAL,
+    families=["categorical"],
     needs=["maximum"],
     formula="N - k",
 )

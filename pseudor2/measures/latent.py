@@ -8,7 +8,6 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.basis import Basis
 from ..core.fits import Fits
-from ..core.solver import solve
 from ..families import Multinomial, get_family
 from .latent_bias import latent_variance
 from .registry import register_measure
@@ -72,15 +71,15 @@ def mckelvey_zavoina_separate(fits: Fits) -> Array:
         pair = replace(sample, y=(sample.y == category).view(np.int8))
         if sample.batch == 1:  # on these rows alone, some columns may have become redundant
             pair = pair.rows(np.flatnonzero(inside[0]))
-            basis = Basis.of(logit, pair.X[0])
-            pair, start = basis.working(pair), basis.reduce(start)
+            basis = Basis.of(logit, pair)
+            start = None if pair.design.factors else basis.reduce(start)
+            pair = basis.working(pair)
         else:
             pair = replace(
                 pair, weights=inside * (1.0 if sample.weights is None else sample.weights)
             )
-        solution = solve(logit, pair, start, tol=1e-9)
-        value = mckelvey_zavoina(Fits(logit, pair, solution.params, ddof=fits.ddof))[:, 0]
-        values.append(np.where(solution.ok, value, np.nan))
+        separate = Fits.fit(logit, pair, start, tol=1e-9, ddof=fits.ddof)
+        values.append(np.where(separate.finite, mckelvey_zavoina(separate)[:, 0], np.nan))
     return np.column_stack(values)
 
 

@@ -1,12 +1,15 @@
 """The latent variance that the predictors explain, freed of its small-sample bias."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..core.arrays import Array, project, weigh
-from ..core.bias import bias_score
+from ..core.arrays import Array, total, triangle, weigh
+from ..core.chain import Scores
+from ..core.family import CategoricalFamily
 from ..core.fits import Fits
+from ..core.information import ArrowInverse, Inverse, times
 
 
 class LatentVariance(NamedTuple):
@@ -26,41 +29,86 @@ class LatentVariance(NamedTuple):
     df: Array
 
 
+_COMPUTED: WeakKeyDictionary[Fits, LatentVariance] = WeakKeyDictionary()
+
+
 def latent_variance(fits: Fits) -> LatentVariance:
-    if "_latent_variance" not in vars(fits):
-        vars(fits)["_latent_variance"] = _compute(fits)
-    return cast(LatentVariance, vars(fits)["_latent_variance"])
+    """Worked out once for each batch, since a measure and its interval both need it."""
+    if fits not in _COMPUTED:
+        _COMPUTED[fits] = _compute(fits)
+    return _COMPUTED[fits]
 
 
 def _compute(fits: Fits) -> LatentVariance:
-    family, sample = fits.family, fits.sample
-    m, p, nobs = family.n_equations, sample.n_columns, fits.nobs[:, None]
-    noise, S = fits.sampling_covariance, fits.design_covariance[:, None]
-    score = bias_score(fits, noise)
-    beta, shift = family.split(fits.params)[0], family.split(_times(fits.covariance, score))[0]
+    family, sample, nobs = fits.family, fits.sample, fits.nobs[:, None]
+    noise = fits.inverse if fits.variance.trusts_model else fits.sampling_covariance
+    score, leverage = _bias_score(fits, noise)
+    shift = family.split(times(fits.inverse, score))[0]
 
     eta = fits.linear_predictor
     centred = eta - fits.mean(eta)[:, :, None]
-    slope = _times(S, beta)  # the covariance of each column with the linear predictor
-    if sample.offset is not None:
-        slope = project(weigh(centred, sample.weights), sample.X) / nobs[:, :, None]
+    if sample.offset is None and not sample.design.factors:
+        slope = family.split(fits.params)[0] @ fits.design_covariance
+    else:  # the covariance of each column with the linear predictor
+        slope = sample.design.project(weigh(centred, sample.weights)) / nobs[:, :, None]
     plain = np.diagonal(fits.predictor_covariance, axis1=1, axis2=2)
     # Shrinking by a factor, not by subtraction, cannot overshoot past zero.
     some = plain > 1e-14
     scale = np.where(some, plain, 1.0)
     kept = np.exp(2 * np.minimum(np.vecdot(shift, slope) / scale, 0.25)) * some
 
-    own = np.arange(m)
-    C = noise[:, : m * p, : m * p].reshape(len(noise), m, p, m, p)[:, own, :, own].swapaxes(0, 1)
-    SC = S @ C
-    trace, square = np.einsum("beii->be", SC), np.einsum("beij,beji->be", SC, SC)
+    if isinstance(noise, ArrowInverse):
+        trace, square = _arrow_traces(fits, noise, leverage)
+    else:
+        m, p = slope.shape[1:]
+        C = np.einsum("beiej->beij", noise[:, : m * p, : m * p].reshape(len(noise), m, p, m, p))
+        SC = fits.design_covariance[:, None] @ C
+        trace, square = np.einsum("beii->be", SC), np.einsum("beij,beji->be", SC, SC)
     squares = np.square(centred, out=centred)
     squares -= plain[:, :, None]
-    from_rows = fits.variance_of_mean(squares)
-    variance = 4 * np.vecdot(slope, _times(C, slope)) + from_rows
+    variance = 4 * _forms(fits, noise, slope) + fits.variance_of_mean(squares)
     df = trace**2 / np.maximum(square, 1e-300)
     return LatentVariance(kept * plain, kept * trace, kept**2 * variance, np.maximum(df, 1))
 
 
-def _times(matrices: Array, vectors: Array) -> Array:
-    return (matrices @ vectors[..., None])[..., 0]
+def _bias_score(fits: Fits, noise: Inverse) -> tuple[Array, Array]:
+    """The score whose Newton step removes the bias, and each predictor's mean sampling variance."""
+    family, eta = fits.family, fits.linear_predictor
+    assert isinstance(family, CategoricalFamily)
+    score, variances, start = np.zeros(1), np.zeros(1), 0
+    for block in fits.sample.blocks(
+        len(eta) * (family.n_equations**2 + 2 * family.n_ancillary + 2)
+    ):
+        rows, chain = slice(start, start := start + block.n_rows), family.chain(block)
+        spread = chain.spread(noise)
+        lean = family.bias_scores(eta[..., rows], fits.ancillary, spread)
+        score = score + Scores(lean, chain).total(block.weights)
+        variances = variances + total(spread.among, block.weights)
+    return score, variances[:, np.diag(triangle(family.n_equations))] / fits.nobs[:, None]
+
+
+def _forms(fits: Fits, noise: Inverse, vectors: Array) -> Array:
+    """Form v' C v for each equation's vector (batch, equations, columns) and its block of C."""
+    forms = []
+    for j in range(vectors.shape[1]):
+        padded = np.zeros((max(len(vectors), fits.batch), fits.params.shape[1]))
+        fits.family.split(padded)[0][:, j] = vectors[:, j]
+        forms.append(np.vecdot(padded, times(noise, padded)))
+    return np.column_stack(forms)
+
+
+def _arrow_traces(fits: Fits, noise: ArrowInverse, leverage: Array) -> tuple[Array, Array]:
+    """The traces of SC and of its square, S being the columns' covariance and C the estimates'.
+
+    The second only sets degrees of freedom that run to dozens at least. It takes each level as a
+    direction of its own, and spreads the rest evenly over the other columns.
+    """
+    sample = fits.sample
+    weights = np.ones((1, sample.n_rows)) if sample.weights is None else sample.weights
+    means = sample.design.project(weights[:, None]) / fits.nobs[:, None, None]
+    trace = leverage - _forms(fits, noise, np.repeat(means, leverage.shape[1], axis=1))
+    factor = sample.design.factors[-1]
+    own = noise.own_variances[:, noise.eliminated].reshape(*trace.shape, -1)
+    levels = own * (factor.squares(weights) / fits.nobs[:, None])[:, None]
+    rest = (trace - levels.sum(axis=2)) ** 2 / max(sample.n_columns - factor.n_columns, 1)
+    return trace, np.vecdot(levels, levels) + rest

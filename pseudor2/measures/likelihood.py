@@ -6,15 +6,11 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.fits import Fits
-from ..families import CATEGORICAL, FAMILIES
 from .registry import register_measure
-
-DISCRETE = (*CATEGORICAL, "poisson", "negative_binomial")
-"""Families whose likelihood is a probability, so that a perfect model has L = 0."""
 
 ratio = partial(
     register_measure,
-    families=DISCRETE,
+    families=["discrete"],  # the likelihood is a probability, so a perfect model has L = 0
     needs=["likelihood"],
     group="likelihood",
     range=(0, 1),
@@ -43,7 +39,7 @@ def mcfadden_adj(fits: Fits) -> Array:
 @ratio(
     "cox_snell",
     label="Cox-Snell R²",
-    families=[family for family in FAMILIES if family != "linear"],
+    families=["discrete", "duration"],
     formula="1 - exp(-G / N)",
     reference="Maddala (1983); Cox and Snell (1989)",
 )
@@ -89,7 +85,7 @@ def veall_zimmermann(fits: Fits) -> Array:
 @ratio(
     "ugba_gertheiss",
     label="Ugba-Gertheiss R²",
-    families=CATEGORICAL,
+    families=["categorical"],
     formula="1 - (L / L0)^√(2J)",
     reference="Ugba and Gertheiss (2023)",
 )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from ..families import CATEGORICAL, FAMILIES
 from ..tables import Section, Table
 from .registry import GROUPS, MEASURES, Measure, select_measures
 
@@ -39,18 +38,11 @@ def measure_table(*, formulas: bool = False) -> Table:
         rows.append(Section(GROUPS[group]))
         for m in measures:
             span = "{:g} to {:g}".format(*m.range).replace("inf", "∞").replace("-∞ to ∞", "any")
-            cells = [m.formula, span, m.reference] if formulas else [m.label, _models(m.families)]
-            rows.append([m.name + "*" * (not m.default), *cells])
+            cells = [m.formula, span, m.reference] if formulas else [m.label, ", ".join(m.families)]
+            rows.append([m.name if m.default else f"{m.name}*", *cells])
     columns = ["Key", "Formula", "Range", "Source"] if formulas else ["Key", "Measure", "Models"]
     return Table(columns, rows, notes=["* Only when asked for."], text_columns=range(len(columns)))
 
 
 def _every() -> list[Measure]:
     return select_measures("all", {kind for m in MEASURES.values() for kind in m.families})
-
-
-def _models(families: tuple[str, ...]) -> str:
-    for name, members in (("all", FAMILIES), ("categorical", CATEGORICAL)):
-        if set(members) <= set(families):
-            return ", ".join([name, *(family for family in families if family not in members)])
-    return ", ".join(families)

@@ -8,7 +8,7 @@ from ..core.arrays import Array
 from ..core.fits import Fits
 from .registry import register_measure
 
-accuracy = partial(register_measure, group="prediction", range=(0, 1))
+accuracy = partial(register_measure, families=["categorical"], group="prediction", range=(0, 1))
 
 
 @accuracy(
@@ -113,4 +113,4 @@ def auc(fits: Fits) -> Array:
     reference="Brier (1950)",
 )
 def brier(fits: Fits) -> Array:
-    return fits.squared_error / (2 if fits.family.name == "binary" else 1)
+    return fits.squared_error / (2 if fits.counts.shape[1] == 2 else 1)

@@ -1,17 +1,20 @@
 """The one registry of measures. Results, tables, intervals, studies and docs all derive from it."""
 
 import re
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.fits import Fits
-from ..core.model import Need, Record
+from ..core.reasons import Need, Reason
 from ..errors import ModelError, OptionError, check_choice, unknown
-from ..families import CATEGORICAL
+from ..families import CATEGORICAL, family_kinds
+
+if TYPE_CHECKING:  # workers import the measures, and should not wait for pandas
+    from ..core.model import Model
 
 Formula = Callable[[Fits], Any]
 
@@ -25,6 +28,11 @@ GROUPS = {
     "detail": "Details",
 }
 """The headings under which results list their measures, in order."""
+
+MODEL_KINDS = ("multilevel", "bayesian", "mixture", "ideal_points")
+"""Names beside the families' that select measures."""
+
+_INTERVALS = ("bootstrap", "share", "latent", "likelihood", "rank", "loss", "optimism", None)
 
 
 @dataclass(frozen=True)
@@ -54,17 +62,18 @@ class Measure:
     def applies(self, kinds: Iterable[str]) -> bool:
         return not set(self.families).isdisjoint(kinds)
 
-    def why_not(self, record: Record) -> str:
-        """The reason that a fit cannot give this measure; empty if it can."""
-        if not self.applies(record.measure_kinds):
-            return f"it is defined only for {' and '.join(self.families)} models"
-        return next((record.lacks[need] for need in self.needs if need in record.lacks), "")
+    def why_not(self, fitted: "Model") -> Reason | None:
+        """The reason that a fit cannot give this measure, if it cannot."""
+        if not self.applies(fitted.kinds):
+            return Reason("family", f"it is defined only for {' and '.join(self.families)} models")
+        lacks = fitted.lacks
+        return next((lacks[key] for key in (self.name, *self.needs) if key in lacks), None)
 
     def __call__(self, fits: Fits) -> Array:
         """Evaluate on a batch: (batch, equations) if `per_equation`, else (batch, 1)."""
         with np.errstate(all="ignore"):
             values = np.asarray(self.function(fits), dtype=float)
-        shape = (fits.batch, fits.family.n_equations if self.per_equation else 1)
+        shape = (fits.batch, fits.family.blocks[0].n_equations if self.per_equation else 1)
         column = values.reshape(-1, 1) if values.ndim < 2 else values
         if column.shape == shape:
             return np.where(np.isfinite(column), column, np.nan)
@@ -100,7 +109,8 @@ def register_measure(
     name, label
         The key in results, and the text in tables.
     families
-        Those for which the measure is defined.
+        Those for which the measure is defined, or kinds of them: "categorical", "count",
+        "discrete" or "any".
     needs
         What a fit must offer: any of "likelihood", "probabilities", "latent", "parameters",
         "counted", "maximum", "nested", "design" and "covariance". Otherwise the value is NaN.
@@ -127,6 +137,11 @@ def register_measure(
     if name in MEASURES and not replace:
         raise OptionError(f"A measure named {name!r} exists. Choose another name, or replace=True.")
     kinds = (families,) if isinstance(families, str) else tuple(families)
+    for kind in kinds:
+        check_choice("family", kind, [*family_kinds(), *MODEL_KINDS])
+    check_choice("interval", traits.get("interval"), _INTERVALS)
+    check_choice("better", traits.get("better"), ("higher", "lower", None))
+    check_choice("measure to adjust", traits.get("adjusts"), [*MEASURES, None])
     for need in needs:
         check_choice("need", need, get_args(Need))
     for trait in traits:
@@ -146,13 +161,11 @@ def get_measure(name: str) -> Measure:
     return MEASURES[name]
 
 
-def select_measures(
-    names: str | Iterable[str] | None, kinds: Iterable[str], also: Container[str] = ()
-) -> list[Measure]:
+def select_measures(names: str | Iterable[str] | None, kinds: Iterable[str]) -> list[Measure]:
     """The named measures; or for None the default ones, and for "all" every one, that apply."""
     if names is None or (isinstance(names, str) and names == "all"):
         kinds, order = tuple(kinds), list(GROUPS)
-        found = [m for m in MEASURES.values() if m.applies(kinds) or m.name in also]
+        found = [m for m in MEASURES.values() if m.applies(kinds)]
         found = [m for m in found if m.default or names]
         return sorted(found, key=lambda measure: order.index(measure.group))
     names = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names

@@ -1,21 +1,23 @@
 """From a formula and a data frame to a problem."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..core.family import CategoricalFamily
 from ..core.frames import as_frame, category_code, numeric, value_labels
+from ..core.problem import Problem, binary_rows
 from ..core.sample import Sample
-from ..errors import DataError, OptionError, check_choice, listing, warn
-from ..families import CATEGORICAL, FAMILIES, get_family
+from ..core.weights import check_weights, is_whole, one_a_row, weight_type_of
+from ..errors import DataError, OptionError, listing, warn
+from ..families import find_family
 from .columns import Columns, snapshot
 from .formula import build_design
 from .outcomes import as_series, check_measured, check_scale, code_categories
-from .parsing import caller_context, parse
-from .problem import Problem, binary_rows, check_weights, one_a_row
+from .parsing import Parsed, caller_context, parse
 from .recipe import FormulaSource, take_probe
 
 
@@ -30,101 +32,107 @@ def prepare(
     weights: Any = None,
     weight_type: str | None = None,
     offset: Any = None,
-    event: Any = None,
     context: Mapping[str, Any] | None = None,
     also: Collection[str] = (),
+    **options: Any,
 ) -> Problem:
     """Code the outcome and build the design on the complete rows. See `fit` for the options.
 
     Rows that miss one of the columns named in `also` are left out as well, which lets several
     formulas share one sample.
     """
-    family = check_choice("family", "binary" if family == "binomial" else family, FAMILIES)
-    frame = as_frame(data)
-    parsed = parse(formula, frame.columns)
-    if len(parsed.outcomes) not in ((1, 2) if family == "binary" else (1,)):
-        raise DataError(f"The formula {formula!r} needs one outcome before the ~, as in 'y ~ x'.")
-    if event is not None and family != "weibull":
-        raise OptionError(
-            "event marks the uncensored rows of family='weibull'. To choose the "
-            "event of a binary outcome, use categories=[failure, event]."
-        )
-    if family not in CATEGORICAL and (categories is not None or base is not None):
-        raise OptionError(f"categories and base do not apply to the {family} family.")
-    variables = parsed.outcome_variables + parsed.variables
-    context = caller_context(parsed.names.difference(variables), context)
-    beside = {"weights": weights, "offsets": offset, "event flags": event}
+    options = {name: value for name, value in options.items() if value is not None}
+    entry = find_family(family, options)
+    settings = {name: options[name] for name in entry.settings if name in options}
+
+    def create(n_categories: int = 2, base: int = 0) -> Any:
+        return entry.family.create(link, n_categories, base, **settings)
+
+    frame, kind = as_frame(data), create()
+    formulas = [formula, *(options.get(name, "~ 1") for name in entry.formulas)]
+    parsed = [parse(text, frame.columns) for text in formulas]
+    _check_sides(formulas, parsed, takes_counts=_is_binary(kind) and not entry.columns)
+    if not isinstance(kind, CategoricalFamily) and (categories is not None or base is not None):
+        raise OptionError(f"categories and base do not apply to the {kind.name} family.")
+
+    variables = [name for each in parsed for name in each.outcome_variables + each.variables]
+    context = caller_context({n for each in parsed for n in each.names} - {*variables}, context)
+    beside = {"weights": weights, "offsets": offset} | {n: options.get(n) for n in entry.columns}
     named = [value for value in beside.values() if isinstance(value, str)]
     read = Columns.read(frame, [*variables, *named, *also])
     complete = read.complete()
-    columns = {what: _beside(frame, given, what) for what, given in beside.items()}
+    columns = {what: _beside(frame, v, what) for what, v in beside.items() if v is not None}
     for values in columns.values():
-        if values is not None:
-            complete &= values.notna().to_numpy()
+        complete &= values.notna().to_numpy()
 
     rows = None if complete.all() else np.flatnonzero(complete)
-    intercept = family != "ordinal"
-    built = build_design(parsed, read.tidy(rows), context, intercept=intercept, outcomes=True)
-    design, terms, outcomes = built.design, built.recipe.columns, built.outcomes
-    n_rows = design.n_rows
+    tidy = read.tidy(rows)
+    built = [
+        build_design(each, tidy, context, intercept=block.constant == "own", outcomes=i == 0)
+        for i, (each, block) in enumerate(zip(parsed, kind.blocks, strict=True))
+    ]
+    designs, outcomes = [each.design for each in built], built[0].outcomes
     notes: tuple[str, ...] = ()
-    if len(built.dropped):
-        rows = np.delete(np.flatnonzero(complete), built.dropped)
+    if len(dropped := np.unique(np.concatenate([each.dropped for each in built]))):
+        rows = np.delete(np.flatnonzero(complete), dropped)
+        kept = [np.delete(~np.isin(np.arange(tidy.n_rows), dropped), b.dropped) for b in built]
+        designs = [design.rows(own) for design, own in zip(designs, kept, strict=True)]
+        outcomes = [values[kept[0]] for values in outcomes]
         notes = (
-            f"A transformation in the formula has no value in {len(built.dropped):,} rows (the "
+            f"A transformation in the formula has no value in {len(dropped):,} rows (the "
             "log of a negative number, say), so they were left out.",
         )
         warn(notes[0])
 
-    used = {
-        what: None if v is None else one_a_row(v if rows is None else v.iloc[rows], n_rows, what)
-        for what, v in columns.items()
-    }
-    weights, offsets, ended = used.values()
-    if ended is not None and not (np.isin(ended, (0, 1)).all() and ended.any()):
-        raise DataError(
-            "event must be 1 where the ending was seen and 0 where it was censored, "
-            "with at least one ending."
+    n_rows, saved = designs[0].n_rows, snapshot(frame, read)
+    source, *part_sources = (
+        FormulaSource(
+            n_given=len(frame),
+            rows=rows,
+            frame=saved,
+            index=frame.index,
+            columns=each.recipe.columns,
+            constant=0 if each.recipe.columns[:1] == ("Intercept",) else None,
+            offset=offset if isinstance(offset, str) else None,
+            weights=weights if isinstance(weights, str) else None,
+            formula=text,
+            recipe=each.recipe,
+            context=context,
+            probe=take_probe(design, rows),
         )
-    source = FormulaSource(
-        n_given=len(frame),
-        rows=rows,
-        frame=snapshot(frame, read),
-        index=frame.index,
-        columns=terms,
-        constant=0 if terms[:1] == ("Intercept",) else None,
-        offset=offset if isinstance(offset, str) else None,
-        formula=formula,
-        spec=built.recipe,
-        context=context,
-        probe=take_probe(design, rows),
+        for text, each, design in zip(formulas, built, designs, strict=True)
     )
-    sample = Sample(
-        np.zeros((1, n_rows), dtype=np.int8),
-        design.dense(),
-        offset=None if offsets is None else offsets[None],
-        event=None if ended is None else ended[None],
-    )
+    used = {what: values if rows is None else values.iloc[rows] for what, values in columns.items()}
+    weights = one_a_row(used.pop("weights"), n_rows, "weights") if "weights" in used else None
+    offsets = one_a_row(used.pop("offsets"), n_rows, "offsets")[None] if "offsets" in used else None
     problem = Problem(
-        family=get_family(family, link),
-        sample=sample,
+        family=kind,
+        sample=Sample(
+            np.zeros((1, n_rows), np.int8), designs[0], None, offsets, parts=(*designs[1:],)
+        ),
         source=source,
-        outcome=parsed.outcomes[0].expr,
-        terms=terms,
+        part_sources=tuple(part_sources),
+        outcome=parsed[0].outcomes[0].expr,
         notes=notes,
     )
-    if family not in CATEGORICAL:
-        y = check_measured(outcomes[0], family, problem.outcome)
-        problem = replace(problem, sample=replace(sample, y=np.array(y)[None]))
-        return problem.weighted(weights, weight_type)
-    if len(outcomes) == 2 or (family == "binary" and _is_share(outcomes[0])):
+    if not isinstance(kind, CategoricalFamily):
+        y = check_measured(outcomes[0], kind, problem.outcome)
+        problem = replace(problem, sample=replace(problem.sample, y=np.array(y)[None]))
+        problem = problem.weighted(weights, weight_type)
+    elif len(outcomes) == 2 or (_is_binary(kind) and _is_share(outcomes[0])):
         if categories is not None or base is not None:
             raise OptionError(
                 "categories and base do not apply to counts or proportions of successes. To "
                 "model the failures, put them first, as in 'f + s ~ x', or write 'I(1 - p) ~ x'."
             )
-        return with_counts(replace(problem, categories=(0, 1)), outcomes, weights, weight_type)
-    return _with_categories(problem, outcomes[0], categories, base).weighted(weights, weight_type)
+        problem = with_counts(replace(problem, categories=(0, 1)), outcomes, weights, weight_type)
+    else:
+        problem = _with_categories(problem, create, outcomes[0], categories, base)
+        problem = problem.weighted(weights, weight_type)
+    if entry.arrange is None:
+        return problem
+    at = problem.source.positions
+    return entry.arrange(problem, **{name: columns[name].iloc[at] for name in used})
 
 
 def with_counts(
@@ -139,35 +147,59 @@ def with_counts(
         raise DataError("Counts of successes and failures cannot be negative. Check the columns.")
     trials = successes + failures
     shares = successes / np.where(trials > 0, trials, 1)
-    trials = trials if weights is None else trials * check_weights(weights, n_rows)
+    if weights is not None:
+        weights = check_weights(weights, n_rows)
+        trials, weight_type = trials * weights, weight_type_of(weights, weight_type)
+    elif is_whole(trials):
+        weight_type = weight_type or "frequency"
     return binary_rows(problem, shares, trials, weight_type)
 
 
 def _with_categories(
-    problem: Problem, values: pd.Series, given: Sequence[Any] | None, base: Any
+    problem: Problem,
+    create: Callable[[int, int], Any],
+    values: pd.Series,
+    given: Sequence[Any] | None,
+    base: Any,
 ) -> Problem:
-    name, link = problem.family.name, problem.family.link_name
-    codes, categories = code_categories(values, given, ordered=name == "ordinal")
+    kind = problem.family
+    assert isinstance(kind, CategoricalFamily)
+    codes, categories = code_categories(values, given, ordered=kind.ordered)
     labels = value_labels(values, values.name)
-    if name == "ordinal" and given is None:
+    if kind.ordered and given is None:
         check_scale(problem.outcome, categories, np.bincount(codes), labels)
-    if name == "binary" and len(categories) > 2:
+    if _is_binary(kind) and len(categories) > 2:
         raise DataError(
             f"The outcome {problem.outcome!r} has {len(categories)} categories "
             f"({listing(categories)}), but a binary model takes two. Recode it, or choose the "
             "ordinal or the multinomial family."
         )
-    if base is not None and name == "ordinal":
+    if base is not None and kind.ordered:
         raise OptionError("An ordinal model has no base. Give the order in categories instead.")
     at = 0 if base is None else category_code(base, categories, "base category", labels)
-    if name == "binary" and at == 1:
+    if _is_binary(kind) and at == 1:
         codes, categories = 1 - codes, categories[::-1]
     return replace(
         problem,
-        family=get_family(name, link, len(categories), at),
+        family=create(len(categories), at),
         sample=replace(problem.sample, y=codes[None]),
         categories=categories,
     )
+
+
+def _check_sides(formulas: Sequence[str], parsed: Sequence[Parsed], takes_counts: bool) -> None:
+    if len(parsed[0].outcomes) not in ((1, 2) if takes_counts else (1,)):
+        raise DataError(
+            f"The formula {formulas[0]!r} needs one outcome before the ~, as in 'y ~ x'."
+        )
+    for text, each in zip(formulas[1:], parsed[1:], strict=True):
+        if each.outcomes:
+            raise DataError(f"The formula {text!r} takes no outcome. Write it as '~ z'.")
+
+
+def _is_binary(family: Any) -> bool:
+    """Whether a family takes exactly two categories."""
+    return getattr(type(family), "n_categories", None) == 2
 
 
 def _is_share(values: pd.Series) -> bool:
@@ -177,10 +209,10 @@ def _is_share(values: pd.Series) -> bool:
     return bool(y.min() >= 0 and y.max() <= 1 and ((y > 0) & (y < 1)).any())
 
 
-def _beside(frame: pd.DataFrame, given: Any, what: str) -> pd.Series | None:
+def _beside(frame: pd.DataFrame, given: Any, what: str) -> pd.Series:
     """A column given by name, or as one value for each row of the frame."""
-    if given is None or isinstance(given, str):
-        return None if given is None else frame[given]
+    if isinstance(given, str):
+        return frame[given]
     values = as_series(given, what)
     if (
         isinstance(given, pd.Series)

@@ -2,10 +2,10 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,6 @@ from ..core.source import Source, Term
 from ..errors import DataError, listing
 from .columns import Columns, factorize, standard
 from .factors import Scope
-from .foreign_recipe import ForeignRecipe
-from .formula import Recipe
 from .parsing import caller_context, mentions, parse
 
 _ROW_BY_ROW = re.compile(r"C|I|Q|Treatment|codes|log|log1p|log2|log10|exp|sqrt|abs|square|power")
@@ -31,22 +29,22 @@ class FormulaSource(Source):
 
     Attributes
     ----------
-    formula, spec : the formula's text, and the `Recipe` for its right side. A fit by
-        statsmodels brings formulaic's or patsy's own.
+    formula, recipe : the formula's text, and the `Recipe` for its right side. A fit by
+        statsmodels brings a `ForeignRecipe`.
     context : the user's functions and constants that the formula names.
     probe : the positions in `frame` of a few fitted rows, and their design (columns, rows), to
         check the recipe against. See `take_probe`.
     """
 
     formula: str
-    spec: Any
+    recipe: Any
     context: Mapping[str, Any] = field(default_factory=dict)
     probe: tuple[Indices, Array]
 
     @cached_property
     def factors(self) -> dict[str, tuple[Any, ...] | None]:
         """The code of each factor of the right side, with its levels if it is categorical."""
-        return self._recipe.factors
+        return self.recipe.factors
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
@@ -58,8 +56,8 @@ class FormulaSource(Source):
         place = {name: j for j, name in enumerate(self.columns)}
         terms = [
             term._replace(columns=tuple(place[name] for name in names if name in place))
-            for term in self._recipe.terms
-            for names in [[self._recipe.columns[j] for j in term.columns]]
+            for term in self.recipe.terms
+            for names in [[self.recipe.columns[j] for j in term.columns]]
         ]
         return tuple(term for term in terms if term.columns)
 
@@ -84,7 +82,7 @@ class FormulaSource(Source):
                 levels[name] = tuple(filter(set(seen).__contains__, declared or seen))
         return levels
 
-    def design(self, data: Any) -> Array:
+    def design(self, data: Any) -> Design:
         if not is_frame(data):
             return super().design(data)
         frame = as_frame(data)
@@ -106,7 +104,10 @@ class FormulaSource(Source):
                 "center(x), or make the column first), or a predictor is not a column of the "
                 "data, or the data were edited after the fit."
             )
-        return self._build(columns).dense()[0]
+        return self._build(columns)
+
+    def select(self, columns: Sequence[int]) -> Self:
+        return replace(super().select(columns), probe=(self.probe[0], self.probe[1][list(columns)]))
 
     def outcome(self, data: Any) -> Any:
         """The outcome's values among new rows; successes and failures come as two columns.
@@ -122,16 +123,12 @@ class FormulaSource(Source):
         rows = np.flatnonzero(columns.complete())
         known = [name for name in parsed.outcome_variables if name in self.frame.columns]
         columns = columns.tidy(rows).like(Columns.read(self.frame, known), {})
-        scope = Scope(columns, caller_context(parsed.names, self.context), self._recipe.state)
+        scope = Scope(columns, caller_context(parsed.names, self.context), self.recipe.state)
         values = [
             scope.outcome(factor).set_axis(rows).reindex(range(len(frame))).set_axis(frame.index)
             for factor in parsed.outcomes
         ]
         return values[0] if len(values) == 1 else pd.concat(values, axis=1)
-
-    @cached_property
-    def _recipe(self) -> Recipe | ForeignRecipe:
-        return self.spec if isinstance(self.spec, Recipe) else ForeignRecipe.of(self.spec)
 
     @cached_property
     def _fitted(self) -> Columns:
@@ -143,7 +140,7 @@ class FormulaSource(Source):
     def _mentions(self) -> dict[str, list[str]]:
         """The variables in each factor's code."""
         assert self.frame is not None
-        columns, bare = self.frame.columns, self._recipe.bare
+        columns, bare = self.frame.columns, self.recipe.bare
         return {
             code: [name for name in ([code] if code in bare else mentions(code)) if name in columns]
             for code in self.factors
@@ -164,7 +161,7 @@ class FormulaSource(Source):
         positions, X = self.probe
         columns = Columns.read(self.frame, self.variables)
         floor = 1e-9 * np.abs(X).max(axis=1, keepdims=True, initial=0)
-        known = all(map(_is_known, self.factors.keys() - self._recipe.bare))
+        known = all(map(_is_known, self.factors.keys() - self.recipe.bare))
         alone = [] if known else range(len(positions))
         for rows in (slice(None), *(slice(at, at + 1) for at in alone)):
             try:
@@ -178,7 +175,7 @@ class FormulaSource(Source):
         return True
 
     def _build(self, columns: Columns) -> Design:
-        recipe = self._recipe
+        recipe = self.recipe
         names = [name for code in self.factors.keys() - recipe.bare for name in mentions(code)]
         design = recipe.design(
             columns, caller_context(set(names) - {*columns.values}, self.context)
@@ -216,7 +213,7 @@ class PipelineSource(Source):
             if name in encoded or column.dtype.kind in "Ob"
         }
 
-    def design(self, data: Any) -> Array:
+    def design(self, data: Any) -> Design:
         X = as_frame(data)[list(self.variables)]
         try:
             X = X if hasattr(self.steps[0], "feature_names_in_") else X.to_numpy()

@@ -72,7 +72,9 @@ def test_class_weights_warn_and_are_not_clipped(anes):
 def test_sample_weights(anes):
     X, y = anes[PREDICTORS], anes.vote
     model = plain(tol=1e-8).fit(X, y, sample_weight=anes.w)
-    assert pr.fitstat(model, X, y, weights=anes.w).bic == pytest.approx(1758.64, abs=5e-3)
+    assert pr.fitstat(model, X, y, weights=anes.w, weight_type="frequency").bic == pytest.approx(
+        1758.64, abs=5e-3
+    )
 
 
 def test_new_rows_are_never_refitted(anes):
@@ -130,9 +132,11 @@ def test_classifier_refusals(anes):
 @pytest.mark.parametrize("family", ["binary", "ordinal", "multinomial"])
 def test_raw_predictions_match_their_model(anes, family):
     outcome = "vote" if family == "binary" else "party"
-    model = pr.fit(f"{outcome} ~ selfLR + age", anes, family=family, weights="w")
+    model = pr.fit(
+        f"{outcome} ~ selfLR + age", anes, family=family, weights="w", weight_type="frequency"
+    )
     expected = dict(pr.fitstat(model).to_frame().groupby("measure")["estimate"].sum())
-    fits = model.record.fits
+    fits = model.fits
     options = {"family": family, "link": "logit", "n_params": fits.n_params, "weights": anes.w}
     cuts = {"cutpoints": fits.ancillary[0]} if family == "ordinal" else {}
     for stats in (

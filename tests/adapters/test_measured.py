@@ -9,9 +9,10 @@ from scipy import stats
 
 import pseudor2 as pr
 from pseudor2.adapters.registry import as_model
+from pseudor2.core.design import Design
 from pseudor2.core.sample import Sample
 from pseudor2.families import Linear, NegativeBinomial, Poisson, Weibull
-from pseudor2.families.measured import KnownDispersion
+from pseudor2.families.negative_binomial import KnownDispersion
 
 FORMULA = "TVnews ~ age + educ"
 QUIET = {"disp": 0, "maxiter": 500}
@@ -56,7 +57,9 @@ def test_likelihood_derivatives_and_draws(family, params):
     np.testing.assert_allclose(family.survival(eta, ancillary, 3)[0, 0], truth.sf(3), atol=1e-12)
     np.testing.assert_allclose(family.quantile(eta, ancillary, 0.3)[0, 0], truth.ppf(0.3))
     event = rng.random((1, n)) < 0.7 if isinstance(family, Weibull) else None
-    sample = Sample(y, X, weights=rng.uniform(0.5, 2, (1, n)), event=event)
+    sample = Sample(
+        y, Design(X), rng.uniform(0.5, 2, (1, n)), side={} if event is None else {"event": event}
+    )
     expected = (truth.logpmf if isinstance(family, Poisson) else truth.logpdf)(y)
     expected = expected if event is None else np.where(event, expected, truth.logsf(y))
     np.testing.assert_allclose(family.loglik(sample, eta, ancillary), expected, rtol=1e-9)
@@ -71,7 +74,7 @@ def test_likelihood_derivatives_and_draws(family, params):
 def test_weights_offsets_and_units(anes, family):
     anes["TVnews"] += 1
     options = {"family": family} | ({"event": "vote"} if family == "weibull" else {})
-    weighted = pr.fit(FORMULA, anes, weights="w", **options)
+    weighted = pr.fit(FORMULA, anes, weights="w", weight_type="frequency", **options)
     repeated = pr.fit(FORMULA, anes.loc[anes.index.repeat(anes["w"])], **options)
     np.testing.assert_allclose(weighted.params, repeated.params, rtol=1e-7)
     np.testing.assert_allclose(weighted.se, repeated.se, rtol=1e-5)
@@ -124,8 +127,10 @@ FITS = {
         **QUIET
     ),
     "nbp": lambda d: sm.NegativeBinomialP.from_formula(FORMULA, d).fit(**QUIET),
-    "glm gaussian": glm(sm.families.Gaussian(), freq_weights="w"),
-    "glm poisson": glm(sm.families.Poisson(), freq_weights="w", exposure="income"),
+    "glm gaussian": glm(sm.families.Gaussian(), freq_weights="w", weight_type="frequency"),
+    "glm poisson": glm(
+        sm.families.Poisson(), freq_weights="w", weight_type="frequency", exposure="income"
+    ),
     "glm negative binomial": glm(sm.families.NegativeBinomial(alpha=0.4)),
 }
 
@@ -134,7 +139,7 @@ FITS = {
 def test_statsmodels_fits_keep_their_numbers(anes, name):
     result = FITS[name](anes)
     record, measures = as_model(result), pr.fitstat(result)
-    table, k = record.coefficients(), len(record.terms)
+    table, k = record.to_frame(), len(record.columns)
     assert measures["loglik"] == pytest.approx(result.llf, abs=1e-4)
     np.testing.assert_allclose(table["estimate"][:k], np.asarray(result.params)[:k], atol=1e-4)
     np.testing.assert_allclose(table["se"][:k], np.asarray(result.bse)[:k], rtol=1e-6)
@@ -147,11 +152,11 @@ def test_statsmodels_fits_keep_their_numbers(anes, name):
 def test_precision_weights(anes):
     for result in (
         smf.wls(FORMULA, anes, weights=anes["w"]).fit(),
-        glm(sm.families.Gaussian(), var_weights="w")(anes),
+        glm(sm.families.Gaussian(), var_weights="w", weight_type="frequency")(anes),
     ):
         record = as_model(result)
         assert record.nobs == len(anes)
-        np.testing.assert_allclose(record.coefficients()["se"][:3], result.bse)
+        np.testing.assert_allclose(record.to_frame()["se"][:3], result.bse)
         sigma = np.exp(pr.simulate(result, draws=2).to_frame()["estimate"][3])
         assert sigma**2 == pytest.approx(result.scale / anes["w"].mean())
 
@@ -168,7 +173,12 @@ def test_precision_weights(anes):
             ).fit(),
             "Gamma",
         ),
-        (glm(sm.families.Gaussian(), freq_weights="w", var_weights="age"), "both"),
+        (
+            glm(
+                sm.families.Gaussian(), freq_weights="w", weight_type="frequency", var_weights="age"
+            ),
+            "both",
+        ),
         (lambda d: smf.poisson("I(age / 7) ~ educ", d).fit(**QUIET), "whole counts"),
     ],
 )

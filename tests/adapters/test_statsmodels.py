@@ -66,8 +66,8 @@ def test_rows_weights_counts_and_proportions_agree(anes):
         glm("share" + right, cells, freq_weights=cells.n).fit(),
         glm("vote" + right, long, freq_weights=long.n).fit(),
         pr.fit("yes + no" + right, cells),
-        pr.fit("share" + right, cells, weights="n"),
-        pr.fit("vote" + right, long, weights="n"),
+        pr.fit("share" + right, cells, weights="n", weight_type="frequency"),
+        pr.fit("vote" + right, long, weights="n", weight_type="frequency"),
     ):
         same(rows, model)
 
@@ -150,12 +150,15 @@ def test_a_fit_that_stopped_short_is_finished(anes):
         if result.llf > -1500:
             break
     with pytest.warns(pr.FitWarning, match="stopped short"):
-        same(glm(VOTE, anes, freq_weights=anes.w).fit(maxiter=1), pr.fit(VOTE, anes, weights="w"))
+        same(
+            glm(VOTE, anes, freq_weights=anes.w).fit(maxiter=1),
+            pr.fit(VOTE, anes, weights="w", weight_type="frequency"),
+        )
 
 
 def test_cutpoints_and_their_errors(anes):
     result = OrderedModel(anes.party, anes[PREDICTORS], distr="logit").fit(method="bfgs", disp=0)
-    cuts = pr.Model(pr.adapters.registry.as_model(result)).to_frame().tail(2)
+    cuts = pr.adapters.registry.as_model(result).to_frame().tail(2)
     assert cuts.estimate.tolist() == pytest.approx([4.592, 6.087], abs=1e-3)
     assert cuts.se.iloc[1] == pytest.approx(0.422, abs=1e-3)
     assert "dem < ind < rep" in str(pr.fitstat(result))

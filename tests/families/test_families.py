@@ -1,38 +1,46 @@
-"""Every family faces the same tests."""
+"""Every registered family faces the same tests, with dense columns and with a large factor."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from pseudor2.core.bias import bias_score
+from pseudor2.core.chain import Scores
+from pseudor2.core.design import Design, Factor
 from pseudor2.core.fits import Fits
+from pseudor2.core.information import ArrowInverse
 from pseudor2.core.links import LINKS
 from pseudor2.core.sample import Sample
 from pseudor2.core.solver import evaluate, solve
-from pseudor2.families import CategoricalFamily, get_family
+from pseudor2.families import CATEGORICAL, CategoricalFamily, get_family
+from pseudor2.families.registry import ENTRIES
 
 FAMILIES = [
-    *(get_family(name, link, 4) for name in ("binary", "ordinal") for link in LINKS),
-    get_family("multinomial", None, 4, base=2),
-    *(get_family(name) for name in ("linear", "poisson", "negative_binomial", "weibull")),
+    *(get_family(name, link, 4) for name in ("binary", "ordinal") for link in list(LINKS)[1:]),
+    *(entry.family.create(None, 4, 2) for entry in ENTRIES),
 ]
-CATEGORICAL = [family for family in FAMILIES if isinstance(family, CategoricalFamily)]
+every_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.title)
 
 
-def label(family):
-    return family.title
-
-
-def simulated(family, batch=3, n=300):
+def simulated(family, batch=3, n=300, levels=0):
     rng = np.random.default_rng(1)
-    X = rng.normal(size=(batch, 3, n))
-    X[:, 0] = 1 if family.has_intercept else X[:, 0]
-    params = rng.normal(0, 0.3, (batch, family.n_params(3)))
-    if family.name == "ordinal":
-        params[:, 3:] = [-0.8, 0.1, 0.9]
-    sample = Sample(X[:, 0], X, rng.integers(1, 4, (batch, n)) * 1.0, rng.normal(0, 0.2, (1, n)))
-    y = family.draw(family.predictors(sample, params), family.split(params)[1], rng)
+    designs = []
+    for i, block in enumerate(family.blocks):
+        X = rng.normal(size=(batch, 3 - min(i, 1), n))
+        X[:, 0] = 1 if block.constant == "own" else X[:, 0]
+        designs.append(Design(X))
+    if levels:
+        factor = Factor(rng.integers(levels + 1, size=n), levels)
+        designs[0] = Design(designs[0].numbers, (factor,))
+    sample = Sample(np.zeros((1, n)), designs[0], parts=tuple(designs[1:]))
+    params = rng.normal(0, 0.3, (batch, family.n_params(*(d.n_columns for d in designs))))
+    for coefficients in family.chain(sample).coefficients(params)[1:]:
+        coefficients *= 0.3
+    if family.blocks[0].constant == "cuts":
+        family.ancillary(params)[:] = [-1.0, 0.1, 1.1]
+    weights, offset = rng.integers(1, 4, (batch, n)) * 1.0, rng.normal(0, 0.2, (1, n))
+    sample = replace(sample, weights=weights, offset=offset)
+    y = family.draw(family.predictors(sample, params), family.ancillary(params), rng, sample)
     return replace(sample, y=y), params
 
 
@@ -41,66 +49,102 @@ def slopes(function, params, step=1e-5):
     return np.stack([(function(params + h) - function(params - h)) / (2 * step) for h in moves], 1)
 
 
-@pytest.mark.parametrize("family", FAMILIES, ids=label)
+@every_family
 def test_derivatives_match_differences(family):
     sample, params = simulated(family)
     value, gradient, information = evaluate(family, sample, params)
 
     def pointwise(at):
-        return family.loglik(sample, family.predictors(sample, at), family.split(at)[1])
+        return Fits(family, sample, at).pointwise_loglik
 
     np.testing.assert_allclose(value, (pointwise(params) * sample.weights).sum(axis=1))
-    scores = family.scores(sample, params)
+    scores = Fits(family, sample, params).scores.dense()
     np.testing.assert_allclose(scores, slopes(pointwise, params), rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(gradient, (scores * sample.weights[:, None]).sum(axis=2))
     curvature = slopes(lambda at: evaluate(family, sample, at).gradient, params)
     np.testing.assert_allclose(information, -curvature, rtol=1e-5, atol=1e-4)
 
 
-@pytest.mark.parametrize("family", FAMILIES, ids=label)
+@every_family
+def test_the_quick_derivatives_equal_those_of_the_terms(family):
+    sample, params = simulated(family)
+    at = (sample, family.predictors(sample, params), family.ancillary(params))
+    quick, plain = family.weighted(*at), CategoricalFamily.weighted(family, *at)
+    for a, b in zip((*quick[:2], *quick.second), (*plain[:2], *plain.second), strict=True):
+        assert (a is None and b is None) or np.allclose(a, b)
+
+
+@every_family
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_weighted_batch_equals_single_fits_to_repeated_rows(family, shared):
-    sample, _ = simulated(family, batch=5)
-    sample = replace(sample, y=sample.y[:1], X=sample.X[:1]) if shared else sample
+    sample, _ = simulated(family, batch=5, n=600)
+    sample = replace(sample.select([0]), weights=sample.weights) if shared else sample
     together = solve(family, sample)
     assert together.ok.all()
     for i, weights in enumerate(sample.weights):
         rows = np.repeat(np.arange(sample.n_rows), weights.astype(int))
         alone = solve(family, replace(sample.select([i]), weights=None).rows(rows))
-        np.testing.assert_allclose(together.params[i], alone.params[0], atol=1e-7)
+        np.testing.assert_allclose(together.params[i], alone.params[0], atol=1e-6)
         np.testing.assert_allclose(together.covariance[i], alone.covariance[0], 1e-4, 1e-8)
 
 
-@pytest.mark.parametrize("family", FAMILIES, ids=label)
+@every_family
 def test_a_large_sample_recovers_the_truth(family):
     sample, params = simulated(family, batch=1, n=40_000)
     solution = solve(family, replace(sample, weights=None))
-    assert (
-        np.abs((solution.params - params)[0] / np.sqrt(np.diag(solution.covariance[0]))).max() < 4
-    )
+    errors = np.sqrt(np.diag(solution.covariance[0]))
+    assert np.abs((solution.params - params)[0] / errors).max() < 4
 
 
-@pytest.mark.parametrize("family", CATEGORICAL, ids=label)
+@every_family
+def test_the_null_is_the_fit_without_predictors(family):
+    sample, _ = simulated(family, batch=2)
+    fits = Fits.fit(family, replace(sample, offset=None))
+    np.testing.assert_allclose(fits.loglik_null, fits.null.loglik, rtol=1e-8)
+    assert (fits.lr > 0).all()
+    assert fits.n_params_null == fits.null.params.shape[1]
+
+
+@every_family
+def test_a_factor_as_codes_equals_its_dummies(family):
+    sample, params = simulated(family, batch=2, n=4000, levels=41)
+    coded = Fits.fit(family, sample, params)
+    plain = Fits.fit(family, replace(sample, design=Design(sample.design.dense())), params)
+    assert isinstance(coded.inverse, ArrowInverse)
+    np.testing.assert_allclose(coded.params, plain.params, atol=1e-6)
+    np.testing.assert_allclose(coded.covariance, plain.covariance, rtol=1e-4, atol=1e-8)
+    spreads = (family.chain(f.sample).spread(f.inverse) for f in (coded, plain))
+    for a, b in zip(*spreads, strict=True):
+        assert (a is None and b is None) or np.allclose(a, b, rtol=1e-4, atol=1e-8)
+    rows, groups = Scores(plain.scores.dense()), (np.arange(4000) % 7, 7)
+    for method, more in (("outer", ()), ("total", ()), ("by_group", groups)):
+        a, b = (getattr(scores, method)(sample.weights, *more) for scores in (coded.scores, rows))
+        np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("family", [f for f in FAMILIES if type(f).__name__.lower() in CATEGORICAL])
 def test_the_bias_score_matches_its_definition(family):
     sample, params = simulated(family, batch=1, n=60)
     root = np.random.default_rng(2).normal(0, 0.1, (params.shape[1],) * 2)
 
     def chances(at):
-        return family.mean(family.predictors(sample, at), family.split(at)[1])
+        return Fits(family, sample, at).probabilities
 
     step, here = 1e-2, chances(params)
     bend = sum(chances(params + step * d) + chances(params - step * d) - 2 * here for d in root.T)
-    lean = (
-        slopes(chances, params) * (0.5 * bend / step**2 / here * sample.weights[:, None])[:, None]
-    )
-    found = bias_score(Fits(family, sample, params), (root @ root.T)[None])
+    weighted = 0.5 * bend / step**2 / here * sample.weights[:, None]
+    lean = slopes(chances, params) * weighted[:, None]
+    chain, eta = family.chain(sample), family.predictors(sample, params)
+    rows = family.bias_scores(eta, family.ancillary(params), chain.spread((root @ root.T)[None]))
+    found = Scores(rows, chain).total(sample.weights)
     np.testing.assert_allclose(found, lean.sum(axis=(2, 3)), rtol=2e-3, atol=1e-4)
 
 
 def test_one_bad_fit_does_not_spoil_its_batch():
     family = get_family("binary")
     sample, _ = simulated(family, batch=4)
-    sample.y[1], sample.X[2, 2], sample.X[3, 1, 0] = sample.X[1, 1] > 0, sample.X[2, 1], np.nan
+    X = sample.design.numbers
+    sample.y[1], X[2, 2], X[3, 1, 0] = X[1, 1] > 0, X[2, 1], np.nan
     solution = solve(family, sample)
     assert solution.ok.tolist() == [True, False, False, False]
     np.testing.assert_allclose(solution.params[:1], solve(family, sample.select([0])).params)

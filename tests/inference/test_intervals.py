@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import pseudor2 as pr
+from pseudor2.core.design import Design
 from pseudor2.core.sample import Sample
 from pseudor2.core.solver import solve
 from pseudor2.families import get_family
@@ -21,7 +22,7 @@ def replications(count, n=200, p=10):
     rng, family = np.random.default_rng(0), get_family("binary")
     X = np.concatenate([np.ones((count, 1, n)), rng.normal(size=(count, p, n))], axis=1)
     latent = np.sqrt(0.3 / 0.7 * np.pi**2 / 3) * X[:, 1] + rng.logistic(size=(count, n))
-    sample = Sample((latent > 0).astype(np.int8), X)
+    sample = Sample((latent > 0).astype(np.int8), Design(X))
     return pr.Fits(family, sample, solve(family, sample).params)
 
 
@@ -67,7 +68,12 @@ def test_copies_in_a_cluster_add_no_precision(anes):
         pr.fitstat(pr.fit(VOTE, copies, cluster="person"), ci=0.95, draws=300, rng=0)
     )
     weighted = widths(
-        pr.fitstat(pr.fit(VOTE, anes, weights=np.full(944, 4)), ci=0.95, draws=300, rng=0)
+        pr.fitstat(
+            pr.fit(VOTE, anes, weights=np.full(944, 4), weight_type="frequency"),
+            ci=0.95,
+            draws=300,
+            rng=0,
+        )
     )
     np.testing.assert_allclose(clustered, once, rtol=0.2)
     np.testing.assert_allclose(weighted, once / 2, rtol=0.25)
@@ -109,7 +115,7 @@ def test_bad_options(anes, options):
 
 
 def test_a_clear_gain_between_nested_models_excludes_zero(anes):
-    small, large = (pr.fit(f, anes).record for f in ("vote ~ selfLR", "vote ~ selfLR + income"))
+    small, large = (pr.fit(f, anes) for f in ("vote ~ selfLR", "vote ~ selfLR + income"))
     measures = [get_measure(name) for name in ("mcfadden", "tjur", "brier")]
     up, down = machinery.difference_intervals(
         [small, large, small], measures, 0.95, draws=200, rng=0

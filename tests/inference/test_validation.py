@@ -74,7 +74,9 @@ def test_noise_does_not_survive_validation(validate, family):
 
 def test_folds_split_counts_and_keep_clusters(anes):
     cells = anes.groupby(["selfLR", "vote"]).size().reset_index(name="n")
-    grouped = pr.cross_validate(pr.fit("vote ~ selfLR", cells, weights="n"), rng=0)
+    grouped = pr.cross_validate(
+        pr.fit("vote ~ selfLR", cells, weights="n", weight_type="frequency"), rng=0
+    )
     rows = pr.cross_validate(pr.fit("vote ~ selfLR", anes), repeats=5, rng=0)
     assert grouped["mcfadden"] == pytest.approx(rows["mcfadden"], abs=0.003)
     copies = noise().assign(person=range(120)).sample(1500, replace=True, random_state=0)
@@ -89,7 +91,13 @@ def test_folds_split_counts_and_keep_clusters(anes):
 @pytest.mark.parametrize(("family", "df"), [("binary", 8), ("ordinal", 17), ("multinomial", 16)])
 def test_hosmer_lemeshow(anes, family, df):
     outcome = "vote" if family == "binary" else "party"
-    model = pr.fit(f"{outcome} ~ selfLR + age + educ", anes, family=family, weights="w")
+    model = pr.fit(
+        f"{outcome} ~ selfLR + age + educ",
+        anes,
+        family=family,
+        weights="w",
+        weight_type="frequency",
+    )
     rows = anes.index.repeat(anes.w)
     p, y = model.predict().loc[rows].to_numpy(), pd.get_dummies(anes[outcome][rows]).to_numpy()
     score = 1 - p[:, 0] if family == "multinomial" else p @ np.arange(p.shape[1])

@@ -28,7 +28,7 @@ def registry():
 
 @pytest.mark.parametrize(("outcome", "family"), MODELS)
 def test_order_and_weights_change_nothing(anes, outcome, family):
-    weighted = everything(outcome, family, anes, weights="w")
+    weighted = everything(outcome, family, anes, weights="w", weight_type="frequency")
     repeated = everything(
         outcome, family, anes.loc[anes.index.repeat(anes.w)].sample(frac=1, random_state=0)
     )

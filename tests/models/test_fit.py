@@ -33,7 +33,7 @@ def test_robust_and_clustered_errors_carry_statas_factors(anes):
     found = pr.fit(VOTE, anes, cluster="income").se
     np.testing.assert_allclose(found, clustered * np.sqrt(24 / 23), rtol=1e-6)
     repeated = anes.loc[anes.index.repeat(anes.w)]
-    weighted = pr.fit(VOTE, anes, weights="w", cov_type="robust")
+    weighted = pr.fit(VOTE, anes, weights="w", weight_type="frequency", cov_type="robust")
     np.testing.assert_allclose(weighted.se, pr.fit(VOTE, repeated, cov_type="robust").se, 1e-6)
 
 
@@ -61,7 +61,7 @@ def test_an_outlier_far_in_the_tail():
     binary, ordinal = (
         pr.fit("y ~ x", data, family=f, link="probit") for f in ("binary", "ordinal")
     )
-    assert binary.record.fits.pointwise_loglik.min() < -700
+    assert binary.fits.pointwise_loglik.min() < -700
     assert binary.loglik == pytest.approx(ordinal.loglik, abs=1e-6)
 
 
@@ -107,11 +107,13 @@ def test_formula_forms(anes):
 
 def test_missing_values_and_aliased_columns(anes):
     anes.loc[:9, "age"], anes.loc[10:14, "w"], anes["twice"] = np.nan, np.nan, 2 * anes.educ
-    model = pr.fit("vote ~ age + educ + twice", anes, weights="w")
+    model = pr.fit("vote ~ age + educ + twice", anes, weights="w", weight_type="frequency")
     assert "15 of 944 rows left out" in str(model)
     assert "omitted" in str(model)
     assert np.isnan(model.params["twice"])
-    assert model.loglik == pytest.approx(pr.fit("vote ~ age + educ", anes[15:], weights="w").loglik)
+    assert model.loglik == pytest.approx(
+        pr.fit("vote ~ age + educ", anes[15:], weights="w", weight_type="frequency").loglik
+    )
     with pytest.warns(pr.FitWarning, match="no value in 13 rows"):
         assert pr.fit("vote ~ np.log(educ - 1.5)", anes).nobs == 931
     assert pickle.loads(pickle.dumps(model)).predict(anes.tail()).shape == (5, 2)

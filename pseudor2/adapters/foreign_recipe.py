@@ -11,9 +11,9 @@ import pandas as pd
 from ..core.design import Design
 from ..core.source import Term
 from ..errors import DataError
-from .columns import Columns
-from .factors import explained, is_bare
-from .formula import NO_VALUE
+from ..models.columns import Columns
+from ..models.factors import explained, is_bare
+from ..models.formula import NO_VALUE
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,172 @@
+"""How a sample's totals vary from sample to sample.
+
+Every error, test and interval goes through one of these objects, which gives the covariance, the
+degrees of freedom and the units to resample. So none of them can forget the clusters.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..errors import DataError
+from .arrays import Array, Indices, weigh
+from .chain import Scores
+from .sample import Sample
+
+FEWEST_CLUSTERS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Variance:
+    """Independent rows and a right likelihood: the covariance is the inverse information."""
+
+    name = "classical"
+    trusts_model = True
+    """Whether the inverse information is the estimates' covariance."""
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom that the variance itself is estimated with."""
+        return np.inf
+
+    def residual_df(self, n_slopes: int) -> float:
+        """The denominator degrees of freedom of t and F tests in a model with so many slopes."""
+        return self.df
+
+    def design_based(self, sample: Sample) -> bool:
+        """Whether clusters or sampling weights keep likelihood ratios from being χ²."""
+        return sample.sampling
+
+    def describe(self) -> str:
+        """The kind of standard errors, to follow "Standard errors: "."""
+        return self.name
+
+    def rows(self, rows: np.ndarray | slice) -> Self:
+        """The same variance for some of the rows."""
+        return self
+
+    def units(self, sample: Sample) -> Indices | None:
+        """Each row's independent unit, coded from 0; None if rows are independent."""
+        return None if sample.sets is None else np.unique(sample.sets, return_inverse=True)[1]
+
+    def of_total(self, scores: Scores, sample: Sample) -> Array:
+        """The covariance (batch, k, k) of weighted totals over the rows, whose mean is 0.
+
+        A frequency weight stands for so many independent units; a sampling weight scales one.
+        """
+        weights, units = sample.weights, self.units(sample)
+        if weights is not None and sample.sampling:
+            weights = weights**2
+        if units is None:
+            return scores.outer(weights)
+        by_set = Scores(scores.by_group(None, units, int(units[-1]) + 1))
+        return by_set.outer(None if weights is None else weights[:, sample.set_starts])
+
+    def covariance(self, fits: Any) -> Array:
+        """The covariance (batch, k, k) of the estimates of a `Fits`."""
+        if self.trusts_model:
+            return fits.covariance
+        return fits.covariance @ self.of_total(fits.scores, fits.sample) @ fits.covariance
+
+    def resample(self, sample: Sample, draws: int, rng: np.random.Generator) -> Array:
+        """The weights (draws, rows) of bootstrap resamples of a single sample."""
+        weights, units = sample.weights, self.units(sample)
+        if weights is not None and self._counts_units(sample):
+            counts = weights[0, sample.set_starts]
+            drawn = rng.multinomial(round(counts.sum()), counts / counts.sum(), draws)
+            return _for_rows(drawn.astype(float), units)
+        n = sample.n_rows if units is None else int(units.max()) + 1
+        picks = rng.integers(n, size=(draws, n)) + n * np.arange(draws)[:, None]
+        drawn = np.bincount(picks.ravel(), minlength=picks.size).reshape(draws, n)
+        return weigh(_for_rows(drawn.astype(float), units), weights)
+
+    def reweight(self, sample: Sample, draws: int, rng: np.random.Generator, times: int) -> Array:
+        """Gamma weights (draws, rows) that vary as a resample of `times` the sample's size would.
+
+        No row's weight is ever 0, so no resample is separated or loses a category.
+        """
+        weights, units = sample.weights, self.units(sample)
+        if weights is not None and self._counts_units(sample):
+            shapes = times * weights[:, sample.set_starts]
+            drawn = _for_rows(rng.standard_gamma(shapes, (draws, shapes.shape[1])), units)
+        else:
+            n = sample.n_rows if units is None else int(units.max()) + 1
+            drawn = weigh(_for_rows(rng.standard_gamma(times, (draws, n)), units), weights)
+        return drawn * (sample.row_weights.sum() / drawn.sum(axis=1))[:, None]
+
+    def _counts_units(self, sample: Sample) -> bool:
+        """Whether a weight stands for so many independent units."""
+        return not sample.sampling
+
+
+@dataclass(frozen=True, eq=False)
+class Robust(Variance):
+    """Independent rows, whatever the likelihood: the sandwich, with Stata's N / (N - 1)."""
+
+    name: str = "robust"
+    trusts_model = False
+
+    def of_total(self, scores: Scores, sample: Sample) -> Array:
+        n = sample.size[:, None, None]
+        return super().of_total(scores, sample) * (n / (n - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Clustered(Variance):
+    """Independent clusters, coded from 0, with Stata's factor G / (G - 1)."""
+
+    codes: Indices
+    label: str = ""
+
+    name = "clustered"
+    trusts_model = False
+
+    @classmethod
+    def of(cls, codes: Indices, label: str = "") -> Self:
+        """Refuse too few clusters to estimate a variance from."""
+        variance = cls(codes, label)
+        if variance.n_clusters < FEWEST_CLUSTERS:
+            raise DataError(
+                f"{variance.n_clusters} clusters are too few for standard errors; at least "
+                f"{FEWEST_CLUSTERS} are needed. If they are numbered within strata, name both in "
+                "survey=pr.Survey(strata=..., clusters=...). If there really are so few, enter "
+                "them as a factor instead."
+            )
+        return variance
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.codes.max()) + 1
+
+    @property
+    def df(self) -> float:
+        return self.n_clusters - 1
+
+    def design_based(self, sample: Sample) -> bool:
+        return True
+
+    def describe(self) -> str:
+        by = f" by {self.label}" if self.label else ""
+        return f"clustered{by} ({self.n_clusters:,} clusters)"
+
+    def rows(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(np.unique(self.codes[rows], return_inverse=True)[1], self.label)
+
+    def units(self, sample: Sample) -> Indices:
+        return self.codes
+
+    def of_total(self, scores: Scores, sample: Sample) -> Array:
+        G = self.n_clusters
+        sums = scores.by_group(sample.weights, self.codes, G)
+        return sums @ sums.mT * (G / (G - 1))
+
+    def _counts_units(self, sample: Sample) -> bool:
+        return False
+
+
+INDEPENDENT = Variance()
+
+
+def _for_rows(values: Array, units: Indices | None) -> Array:
+    return values if units is None else values[:, units]
