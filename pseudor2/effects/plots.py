@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.model import category_code
+from ..core.frames import category_code
 from ..errors import OptionError, check_choice
 from ..tables.style import axes, color, plain
 from .remarks import spell

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array, Indices
+from ..core.frames import value_labels
 from ..core.model import Record
 from ..errors import DataError, ModelError, OptionError, listing
 from ..models.recipe import FormulaSource
@@ -107,7 +108,9 @@ class Population:
             frame = pd.concat([frame, *(other.frame for other in others)], ignore_index=True)
             weights = np.concatenate([weights, *(other.weights for other in others)])
         groups = tuple(name for name in self.groups if name not in self.source.variables)
-        return Variables(frame, weights, self.levels, groups, self.offset if self.counts else None)
+        labels = {name: value_labels(self.source.frame, name) for name in self.levels}
+        exposure = self.offset if self.counts else None
+        return Variables(frame, weights, self.levels, groups, exposure, labels)
 
     def blocks(
         self, scenarios: Sequence[Scenario], rows: Indices | None = None, width: int = 0

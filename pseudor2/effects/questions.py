@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.model import category_code
+from ..core.frames import category_code
 from ..core.runner import stream
 from ..errors import DataError, ModelError, OptionError, check_level, listing, warn
 from ..tables import Result, Table

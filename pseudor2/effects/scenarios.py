@@ -5,16 +5,15 @@ import math
 import numbers
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.frames import as_frame, is_frame
+from ..core.frames import Labels, as_frame, find_category, is_frame, plain
 from ..errors import DataError, OptionError, check_choice, listing, unknown
-from ..models.outcomes import plain
 
 OTHERS = ("observed", "mean", "median")
 MOST_SCENARIOS = 100_000
@@ -57,6 +56,7 @@ class Variables:
     levels : the levels of those that are factors.
     groups : the variables that only pick group effects, and have no mean.
     exposure : the offset's name, if "exposure" may stand for its exponential.
+    labels : the labels of labelled variables' codes, either of which names a level.
     """
 
     frame: pd.DataFrame
@@ -64,6 +64,7 @@ class Variables:
     levels: Mapping[str, tuple[Any, ...]]
     groups: tuple[str, ...] = ()
     exposure: str | None = None
+    labels: Mapping[str, Labels] = field(default_factory=dict)
 
     def scenarios(self, at: Any, others: str, common: Any = None) -> list[Scenario]:
         """Expand a dict to its grid. A frame, or a list of dicts, gives its rows in turn."""
@@ -141,11 +142,10 @@ class Variables:
         levels, column = self.levels[name], self.frame[name]
         if isinstance(given, Mapping):
             return self._mix(name, given)
-        if not isinstance(given, _Held):
-            for spell in (lambda value: value, lambda value: str(plain(value))):
-                matches = [level for level in levels if spell(level) == spell(given)]
-                if matches:
-                    return matches[0]
+        if not isinstance(given, _Held) and np.ndim(given) == 0:
+            at = find_category(given, levels, self.labels.get(name))
+            if at is not None:
+                return levels[at]
         word = str(given).strip().lower()
         codes = pd.Index(levels).get_indexer(column)
         if word == "mean":

@@ -189,6 +189,12 @@ def test_formulas_mean_what_they_say(data, ours, theirs):
         np.testing.assert_allclose(events(model, rows), expected.predict()[:9], 1e-5)
 
 
+def test_a_scenario_takes_a_code_or_a_label(data):
+    simulation = pr.simulate(pr.fit("y ~ k", data), draws=2, rng=0)
+    share = data["y"][data["code"] == 5].mean()
+    np.testing.assert_allclose([simulation.expected({"k": k}).estimate for k in (5, "Top")], share)
+
+
 def test_a_partly_labelled_number_answers_to_its_label(data):
     data.attrs["value_labels"] = {"code": {2: "Mid"}}
     expected = logit("y ~ code + I(code == 2)", data)
