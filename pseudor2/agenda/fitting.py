@@ -8,7 +8,7 @@ from scipy import linalg
 
 from ..core.arrays import Array, Mask
 from ..core.runner import generator
-from ..errors import OptionError, check_count, check_level
+from ..errors import OptionError, check_count, check_level, listing
 from ..mcmc.chains import Schedule, Traces, run_chains
 from ..mcmc.convergence import slowest
 from .chamber import Chamber
@@ -102,12 +102,11 @@ def fit_ideal_points(
 
     start = _leading_dimension(scaled)
     sampler = Sampler(Posterior(scaled.signs, prior_sd), start, chains, generator(rng))
+    names = [f"ideal point of {listing([member])}" for member in scaled.members]
     run = run_chains(
         sampler,
         schedule,
-        lambda kept: {
-            f"ideal point {i + 1}, {name}": kept.x[..., i] for i, name in enumerate(scaled.members)
-        },
+        lambda kept: dict(zip(names, np.moveaxis(kept.x, -1, 0), strict=True)),
         lambda kept: _slowest_votes(kept, scaled),
         "Raise draws or max_thin, or lower prior_sd. Blocs with few votes in common, and votes "
         "that no single dimension orders, are the usual causes.",

@@ -38,6 +38,8 @@ def test_the_senate(case):
         "fdr_count_outside": len(agenda.outside),
         "probability_inside": agenda.probability.tolist(),
     }
+    stats = pr.fitstat(scale)
+    found |= {key: stats[key] for key in ("classification_rate", "apre", "gmp")}
     for key, value in found.items():
         assert value == pytest.approx(values[key], abs=tolerance[key]), key
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from scipy import special
 from statsmodels.stats.multitest import multipletests
 
 import pseudor2 as pr
@@ -33,6 +34,19 @@ def test_the_other_side_mirrors_the_scale(scale, chamber):
     assert np.array_equal(mirror.roll_calls()["cutpoint"], -scale.roll_calls()["cutpoint"])
     ours, theirs = (s.agenda_control(pivots=("R", q)) for s, q in [(scale, 0.25), (mirror, 0.75)])
     assert ours.probability.equals(theirs.probability)
+
+
+def test_fitstat(scale, chamber):
+    votes, items = chamber.votes.iloc[:-1, 1:].to_numpy(), scale.roll_calls()
+    eta = np.outer(scale.to_frame()["mean"], items["discrimination"]) - items["difficulty"].values
+    own = special.ndtr((2 * votes - 1) * eta)[~np.isnan(votes)]
+    stats = pr.fitstat(scale)
+    assert stats.classification_rate == pytest.approx(np.mean(own > 0.5))
+    outvoted = items[["yeas", "nays"]].min(axis=1).sum()
+    assert stats.apre == pytest.approx(1 - np.sum(own < 0.5) / outvoted)
+    assert stats.gmp == pytest.approx(np.exp(np.log(own).mean()))
+    with pytest.raises(pr.OptionError, match="their own votes"):
+        pr.fitstat(scale, chamber.votes)
 
 
 def test_chains_that_have_not_mixed_are_refused():
