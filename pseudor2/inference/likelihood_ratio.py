@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..core.model import Record
+from ..core.model import Model
 from ..measures.registry import get_measure
 from .fitstat import measure_entries
 from .nesting import boundary_p, why_not_nested
@@ -26,7 +26,7 @@ class LikelihoodRatio:
     note: str = ""
 
 
-def likelihood_ratio(a: Record, b: Record) -> LikelihoodRatio:
+def likelihood_ratio(a: Model, b: Model) -> LikelihoodRatio:
     """Test two models of the same rows, in either order, if one is nested in the other."""
     if reason := _untestable(a) or _untestable(b):
         return LikelihoodRatio(note=reason)
@@ -39,7 +39,7 @@ def likelihood_ratio(a: Record, b: Record) -> LikelihoodRatio:
     return nested_test(small, large, df)
 
 
-def nested_test(small: Record, large: Record, df: float) -> LikelihoodRatio:
+def nested_test(small: Model, large: Model, df: float) -> LikelihoodRatio:
     """Test a model against one that is known to extend it by `df` parameters."""
     chi2 = max(2 * (value_of(large, "loglik") - value_of(small, "loglik")), 0.0)
     at_boundary = sum(not term.startswith("cor") for term in _variances(large) - _variances(small))
@@ -58,12 +58,12 @@ def nested_test(small: Record, large: Record, df: float) -> LikelihoodRatio:
     return LikelihoodRatio(chi2, df, float(special.chdtrc(df, chi2)), note)
 
 
-def value_of(record: Record, measure: str) -> float:
+def value_of(record: Model, measure: str) -> float:
     """One figure of a fit, which a model beyond the core's families may supply itself."""
     return measure_entries(record, get_measure(measure))[0].estimate
 
 
-def _untestable(record: Record) -> str:
+def _untestable(record: Model) -> str:
     kinds = (_UNTESTABLE.get(kind) for kind in record.kinds)
     needs = ("counted", "maximum", "likelihood", "parameters")
     reasons = [*kinds, *(why for need, why in record.lacks.items() if need in needs)]
@@ -72,13 +72,13 @@ def _untestable(record: Record) -> str:
     return next(filter(None, reasons), "")
 
 
-def _variances(record: Record) -> set[str]:
+def _variances(record: Model) -> set[str]:
     """The parameters of the extra variation that a model allows for."""
     dispersion = {"alpha"} if record.family.name == "negative_binomial" else set()
     return dispersion | set(getattr(record, "variance_terms", ()))
 
 
-def _not_nested(small: Record, large: Record) -> str:
+def _not_nested(small: Model, large: Model) -> str:
     reason = why_not_nested(small.family, small.sample, large.family, large.sample)
     if not reason and not _variances(small) <= _variances(large):
         return "the larger model lacks a variance of the smaller, so they are not nested"

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..adapters.registry import Given, as_model
 from ..core.frames import is_frame
-from ..core.model import Record
+from ..core.model import Model
 from ..errors import OptionError
 from ..measures.registry import MEASURES, Measure, select_measures
 from ..measures.statistics import FitStats
@@ -56,7 +56,7 @@ def with_data(model: Any) -> bool:
     return is_frame(model[1]) or isinstance(model[1], list) or hasattr(model[1], "shape")
 
 
-def records_of(models: Any, names: Names = None, base: Any = None) -> dict[str, Record]:
+def records_of(models: Any, names: Names = None, base: Any = None) -> dict[str, Model]:
     """Adapt the models, each given alone or with the rows to judge it on, and set their base."""
     records = {
         name: as_model(model[0], Given(*model[1:])) if with_data(model) else as_model(model)
@@ -70,7 +70,7 @@ def records_of(models: Any, names: Names = None, base: Any = None) -> dict[str, 
 
 
 def measure_all(
-    records: Mapping[str, Record], measures: Names, default: Sequence[str], **options: Any
+    records: Mapping[str, Model], measures: Names, default: Sequence[str], **options: Any
 ) -> tuple[list[Measure], dict[str, FitStats]]:
     """Run `fitstat` on each model for the measures that it has, and list those to show.
 
@@ -103,7 +103,7 @@ def measure_all(
     return chosen, stats
 
 
-def _has(record: Record, measure: Measure) -> bool:
+def _has(record: Model, measure: Measure) -> bool:
     return measure.name in record.supplied or measure.applies(record.measure_kinds)
 
 

@@ -1,15 +1,19 @@
 """Whether one regression is a special case of another, judged by what its columns span."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
 from ..core.arrays import Array
-from ..core.basis import Basis
+from ..core.basis import Columns
+from ..core.design import Design, Factor
+from ..core.family import CategoricalFamily, Family
 from ..core.sample import Sample
-from ..families import CategoricalFamily, Family, Linear, Multinomial, NegativeBinomial, Poisson
 
-_IN_SPAN = 1e-4  # the share of a direction that may lie outside; rounding and single precision pass
+_IN_SPAN = 1e-4  # how much of a unit column may lie outside; rounding and single precision pass
 _PROBES = 3
+_MOST_STEPS = 2000
 _NO_GAIN = 1e-6  # an LR statistic below this is the rounding of two equal maxima
 _OTHER_FAMILY = "models of different families are not nested"
 
@@ -33,39 +37,25 @@ def boundary_p(chi2: float, df: float) -> float:
 
 def why_not_nested(family: Family, small: Sample, wider: Family, large: Sample) -> str:
     """Why a model of `small` is no special case of one of `large`; empty if it is."""
-    columns = _with_constant(family, small.X[0])
+    inner, outer = _reach(family, small), _reach(wider, large)
     if isinstance(family, CategoricalFamily) and isinstance(wider, CategoricalFamily):
-        flat = small.offset is None and not np.ptp(columns, axis=1).any()
-        reason = "" if flat else _unlike(family, small, wider, large)
+        reason = "" if _is_flat(family, small) else _unlike(family, small, wider, large)
     else:
-        extended = isinstance(family, Poisson) and type(wider) is NegativeBinomial
-        same = type(family) is type(wider) and vars(family) == vars(wider)
-        reason = "" if same or extended else _OTHER_FAMILY
+        reason = "" if wider.nests(family) else _OTHER_FAMILY
     if reason:
         return reason
-    if not spans(wider, large, columns):
+    first, *rest = inner
+    pairs = [(next(iter(outer)), first), *((name, name) for name in rest)]
+    if not all(a in outer and _spans(outer[a], inner[b]) for a, b in pairs):
         return "the models are not nested"
-    if not spans(wider, large, offset_gap(small, large)):
+    if not spans(wider, large, Design(offset_gap(small, large)[None])):
         return "models with different offsets are not nested"
     return ""
 
 
-def spans(family: Family, sample: Sample, columns: Array) -> bool:
-    """Whether a model's design can reproduce each of `columns` (columns, rows)."""
-    if not columns.any():
-        return True
-    X, wanted = (_orthonormal(each) for each in (_with_constant(family, sample.X[0]), columns))
-    # Random combinations of the columns lie in the span only if every column does.
-    probes = np.random.default_rng(0).standard_normal((_PROBES, len(wanted))) @ wanted
-    for _ in range(2):  # the second pass removes the rounding of the first
-        probes -= (probes @ X.T) @ X
-    return bool(np.sum(probes**2) <= _PROBES * _IN_SPAN**2)
-
-
-def _orthonormal(X: Array) -> Array:
-    basis = Basis.of(Linear(), X)
-    working = basis.working(Sample(X[:1], X[None])).X[0]
-    return np.linalg.solve(np.linalg.cholesky(basis.gram), working)
+def spans(family: Family, sample: Sample, columns: Design) -> bool:
+    """Whether a model's first linear predictor can reproduce each of `columns`."""
+    return _spans(_reach(family, sample)[family.blocks[0].name], columns)
 
 
 def offset_gap(small: Sample, large: Sample) -> Array:
@@ -74,25 +64,98 @@ def offset_gap(small: Sample, large: Sample) -> Array:
     return np.zeros((1, small.n_rows)) + inner - outer
 
 
+def _reach(family: Family, sample: Sample) -> dict[str, Design]:
+    """Each block's columns, with what it gets for free: a constant, absorbed factors, sets."""
+    free = list(sample.absorbed)
+    if sample.sets is not None:
+        free.append(Factor(sample.sets, int(sample.sets[-1]) + 1))
+    found = {}
+    for block, design in zip(family.blocks, sample.designs, strict=True):
+        numbers = design.numbers
+        if block.constant != "own" or free:
+            numbers = np.insert(numbers, 0, 1.0, axis=1)
+        found[block.name] = Design(numbers, (*design.factors, *free))
+        free = []
+    return found
+
+
+def _spans(outer: Design, inner: Design) -> bool:
+    """Regress random mixes of the inner columns on the outer ones.
+
+    The mixes lie in the span only if every column does. Conjugate gradients need nothing but
+    products with the design, so no factor is expanded.
+    """
+    unshared = [f for f in inner.factors if not any(_same(f, g) for g in outer.factors)]
+    inner = _unit(inner.numbers, unshared)
+    if not inner.n_columns:
+        return True
+    outer = _unit(outer.numbers, outer.factors)
+    residuals = inner.times(np.random.default_rng(0).standard_normal((1, _PROBES, inner.n_columns)))
+    direction, before = np.zeros((1, _PROBES, outer.n_columns)), 1.0
+    for _ in range(_MOST_STEPS):
+        outside = np.vdot(residuals, residuals)
+        if outside <= _PROBES * _IN_SPAN**2:
+            return True
+        gradient = outer.project(residuals)
+        slope = float(np.vdot(gradient, gradient))
+        if slope <= 1e-16 * outside:
+            break
+        direction, before = gradient + slope / before * direction, slope
+        change = outer.times(direction)
+        residuals -= slope / np.vdot(change, change) * change
+    return False
+
+
+def _unit(numbers: Array, factors: Sequence[Factor]) -> Design:
+    """The same span, from orthonormal dense columns and factor columns of length 1."""
+    if numbers.any():
+        columns = Columns.of(Design(numbers))
+        whitening = np.linalg.inv(np.linalg.cholesky(columns.gram))
+        numbers = whitening @ columns.working(Design(numbers)).numbers
+    else:
+        numbers = numbers[:, :0]
+    scaled = []
+    for factor in factors:
+        lengths = np.sqrt(factor.squares(np.ones(len(factor.codes))))
+        values = factor.times(1 / np.where(lengths > 0, lengths, 1))
+        scaled.append(Factor(factor.codes, factor.n_columns, values))
+    return Design(numbers, tuple(scaled))
+
+
+def _same(a: Factor, b: Factor) -> bool:
+    plain = a.values is None and b.values is None
+    return plain and a.n_columns == b.n_columns and np.array_equal(a.codes, b.codes)
+
+
+def _is_flat(family: CategoricalFamily, sample: Sample) -> bool:
+    """Whether every row gets the same probabilities, as any family's null can give them."""
+    coded = sample.absorbed or any(design.factors for design in sample.designs)
+    varies = coded or any(np.ptp(design.numbers, axis=-1).any() for design in sample.designs)
+    return family.null_is_shares(sample) and not varies
+
+
 def _unlike(
     family: CategoricalFamily, small: Sample, wider: CategoricalFamily, large: Sample
 ) -> str:
     """Why two categorical families give different distributions, even with the same columns."""
-    no_offset = small.offset is None and large.offset is None
-    if family.name != wider.name and family.n_categories > 2:
+    binary = _is_binary(family, small) and _is_binary(wider, large)
+    if not binary and not wider.nests(family) and type(family) is not type(wider):
         return _OTHER_FAMILY
     if family.link != wider.link:
         return "models with different links are not nested"
-    if isinstance(family, Multinomial) and isinstance(wider, Multinomial):
+    if not binary and not wider.nests(family):
+        return _OTHER_FAMILY
+    no_offset = small.offset is None and large.offset is None
+    if family.has_base and wider.has_base:
         aligned = no_offset or np.array_equal(small.y == family.base, large.y == wider.base)
     else:
         mirrored = np.array_equal(small.y, family.n_categories - 1 - large.y)
-        aligned = np.array_equal(small.y, large.y) or (
-            mirrored and no_offset and family.link.symmetric
-        )
+        reversible = no_offset and family.link.symmetric
+        aligned = np.array_equal(small.y, large.y) or (mirrored and reversible)
     return "" if aligned else "the models order the categories differently, so they are not nested"
 
 
-def _with_constant(family: Family, X: Array) -> Array:
-    """The design, with the constant that cut-points stand for."""
-    return X if family.has_intercept else np.vstack([np.ones(X.shape[1]), X])
+def _is_binary(family: CategoricalFamily, sample: Sample) -> bool:
+    """Whether it is the plain model of two categories, which many families reduce to."""
+    plain = len(family.blocks) == 1 and sample.sets is None
+    return plain and family.n_params(int(family.has_intercept)) == 1

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..core.model import Record
+from ..core.model import Model
 from ..errors import DataError, listing
 
 _CURE = "Fit every model to the same rows"
 
 
-def require_same_rows(records: Sequence[Record], names: Sequence[str] | None = None) -> None:
+def require_same_rows(records: Sequence[Model], names: Sequence[str] | None = None) -> None:
     """Raise a `DataError` that names the cause, unless rows, outcomes and weights all agree.
 
     The rows must come in the same order, so the records can be compared row by row.
@@ -24,7 +24,7 @@ def require_same_rows(records: Sequence[Record], names: Sequence[str] | None = N
             raise DataError(f"Models {names[0]} and {name} cannot be compared: {cause}.")
 
 
-def _rows(a: Record, b: Record, name_a: str, name_b: str) -> str:
+def _rows(a: Model, b: Model, name_a: str, name_b: str) -> str:
     labelled = a.source.index is not None and b.source.index is not None
     if labelled:
         rows_a, rows_b = a.source.labels, b.source.labels
@@ -57,7 +57,7 @@ def _rows(a: Record, b: Record, name_a: str, name_b: str) -> str:
     return f"they were fitted to different rows ({sizes}). {_CURE}, grouped in the same way"
 
 
-def _relabelled(a: Record, b: Record) -> bool:
+def _relabelled(a: Model, b: Model) -> bool:
     """Whether the rows hold the same data under other labels, as after ``reset_index``."""
     if a.source.frame is None or b.source.frame is None:
         return False
@@ -67,7 +67,7 @@ def _relabelled(a: Record, b: Record) -> bool:
     return len(shared) > 1 and left.equals(right)
 
 
-def _missing(record: Record, absent: pd.Index) -> list[str]:
+def _missing(record: Model, absent: pd.Index) -> list[str]:
     """The model's variables that have no value in the rows with these labels."""
     frame = record.source.frame
     if frame is None:
@@ -77,7 +77,7 @@ def _missing(record: Record, absent: pd.Index) -> list[str]:
     return [name for name in used if name in frame.columns and frame[name][rows].isna().any()]  # type: ignore[misc]
 
 
-def _outcomes(a: Record, b: Record) -> str:
+def _outcomes(a: Model, b: Model) -> str:
     y_a, y_b = a.sample.y[0], b.sample.y[0]
     if a.categories and b.categories:  # the same split of the rows, whatever its labels
         pairs = np.bincount(y_a.astype(np.intp) * len(b.categories) + y_b)
@@ -93,14 +93,14 @@ def _outcomes(a: Record, b: Record) -> str:
     return ""
 
 
-def _values(record: Record) -> np.ndarray:
+def _values(record: Model) -> np.ndarray:
     y = record.sample.y[0]
     if not record.categories:
         return y
     return pd.to_numeric(pd.Series(record.categories), errors="coerce").to_numpy(dtype=float)[y]
 
 
-def _weights(a: Record, b: Record) -> str:
+def _weights(a: Model, b: Model) -> str:
     if _agree(a.sample.weights, b.sample.weights):
         return ""
     kinds = [f"{record.weight_type or 'no'} weights" for record in (a, b)]

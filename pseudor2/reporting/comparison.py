@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..core.model import Record
+from ..core.model import Model
 from ..errors import ModelError, OptionError
 from ..inference import lineup
 from ..inference.intervals import difference_intervals
@@ -231,7 +231,7 @@ class Comparison(Result):
         return rows
 
 
-def _on_one_base(records: Mapping[str, Record]) -> dict[str, Record]:
+def _on_one_base(records: Mapping[str, Model]) -> dict[str, Model]:
     """Set all multinomial equations against one category, so that they can be subtracted."""
     base = next((record.base for record in records.values() if record.base is not None), None)
     return {

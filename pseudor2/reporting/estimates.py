@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.model import Record
+from ..core.model import Model
 from ..errors import sentence
 from ..inference.estimates import Estimates
 from .labels import Labels
@@ -28,7 +28,7 @@ _RATIOS = {
 
 @dataclass(frozen=True)
 class Estimate:
-    """One row of `Record.coefficients`; `note` says why a value is missing."""
+    """One row of `Model.coefficients`; `note` says why a value is missing."""
 
     equation: Any = None
     term: str = ""
@@ -74,7 +74,7 @@ class Column:
 
 
 def model_columns(
-    name: str, model: Record, level: float, labels: Labels, *, exponentiate: bool, name_base: bool
+    name: str, model: Model, level: float, labels: Labels, *, exponentiate: bool, name_base: bool
 ) -> list[Column]:
     """Split a model into one column for each equation."""
     outcome, columns = labels.variable(model.outcome), []
@@ -89,7 +89,7 @@ def model_columns(
     return columns
 
 
-def result_columns(name: str, result: Estimates, model: Record, labels: Labels) -> list[Column]:
+def result_columns(name: str, result: Estimates, model: Model, labels: Labels) -> list[Column]:
     """Split a result that is no model into one column for each equation."""
     columns: list[Column] = []
     for equation, own in _by_equation(_read(result.frame), model).items():
@@ -98,7 +98,7 @@ def result_columns(name: str, result: Estimates, model: Record, labels: Labels) 
     return columns
 
 
-def _by_equation(estimates: Sequence[Estimate], model: Record) -> dict[Any, dict[Term, Estimate]]:
+def _by_equation(estimates: Sequence[Estimate], model: Model) -> dict[Any, dict[Term, Estimate]]:
     """Each equation's estimates by term. A parameter of no equation joins the first."""
     equations = [e.equation for e in estimates if e.equation is not None or e.kind == "coefficient"]
     found: dict[Any, dict[Term, Estimate]] = {
@@ -129,7 +129,7 @@ def _read(frame: pd.DataFrame) -> list[Estimate]:
     ]
 
 
-def estimates_of(record: Record, level: float) -> list[Estimate]:
+def estimates_of(record: Model, level: float) -> list[Estimate]:
     """The parameters to report. None has a value if the likelihood has no finite maximum."""
     if record.params is None and not record.kinds:
         return []
@@ -143,20 +143,20 @@ def estimates_of(record: Record, level: float) -> list[Estimate]:
     return [replace(e, note=OMITTED) if np.isnan(e.estimate) else e for e in estimates]
 
 
-def is_infinite(record: Record) -> str:
+def is_infinite(record: Model) -> str:
     """Why the likelihood has no finite maximum, as under separation; empty if it has one."""
     doubt = record.lacks.get("covariance", "")
     return doubt if doubt == record.lacks.get("latent") else ""
 
 
-def _ratio(record: Record, equation: Any) -> str | None:
+def _ratio(record: Model, equation: Any) -> str | None:
     """What exp(coefficient) is called, if it means anything."""
     if "mixture" in record.kinds and str(equation).startswith("Mixing: "):
         return "odds ratios"  # a mixing equation is a logit, whatever the theories' family
     return _RATIOS.get((record.family.name, record.family.link_name))
 
 
-def describe(record: Record, labels: Labels) -> str:
+def describe(record: Model, labels: Labels) -> str:
     """Name the model, its outcome, and the direction in which to read its coefficients."""
     names = [labels.value(category) for category in record.categories]
     text = f"{record.title} of {labels.variable(record.outcome)}"
@@ -171,7 +171,7 @@ def describe(record: Record, labels: Labels) -> str:
     return f"{text}."
 
 
-def cautions(record: Record) -> list[str]:
+def cautions(record: Model) -> list[str]:
     """How the errors were made, and why some figures are missing."""
     if record.params is None and not record.kinds:
         return ["The model has no coefficients to show."]

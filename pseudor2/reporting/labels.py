@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from ..core.model import Record
+from ..core.model import Model
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Labels:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, own: Mapping[Any, str], models: Iterable[Record]) -> Self:
+    def of(cls, own: Mapping[Any, str], models: Iterable[Model]) -> Self:
         """Gather the variable labels of the models' data frames.
 
         A variable that the frames label differently keeps its name, and variables that share a

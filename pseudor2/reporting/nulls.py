@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.model import Record
+from ..core.model import Model
 from ..inference.fitstat import measure_entries
 from ..measures.registry import Measure
 from ..measures.statistics import FitStats
@@ -14,7 +14,7 @@ _NO_INTERVAL = "no interval, as the null is another model's"
 
 
 def on_one_null(
-    models: Mapping[str, Record], stats: Mapping[str, FitStats], measures: Sequence[Measure]
+    models: Mapping[str, Model], stats: Mapping[str, FitStats], measures: Sequence[Measure]
 ) -> tuple[dict[str, FitStats], list[Measure]]:
     """Set every model's gain in likelihood against the poorest of their nulls.
 

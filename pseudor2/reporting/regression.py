@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..adapters.registry import as_model
-from ..core.model import Record
+from ..core.model import Model
 from ..errors import OptionError, check_choice, check_count, check_level, sentence
 from ..inference import lineup
 from ..inference.estimates import Estimates
@@ -163,7 +163,7 @@ def regression_table(
     )
 
 
-def _models(given: Mapping[str, Any], base: Any) -> tuple[dict[str, Record], dict[str, Record]]:
+def _models(given: Mapping[str, Any], base: Any) -> tuple[dict[str, Model], dict[str, Model]]:
     """The models on the rows that they are judged on, and as they were fitted."""
     judged = lineup.records_of(given, base=base) if given else {}
     fitted = dict(judged)
@@ -174,7 +174,7 @@ def _models(given: Mapping[str, Any], base: Any) -> tuple[dict[str, Record], dic
     return judged, fitted
 
 
-def _scales(columns: Sequence[Column], models: Mapping[str, Record]) -> list[str]:
+def _scales(columns: Sequence[Column], models: Mapping[str, Model]) -> list[str]:
     """Say which estimates were exponentiated, and what they are then called."""
     scales: dict[str, list[str]] = {}
     for name, group in groupby(columns, lambda column: column.model):
@@ -192,7 +192,7 @@ def _scales(columns: Sequence[Column], models: Mapping[str, Record]) -> list[str
 
 
 def _legend(
-    records: Mapping[str, Record],
+    records: Mapping[str, Model],
     columns: Sequence[Column],
     show: str,
     level: float,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.model import Record
+from ..core.model import Model
 from ..inference import lineup
 from ..inference.lineup import Names
 from ..measures.statistics import FitStats, format_interval, format_measure
@@ -80,7 +80,7 @@ def summary(
 
 
 def _estimates(
-    record: Record, estimates: list[Estimate], title: str, level: float, digits: int
+    record: Model, estimates: list[Estimate], title: str, level: float, digits: int
 ) -> Table:
     rows = []
     for e in estimates:
