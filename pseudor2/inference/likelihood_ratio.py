@@ -41,41 +41,50 @@ def likelihood_ratio(a: Model, b: Model) -> LikelihoodRatio:
 
 def nested_test(small: Model, large: Model, df: float) -> LikelihoodRatio:
     """Test a model against one that is known to extend it by `df` parameters."""
+    if large.fits.design_based or small.fits.design_based:
+        return LikelihoodRatio(note="with clusters or sampling weights, the ratio is not χ²")
     chi2 = max(2 * (value_of(large, "loglik") - value_of(small, "loglik")), 0.0)
-    at_boundary = sum(not term.startswith("cor") for term in _variances(large) - _variances(small))
-    if at_boundary == 1:
+    at_boundary = _on_boundary(small, large)
+    p = boundary_p(chi2, df) if at_boundary else float(special.chdtrc(df, chi2))
+    if at_boundary > 1:
+        note = "variances of 0 lie on the boundary, so p is an upper bound"
+    elif at_boundary:
         note = (
             "a variance of 0 lies on the boundary, so p comes from an equal mixture of "
             f"χ²({df - 1:g}) and χ²({df:g})"
         )
-        return LikelihoodRatio(chi2, df, boundary_p(chi2, df), note)
-    if at_boundary:
-        note = "variances of 0 lie on the boundary, so p is an upper bound"
-        return LikelihoodRatio(chi2, df, boundary_p(chi2, df), note)
-    note = ""
-    if small.cov_type != "classical" or large.cov_type != "classical":
-        note = "unlike the robust errors, it assumes independent rows and a correct likelihood"
-    return LikelihoodRatio(chi2, df, float(special.chdtrc(df, chi2)), note)
+    elif not (small.variance.trusts_model and large.variance.trusts_model):
+        note = "unlike the robust errors, it assumes a correct likelihood"
+    else:
+        note = ""
+    return LikelihoodRatio(chi2, df, p, note)
 
 
-def value_of(record: Model, measure: str) -> float:
+def value_of(model: Model, measure: str) -> float:
     """One figure of a fit, which a model beyond the core's families may supply itself."""
-    return measure_entries(record, get_measure(measure))[0].estimate
+    return measure_entries(model, get_measure(measure))[0].estimate
 
 
-def _untestable(record: Model) -> str:
-    kinds = (_UNTESTABLE.get(kind) for kind in record.kinds)
-    needs = ("counted", "maximum", "likelihood", "parameters")
-    reasons = [*kinds, *(why for need, why in record.lacks.items() if need in needs)]
-    if "multilevel" not in record.kinds:
-        reasons.append(record.lacks.get("design"))
-    return next(filter(None, reasons), "")
+def _untestable(model: Model) -> str:
+    for kind, why in _UNTESTABLE.items():
+        if kind in model.kinds:
+            return why
+    needs = ["maximum", "likelihood", "parameters"]
+    if "multilevel" not in model.kinds:  # which has its columns, though no batch can refit it
+        needs.append("design")
+    return next((model.lacks[need].text for need in needs if need in model.lacks), "")
 
 
-def _variances(record: Model) -> set[str]:
-    """The parameters of the extra variation that a model allows for."""
-    dispersion = {"alpha"} if record.family.name == "negative_binomial" else set()
-    return dispersion | set(getattr(record, "variance_terms", ()))
+def _on_boundary(small: Model, large: Model) -> int:
+    """How many variances of the larger model are 0 in the smaller."""
+    added = _variances(large) - _variances(small)
+    count = sum(not term.startswith("cor") for term in added)
+    return count + 1 if large.family.nests(small.family) == "boundary" else count
+
+
+def _variances(model: Model) -> set[str]:
+    """The variances and correlations of a model's group effects."""
+    return set(getattr(model, "variance_terms", ()))
 
 
 def _not_nested(small: Model, large: Model) -> str:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..adapters.registry import Given, as_model
+from ..adapters.registry import as_model
 from ..core.frames import is_frame
 from ..core.model import Model
-from ..errors import OptionError
+from ..errors import OptionError, sentence
 from ..measures.registry import MEASURES, Measure, select_measures
 from ..measures.statistics import FitStats
+from ..models.new_data import Given
 from ..tables import Result
 from .fitstat import fitstat
 
@@ -58,19 +59,19 @@ def with_data(model: Any) -> bool:
 
 def records_of(models: Any, names: Names = None, base: Any = None) -> dict[str, Model]:
     """Adapt the models, each given alone or with the rows to judge it on, and set their base."""
-    records = {
+    adapted = {
         name: as_model(model[0], Given(*model[1:])) if with_data(model) else as_model(model)
         for name, model in named(models, names).items()
     }
     if base is None:
-        return records
-    if all(record.base is None for record in records.values()):
+        return adapted
+    if all(fitted.base is None for fitted in adapted.values()):
         raise OptionError("base applies to multinomial models, and none of these is one.")
-    return {k: r if r.base is None else r.rebased(base) for k, r in records.items()}
+    return {k: r if r.base is None else r.rebased(base) for k, r in adapted.items()}
 
 
 def measure_all(
-    records: Mapping[str, Model], measures: Names, default: Sequence[str], **options: Any
+    adapted: Mapping[str, Model], measures: Names, default: Sequence[str], **options: Any
 ) -> tuple[list[Measure], dict[str, FitStats]]:
     """Run `fitstat` on each model for the measures that it has, and list those to show.
 
@@ -80,18 +81,15 @@ def measure_all(
     if measures is None:
         chosen = [MEASURES[name] for name in default if name in MEASURES]
     else:
-        kinds = {kind for r in records.values() for kind in r.measure_kinds}
+        kinds = {kind for r in adapted.values() for kind in r.kinds}
         chosen = select_measures(measures, kinds)
     options = {name: value for name, value in options.items() if value is not None}
-    orphans = [
-        m for m in chosen if measures is not None and not any(_has(r, m) for r in records.values())
-    ]
+    orphans = [m for m in chosen if not any(m.applies(r.kinds) for r in adapted.values())]
     stats = {}
-    for name, record in records.items():
-        own = fitstat(
-            record, measures=[m.name for m in chosen if _has(record, m) or m in orphans], **options
-        )
-        if measures is None and record.kinds:  # such a model lacks these by its nature
+    for name, fitted in adapted.items():
+        wanted = [m for m in chosen if m.applies(fitted.kinds) or (measures is not None and m in orphans)]
+        own = fitstat(fitted, measures=[m.name for m in wanted], **options)
+        if measures is None and type(fitted) is not Model:  # a posterior, say, never has a BIC
             valued = tuple(entry for entry in own.entries if not np.isnan(entry.estimate))
             labels = {entry.measure: own.labels[entry.measure] for entry in valued}
             own = replace(own, entries=valued, labels=labels)
@@ -103,18 +101,13 @@ def measure_all(
     return chosen, stats
 
 
-def _has(record: Model, measure: Measure) -> bool:
-    return measure.name in record.supplied or measure.applies(record.measure_kinds)
-
-
 def remarks(stats: FitStats, measures: Sequence[Measure], first: Sequence[str] = ()) -> list[str]:
     """A model's notes after `first`, then whatever else must be said of these measures."""
     labels = {measure.name: measure.label for measure in measures}
-    notes = [*first, *stats.notes]
-    said = " ".join(notes).lower()
+    notes = list(dict.fromkeys([*first, *stats.notes]))
     reasons: dict[str, dict[str, None]] = {}
     for entry in stats.entries:
-        if entry.note and entry.measure in labels and entry.note.lower() not in said:
+        if entry.note and entry.measure in labels and sentence(entry.note) not in notes:
             reasons.setdefault(entry.note, {})[labels[entry.measure]] = None
     return [*notes, *(f"{'; '.join(shown)}: {why}." for why, shown in reasons.items())]
 

@@ -11,14 +11,14 @@ from ..errors import DataError, listing
 _CURE = "Fit every model to the same rows"
 
 
-def require_same_rows(records: Sequence[Model], names: Sequence[str] | None = None) -> None:
+def require_same_rows(models: Sequence[Model], names: Sequence[str] | None = None) -> None:
     """Raise a `DataError` that names the cause, unless rows, outcomes and weights all agree.
 
-    The rows must come in the same order, so the records can be compared row by row.
+    The rows must come in the same order, so the models can be compared row by row.
     """
-    names = names or [f"({i})" for i in range(1, len(records) + 1)]
-    for record, name in zip(records[1:], names[1:], strict=True):
-        pair = records[0], record
+    names = names or [f"({i})" for i in range(1, len(models) + 1)]
+    for model, name in zip(models[1:], names[1:], strict=True):
+        pair = models[0], model
         cause = _rows(*pair, names[0], name) or _outcomes(*pair) or _weights(*pair)
         if cause:
             raise DataError(f"Models {names[0]} and {name} cannot be compared: {cause}.")
@@ -67,13 +67,14 @@ def _relabelled(a: Model, b: Model) -> bool:
     return len(shared) > 1 and left.equals(right)
 
 
-def _missing(record: Model, absent: pd.Index) -> list[str]:
+def _missing(model: Model, absent: pd.Index) -> list[str]:
     """The model's variables that have no value in the rows with these labels."""
-    frame = record.source.frame
+    frame = model.source.frame
     if frame is None:
         return []
     rows = frame.index.isin(absent)
-    used = dict.fromkeys([record.outcome, *record.source.variables, record.source.offset])
+    variables = [name for source in model.sources for name in source.variables]
+    used = dict.fromkeys([model.outcome, *variables, model.source.offset, model.source.weights])
     return [name for name in used if name in frame.columns and frame[name][rows].isna().any()]  # type: ignore[misc]
 
 
@@ -88,22 +89,25 @@ def _outcomes(a: Model, b: Model) -> str:
     if not same:
         named = "" if a.outcome == b.outcome else f" ({a.outcome!r} and {b.outcome!r})"
         return f"their outcomes{named} have different values. {_CURE} and the same outcome"
-    if not _agree(a.sample.event, b.sample.event):
-        return "they censor different rows. Give both the same event flags"
+    for name in a.sample.side.keys() | b.sample.side.keys():
+        if not _agree(a.sample.side.get(name), b.sample.side.get(name)):
+            return f"they censor different rows. Give both the same {name} values"
+    if not np.array_equal(a.sample.set_starts, b.sample.set_starts):
+        return "their likelihoods are of different sets of rows. Give both the same groups"
     return ""
 
 
-def _values(record: Model) -> np.ndarray:
-    y = record.sample.y[0]
-    if not record.categories:
+def _values(model: Model) -> np.ndarray:
+    y = model.sample.y[0]
+    if not model.categories:
         return y
-    return pd.to_numeric(pd.Series(record.categories), errors="coerce").to_numpy(dtype=float)[y]
+    return pd.to_numeric(pd.Series(model.categories), errors="coerce").to_numpy(dtype=float)[y]
 
 
 def _weights(a: Model, b: Model) -> str:
     if _agree(a.sample.weights, b.sample.weights):
         return ""
-    kinds = [f"{record.weight_type or 'no'} weights" for record in (a, b)]
+    kinds = [f"{model.weight_type or 'no'} weights" for model in (a, b)]
     how = "" if kinds[0] == kinds[1] else f" ({kinds[0]} against {kinds[1]})"
     return f"their rows have different weights{how}. Give both the same weights"
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..measures.statistics import Entry, format_interval, format_measure
 from ..tables import format_number, format_p
-from .estimates import OMITTED, Estimate
+from .estimates import INFINITE, OMITTED, Estimate
 
 
 def estimate(e: Estimate, stars: Sequence[float], digits: int) -> str:
@@ -17,6 +17,8 @@ def estimate(e: Estimate, stars: Sequence[float], digits: int) -> str:
         return "omitted" if e.note == OMITTED else "n/a"
     if math.isinf(e.estimate):
         return "+∞" if e.estimate > 0 else "-∞"
+    if e.note == INFINITE:  # the ratio of a coefficient of -∞
+        return "0"
     earned = sum(e.p < threshold for threshold in stars) if e.tested else 0
     return format_number(e.estimate, digits, keep_small=True) + "*" * earned
 

@@ -36,7 +36,6 @@ COMPARED = (
     *("loglik", "aic", "bic", "dic", "waic", "looic", "n_params", "nobs"),
 )
 _GRADES = ((10, "very strong"), (6, "strong"), (2, "positive"), (0, "weak"))  # Raftery (1995)
-_DENSITIES = ("linear", "weibull")
 
 
 def compare(
@@ -83,39 +82,39 @@ def compare(
        lr_chi2   lr_p  evidence favours
     0    6.165  0.013  positive     (2)
     """
-    records = lineup.records_of(models[0] if len(models) == 1 else list(models), names, base)
-    if len(records) < 2:
+    fitted = lineup.records_of(models[0] if len(models) == 1 else list(models), names, base)
+    if len(fitted) < 2:
         raise OptionError("compare needs at least two models. For a single one, use pr.fitstat.")
-    require_same_rows(list(records.values()), list(records))
-    if len({record.family.name in _DENSITIES for record in records.values()}) > 1:
+    require_same_rows(list(fitted.values()), list(fitted))
+    if len({"discrete" in model.family.kinds for model in fitted.values()}) > 1:
         raise ModelError(
             "A model of a continuous outcome cannot be compared with a model of categories or "
             "counts: one likelihood is a density and the other a probability. "
             "pr.regression_table sets them side by side."
         )
-    records = _on_one_base(records)
+    fitted = _on_one_base(fitted)
     sampled = {"cluster": cluster, "draws": draws, "rng": rng}
-    chosen, stats = lineup.measure_all(records, measures, COMPARED, ddof=ddof, ci=ci, **sampled)
-    stats, shared = on_one_null(records, stats, chosen)
+    chosen, stats = lineup.measure_all(fitted, measures, COMPARED, ddof=ddof, ci=ci, **sampled)
+    stats, shared = on_one_null(fitted, stats, chosen)
 
-    limits: Sequence[Mapping[str, Any]] = [{}] * (len(records) - 1)
+    limits: Sequence[Mapping[str, Any]] = [{}] * (len(fitted) - 1)
     if ci is not None:
-        scaled = [replace(r, fits=r.fits.but(ddof=ddof)) for r in records.values()]
+        scaled = [r.with_ddof(ddof) for r in fitted.values()]
         limits = difference_intervals(scaled, [m for m in chosen if m not in shared], ci, **sampled)
     steps = tuple(
         Step(
             model=new,
             against=old,
             differences=tuple(_differences(stats[old], stats[new], chosen, ranges)),
-            test=likelihood_ratio(records[old], records[new]),
-            bic=value_of(records[new], "bic") - value_of(records[old], "bic"),
+            test=likelihood_ratio(fitted[old], fitted[new]),
+            bic=value_of(fitted[new], "bic") - value_of(fitted[old], "bic"),
         )
-        for (old, new), ranges in zip(pairwise(records), limits, strict=True)
+        for (old, new), ranges in zip(pairwise(fitted), limits, strict=True)
     )
-    words = Labels.of({}, records.values())
+    words = Labels.of({}, fitted.values())
     notes = [
-        *lineup.merge_notes({k: [describe(r, words)] for k, r in records.items()}),
-        *lineup.merge_notes({k: lineup.remarks(stats[k], chosen) for k in records}),
+        *lineup.merge_notes({k: [describe(r, words)] for k, r in fitted.items()}),
+        *lineup.merge_notes({k: lineup.remarks(stats[k], chosen) for k in fitted}),
     ]
     return Comparison(stats, {m.name: m.label for m in chosen}, steps, tuple(notes))
 
@@ -231,17 +230,16 @@ class Comparison(Result):
         return rows
 
 
-def _on_one_base(records: Mapping[str, Model]) -> dict[str, Model]:
+def _on_one_base(fitted: Mapping[str, Model]) -> dict[str, Model]:
     """Set all multinomial equations against one category, so that they can be subtracted."""
-    base = next((record.base for record in records.values() if record.base is not None), None)
+    base = next((model.base for model in fitted.values() if model.base is not None), None)
     return {
         name: r.rebased(base)
         if r.base not in (None, base)
         and base in r.categories
         and r.sample.offset is None
-        and not r.kinds
         else r
-        for name, r in records.items()
+        for name, r in fitted.items()
     }
 
 

@@ -27,23 +27,23 @@ def plot_calibration(
     **rows: Any,
 ) -> Axes:
     """Observed shares, with 95% Wilson intervals, against mean predictions in quantile groups."""
-    record = with_predictions(model, X, y, rows, "plot calibration")
+    fitted = with_predictions(model, X, y, rows, "plot calibration")
     check_count("groups", groups, 2, 1000)
     ax, weights = (
         _unit_square(ax, "Predicted probability", "Observed share"),
-        record.sample.row_weights,
+        fitted.sample.row_weights,
     )
-    for i, (name, happened, chance) in enumerate(binary_views(record)):
+    for i, (name, happened, chance) in enumerate(binary_views(fitted)):
         group = quantile_groups(chance, weights, groups)
         parts = weights * np.stack([np.ones(len(group)), happened, chance, weights])
         size, events, expected, squares = group_sums(parts, group, group.max() + 1)
-        share, n = events / size, size**2 / squares if record.weight_type == "sampling" else size
+        share, n = events / size, size**2 / squares if fitted.weight_type == "sampling" else size
         pull = 1.96**2 / n
         centre = (share + pull / 2) / (1 + pull)
         reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
         ax.vlines(expected / size, centre - reach, centre + reach, color=color(i), lw=1, alpha=0.6)
         ax.plot(expected / size, share, "o-", color=color(i), ms=4, lw=1.2, label=plain(name))
-    ax.legend(title=plain(record.outcome), frameon=False, loc="upper left")
+    ax.legend(title=plain(fitted.outcome), frameon=False, loc="upper left")
     return ax
 
 
@@ -60,15 +60,15 @@ def plot_roc(
 
     Pass the same `ax`, and a `label`, to compare models.
     """
-    record = with_predictions(model, X, y, rows, "plot a ROC curve")
+    fitted = with_predictions(model, X, y, rows, "plot a ROC curve")
     ax = _unit_square(
         ax, "False positive rate (1 − specificity)", "True positive rate (sensitivity)"
     )
-    views = binary_views(record)
+    views = binary_views(fitted)
     for name, happened, chance in views:
         hits, misses = (
             np.append(0, v[::-1].cumsum())
-            for v in _by_chance(happened, chance, record.sample.row_weights)[1:]
+            for v in _by_chance(happened, chance, fitted.sample.row_weights)[1:]
         )
         if not hits[-1] or not misses[-1]:
             continue
@@ -82,7 +82,7 @@ def plot_roc(
             color=color(len(ax.get_legend_handles_labels()[1])),
             label=text,
         )
-    ax.legend(title=plain(record.outcome), frameon=False, loc="lower right")
+    ax.legend(title=plain(fitted.outcome), frameon=False, loc="lower right")
     return ax
 
 
@@ -102,8 +102,8 @@ def plot_separation(
     """
     from matplotlib.colors import LinearSegmentedColormap
 
-    record = with_predictions(model, X, y, rows, "draw a separation plot")
-    views = binary_views(record)
+    fitted = with_predictions(model, X, y, rows, "draw a separation plot")
+    views = binary_views(fitted)
     if outcome is not None:
         names = [view[0] for view in views]
         views = [v for v in views if v[0] in (str(outcome), f"{outcome} or higher")]
@@ -112,7 +112,7 @@ def plot_separation(
     ax = axes(ax, figsize=(7, 0.9 + 0.9 * len(views)))
     shades = LinearSegmentedColormap.from_list("events", ["#f4efe4", color(0)])
     for strip, (_, happened, chance) in enumerate(views[::-1]):
-        values, hits, misses = _by_chance(happened, chance, record.sample.row_weights)
+        values, hits, misses = _by_chance(happened, chance, fitted.sample.row_weights)
         reach, events = np.append(0, (hits + misses).cumsum()), np.append(0, hits.cumsum())
         edges = (
             reach if len(reach) <= _MOST_POINTS else np.linspace(0, reach[-1], _MOST_POINTS // 4)
@@ -125,7 +125,7 @@ def plot_separation(
     ax.set_yticks(1.15 * np.arange(len(views)) + 0.5, [plain(view[0]) for view in views[::-1]])
     ax.set(
         xlabel="Share of observations, by rising predicted probability (line)",
-        ylabel=plain(record.outcome),
+        ylabel=plain(fitted.outcome),
     )
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)

@@ -15,20 +15,10 @@ from ..inference.estimates import Estimates
 from .labels import Labels
 from .terms import Term, read_term
 
-_RATIOS = {
-    ("binary", "logit"): "odds ratios",
-    ("binary", "cloglog"): "hazard ratios",
-    ("ordinal", "logit"): "odds ratios",
-    ("multinomial", "logit"): "relative-risk ratios",
-    ("poisson", "log"): "incidence-rate ratios",
-    ("negative_binomial", "log"): "incidence-rate ratios",
-    ("weibull", "log"): "time ratios",
-}
-
 
 @dataclass(frozen=True)
 class Estimate:
-    """One row of `Model.coefficients`; `note` says why a value is missing."""
+    """One row of `Model.to_frame`; `note` says why a value is missing."""
 
     equation: Any = None
     term: str = ""
@@ -54,6 +44,7 @@ class Estimate:
 
 
 OMITTED = "collinear with other columns"
+INFINITE = "infinite, as the outcome is separated"
 
 
 @dataclass(frozen=True)
@@ -79,11 +70,11 @@ def model_columns(
     """Split a model into one column for each equation."""
     outcome, columns = labels.variable(model.outcome), []
     for equation, own in _by_equation(estimates_of(model, level), model).items():
-        ratio = _ratio(model, equation) if exponentiate else None
+        ratio = model.ratio_name(equation) if exponentiate else None
         if ratio:
             own = {t: e.exponentiated() if e.kind == "coefficient" else e for t, e in own.items()}
         heading = outcome if equation is None else labels.value(equation)
-        if name_base and equation in model.equations:
+        if name_base and model.base is not None and equation is not None:
             heading += f" vs. {labels.value(model.base)}"
         columns.append(Column(name, equation, heading, outcome, not columns, ratio, own))
     return columns
@@ -105,12 +96,11 @@ def _by_equation(estimates: Sequence[Estimate], model: Model) -> dict[Any, dict[
         equation: {} for equation in equations or model.equations or [None]
     }
     spreads = getattr(model, "spread_labels", {})  # these say which slope and which grouping
-    terms = {
-        (term, kind): read_term(
-            spreads.get(term, term) if kind == "scale" else term, kind, model.source
-        )
-        for term, kind in {(e.term, e.kind) for e in estimates}
-    }
+    homes = {column: source for source in model.sources[::-1] for column in source.columns}
+    terms = {}
+    for name, kind in {(e.term, e.kind) for e in estimates}:
+        shown = spreads.get(name, name) if kind == "scale" else name
+        terms[name, kind] = read_term(shown, kind, homes.get(name, model.source))
     seen: Counter[tuple[Any, Term]] = Counter()
     for e in estimates:
         equation = e.equation if e.equation in found else next(iter(found))
@@ -129,63 +119,58 @@ def _read(frame: pd.DataFrame) -> list[Estimate]:
     ]
 
 
-def estimates_of(record: Model, level: float) -> list[Estimate]:
-    """The parameters to report. None has a value if the likelihood has no finite maximum."""
-    if record.params is None and not record.kinds:
+def estimates_of(model: Model, level: float) -> list[Estimate]:
+    """The parameters to report, each with the reason if it has no finite value."""
+    if model.estimates is None:
         return []
-    frame = record.coefficients(level)
-    if record.family.name == "linear" and not record.kinds:
-        frame = frame[frame["kind"] != "scale"]  # least-squares tables do not list log sigma
-    estimates = _read(frame)
-    if infinite := is_infinite(record):
-        blank: dict[str, Any] = dict.fromkeys(list(Estimate.__dataclass_fields__)[3:-1], np.nan)
-        return [replace(e, **blank, note=infinite) for e in estimates]
-    return [replace(e, note=OMITTED) if np.isnan(e.estimate) else e for e in estimates]
+    estimates = _read(model.to_frame(level))
+    if model.family.least_squares:  # whose tables do not list log sigma
+        unlisted = {(name, "scale") for name in model.family.ancillary_names}
+        estimates = [e for e in estimates if (e.term, e.kind) not in unlisted]
+    reason = model.lacks.get("covariance")
+    if reason and reason.code == "separation" and model.infinite is None:  # any may be infinite
+        return [Estimate(e.equation, e.term, e.kind, note=reason.text) for e in estimates]
+    return [_explained(e) for e in estimates]
 
 
-def is_infinite(record: Model) -> str:
-    """Why the likelihood has no finite maximum, as under separation; empty if it has one."""
-    doubt = record.lacks.get("covariance", "")
-    return doubt if doubt == record.lacks.get("latent") else ""
+def _explained(e: Estimate) -> Estimate:
+    if math.isfinite(e.estimate):
+        return e
+    return replace(e, note=OMITTED if math.isnan(e.estimate) else INFINITE)
 
 
-def _ratio(record: Model, equation: Any) -> str | None:
-    """What exp(coefficient) is called, if it means anything."""
-    if "mixture" in record.kinds and str(equation).startswith("Mixing: "):
-        return "odds ratios"  # a mixing equation is a logit, whatever the theories' family
-    return _RATIOS.get((record.family.name, record.family.link_name))
+def statistic_name(model: Model) -> str:
+    return "z" if np.isinf(model.df).all() else "t"
 
 
-def describe(record: Model, labels: Labels) -> str:
-    """Name the model, its outcome, and the direction in which to read its coefficients."""
-    names = [labels.value(category) for category in record.categories]
-    text = f"{record.title} of {labels.variable(record.outcome)}"
-    if record.base is not None:
-        text += f" (base category: {labels.value(record.base)})"
-    elif record.family.name == "ordinal":
-        text += f" ({' < '.join(names)})"
-    elif len(names) == 2 and names not in (["0", "1"], ["False", "True"]):
-        text += f" ({names[1]} against {names[0]})"
-    if record.weight_type == "sampling":
-        text += ", with sampling weights"
+def describe(model: Model, labels: Labels) -> str:
+    """Name the model, its outcome, the direction of its coefficients, and its weights."""
+    names = [labels.value(category) for category in model.categories]
+    text = f"{model.title} of {labels.variable(model.outcome)}"
+    if model.base is not None:
+        coding = f"base category: {labels.value(model.base)}"
+    elif names in (["0", "1"], ["False", "True"]):
+        coding = ""
+    else:
+        coding = model.family.describe(names)
+    if coding:
+        text += f" ({coding})"
+    if model.weight_type:
+        text += f", with {model.weight_type} weights"
+        if model.source.weights:
+            text += f" ({model.source.weights})"
     return f"{text}."
 
 
-def cautions(record: Model) -> list[str]:
+def cautions(model: Model) -> list[str]:
     """How the errors were made, and why some figures are missing."""
-    if record.params is None and not record.kinds:
+    if model.estimates is None:
         return ["The model has no coefficients to show."]
-    if is_infinite(record):
-        return ["No estimates are shown, because the likelihood has no finite maximum."]
-    said = " ".join(record.notes).lower()
-    if reason := record.lacks.get("covariance", ""):
-        return ["No standard errors" + ("." if reason.lower() in said else f": {reason}.")]
-    reason = record.lacks.get("maximum", "")
-    if "bayesian" in record.kinds:
+    if reason := model.lacks.get("covariance"):
+        return [sentence(reason.text), "No standard errors."]
+    if "bayesian" in model.kinds:
         return ["Estimates are posterior means, with posterior standard deviations or quantiles."]
-    notes = [sentence(reason)] if reason and reason.lower() not in said else []
-    if record.clusters is not None:
-        notes.append(f"Standard errors are clustered ({record.clusters.max() + 1:,} clusters).")
-    elif record.cov_type != "classical":
-        notes.append(f"Standard errors are {record.cov_type}.")
+    notes = [sentence(model.lacks["maximum"].text)] if "maximum" in model.lacks else []
+    if not model.variance.trusts_model:
+        notes.append(f"Standard errors are {model.variance.describe()}.")
     return notes

@@ -26,7 +26,8 @@ class Labels:
         for model in models:
             frame = model.source.frame
             stored = {} if frame is None else frame.attrs.get("variable_labels", {})
-            for name in (model.outcome, *model.source.variables):
+            variables = [name for source in model.sources for name in source.variables]
+            for name in (model.outcome, *variables):
                 if stored.get(name):
                     found.setdefault(name, set()).add(str(stored[name]))
         agreed = {name: texts.pop() for name, texts in found.items() if len(texts) == 1}

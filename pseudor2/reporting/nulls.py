@@ -27,14 +27,14 @@ def on_one_null(
     nulls = {
         name: float(model.fits.loglik_null[0])
         for name, model in models.items()
-        if not model.kinds and any(not measure.why_not(model) for measure in gains)
+        if type(model) is Model and any(not measure.why_not(model) for measure in gains)
     }
     found = dict(stats)
     poorest = min(nulls, key=nulls.__getitem__, default="")
     others = [name for name in nulls if not np.isclose(nulls[name], nulls[poorest], 1e-8, 0)]
     for name in others:
         model, own = models[name], stats[name]
-        model = replace(model, fits=model.fits.but(loglik_null=np.array([nulls[poorest]])))
+        model = replace(model, fits=model.fits.knowing(loglik_null=np.array([nulls[poorest]])))
         entries = {m.name: measure_entries(model, m)[0] for m in gains if not m.why_not(model)}
         if own.level:
             entries = {key: replace(e, note=e.note or _NO_INTERVAL) for key, e in entries.items()}

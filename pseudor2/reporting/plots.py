@@ -126,8 +126,8 @@ def _statistics(
         if options:
             raise OptionError(f"These measures are computed already. Give {[*options]} to fitstat.")
         return dict(models)
-    records = lineup.records_of(fitted, base=options.pop("base", None))
-    return {**models, **lineup.measure_all(records, measures, PLOTTED, **options)[1]}
+    adapted = lineup.records_of(fitted, base=options.pop("base", None))
+    return {**models, **lineup.measure_all(adapted, measures, PLOTTED, **options)[1]}
 
 
 def _key(stats: FitStats, entry: Entry) -> tuple[str, str]:

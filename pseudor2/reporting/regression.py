@@ -14,7 +14,7 @@ from ..inference import lineup
 from ..inference.estimates import Estimates
 from ..inference.lineup import Names, as_list
 from ..tables.numbers import MAX_DIGITS
-from .estimates import Column, cautions, describe, model_columns, result_columns
+from .estimates import Column, cautions, describe, model_columns, result_columns, statistic_name
 from .labels import Labels
 from .layouts import LAYOUTS, RegressionTable
 from .rows import term_rows
@@ -58,7 +58,7 @@ def regression_table(
         ``(classifier, X, y)``. ``(model, new_rows)`` shows the fit to those rows under the
         model's coefficients. Unnamed models are numbered.
     show, level
-        What stands under each estimate: "se", "z" (t in linear models), "p", "interval" (at
+        What stands under each estimate: "se", "z" (or t), "p", "interval" (at
         `level`) or "none". The default is "se", or "interval" for exponentiated coefficients.
     stars
         True for stars at 0.05, 0.01 and 0.001, or the p-values themselves.
@@ -140,7 +140,7 @@ def regression_table(
     for name, model in sources.items():
         if name in results:
             descriptions[name] = [describe(model, words), results[name].description]
-            doubts[name] = [*cautions(model), *results[name].notes]
+            doubts[name] = [*cautions(model), *model.notes, *results[name].notes]
         else:
             descriptions[name] = [describe(model, words)]
             doubts[name] = lineup.remarks(stats[name], chosen, cautions(model))
@@ -192,7 +192,7 @@ def _scales(columns: Sequence[Column], models: Mapping[str, Model]) -> list[str]
 
 
 def _legend(
-    records: Mapping[str, Model],
+    models: Mapping[str, Model],
     columns: Sequence[Column],
     show: str,
     level: float,
@@ -200,7 +200,7 @@ def _legend(
 ) -> str:
     """Say what stands under and beside the estimates."""
     estimates = [e for c in columns for e in c.estimates.values() if not np.isnan(e.se)]
-    letters = sorted({"t" if r.family.name == "linear" else "z" for r in records.values()})
+    letters = sorted({statistic_name(m) for m in models.values() if m.estimates is not None})
     what = {"se": "Standard errors", "z": f"{' or '.join(letters)} values", "p": "p-values"}
     parts = []
     if show == "interval" and estimates:

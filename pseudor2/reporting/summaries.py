@@ -11,7 +11,7 @@ from ..measures.statistics import FitStats, format_interval, format_measure
 from ..tables import Section, Table, format_number, format_p
 from . import cells
 from .comparison import COMPARED
-from .estimates import Estimate, cautions, describe, estimates_of
+from .estimates import Estimate, cautions, describe, estimates_of, statistic_name
 from .labels import Labels
 
 _THRESHOLDS = (
@@ -58,29 +58,29 @@ def summary(
     """
     from .statsmodels_summaries import FitSummary, own_summary
 
-    records = lineup.records_of({"": result}, base=base)
-    record = records[""]
+    models = lineup.records_of({"": result}, base=base)
+    model = models[""]
     chosen, found = lineup.measure_all(
-        records, measures, COMPARED, ddof=ddof, ci=ci, cluster=cluster, draws=draws, rng=rng
+        models, measures, COMPARED, ddof=ddof, ci=ci, cluster=cluster, draws=draws, rng=rng
     )
     stats = found[""]
 
     original = own_summary(result, options)
     level = 1 - options.get("alpha", 0.05)
-    estimates = estimates_of(record, level)
-    notes = lineup.remarks(stats, chosen, cautions(record))
-    title = options.get("title") or describe(record, Labels()).rstrip(".")
+    estimates = estimates_of(model, level)
+    notes = lineup.remarks(stats, chosen, cautions(model))
+    title = options.get("title") or describe(model, Labels()).rstrip(".")
     if original is not None:
         estimates, title = [e for e in estimates if e.kind == "cut"], "Cut-points"
         if estimates:
             notes.insert(0, _THRESHOLDS)
-    tables = [_estimates(record, estimates, title, level, digits)] if estimates else []
+    tables = [_estimates(model, estimates, title, level, digits)] if estimates else []
     tables.append(_statistics(stats, [measure.name for measure in chosen], digits))
     return FitSummary.of(original, tables, notes)
 
 
 def _estimates(
-    record: Model, estimates: list[Estimate], title: str, level: float, digits: int
+    model: Model, estimates: list[Estimate], title: str, level: float, digits: int
 ) -> Table:
     rows = []
     for e in estimates:
@@ -91,7 +91,7 @@ def _estimates(
         label = e.term if e.equation is None else f"{e.equation}: {e.term}"
         test = test if e.kind == "coefficient" else ["", ""]
         rows.append([label, cells.estimate(e, (), digits), se, *test, lower, upper])
-    letter = "t" if record.family.name == "linear" else "z"
+    letter = statistic_name(model)
     tail = (1 - level) / 2
     columns = ["", "coef", "std err", letter, f"P>|{letter}|", f"[{tail:g}", f"{1 - tail:g}]"]
     used = [j for j in range(len(columns)) if any(row[j] for row in rows)]
