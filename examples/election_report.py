@@ -59,7 +59,7 @@ def main(folder: Path) -> None:
 
     # A table against one base hides how hard Labour and Liberal Democrat voters are to tell apart.
     full = pr.fitstat(models["Issues and leaders"])
-    print(pr.Table.from_frame(full.pairwise(), title="McKelvey-Zavoina R² of each pair"))
+    print(full.pairwise())
 
     folder.mkdir(parents=True, exist_ok=True)
     for suffix in ("tex", "html", "md", "csv", "docx", "xlsx"):

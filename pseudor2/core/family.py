@@ -26,11 +26,14 @@ class Block(NamedTuple):
 
     `constant` says where an equation's constant is: in its "own" design; in the "cuts", which
     are then the ancillary parameters; or "none", as in an equation for the log of a scale.
+    `ratio_name` is what exp(coefficient) is called in a block after the first, which has the
+    family's.
     """
 
     name: str = "location"
     n_equations: int = 1
     constant: Literal["own", "cuts", "none"] = "own"
+    ratio_name: str | None = None
 
 
 class Label(NamedTuple):

@@ -108,6 +108,13 @@ class Model(Setup, Result):
         unordered = isinstance(family, CategoricalFamily) and family.has_base
         return self.categories[family.base] if unordered else None  # type: ignore[attr-defined]
 
+    def ratio_name(self, equation: Any = None) -> str | None:
+        """What the exponential of a coefficient in this equation is called, if it has a meaning."""
+        first, *rest = self.family.blocks
+        names = [block.ratio_name for block in rest for _ in range(block.n_equations)]
+        further = self.family.equation_labels(self.categories)[first.n_equations :]
+        return dict(zip(further, names, strict=True)).get(equation, self.family.ratio_name)
+
     def demand(self, purpose: str, *needs: Need) -> None:
         """Raise unless this fit offers all of `needs`."""
         for need in needs:

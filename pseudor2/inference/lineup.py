@@ -87,7 +87,9 @@ def measure_all(
     orphans = [m for m in chosen if not any(m.applies(r.kinds) for r in adapted.values())]
     stats = {}
     for name, fitted in adapted.items():
-        wanted = [m for m in chosen if m.applies(fitted.kinds) or (measures is not None and m in orphans)]
+        wanted = [
+            m for m in chosen if m.applies(fitted.kinds) or (measures is not None and m in orphans)
+        ]
         own = fitstat(fitted, measures=[m.name for m in wanted], **options)
         if measures is None and type(fitted) is not Model:  # a posterior, say, never has a BIC
             valued = tuple(entry for entry in own.entries if not np.isnan(entry.estimate))

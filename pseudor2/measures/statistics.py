@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..errors import ModelError, OptionError, unknown
+from ..errors import ModelError, OptionError, sentence, unknown
 from ..tables import Result, Section, Table, format_number, format_p
+from .pairwise import Pairwise
 from .registry import GROUPS, MEASURES, Measure
 
 _WHOLE = ("nobs", "n_params", "lr_df", "deviance_df")
@@ -103,12 +105,12 @@ class FitStats(Result, Mapping[str, Any]):
         """The lower and upper limits of a measure, from ``fitstat(..., ci=0.95)``."""
         return self._field(name, "lower"), self._field(name, "upper")
 
-    def pairwise(self) -> pd.DataFrame:
+    def pairwise(self) -> Pairwise:
         """A multinomial model's McKelvey-Zavoina R² for every pair of categories."""
         if self._pairwise is None:
             raise ModelError("Pairwise values need a multinomial model and its mckelvey_zavoina.")
         labels = list(self.categories)
-        return pd.DataFrame(self._pairwise, index=labels, columns=labels, copy=True)
+        return Pairwise(self._pairwise, index=labels, columns=labels, copy=True)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain floats by name; a per-equation measure gives a dict by category."""
@@ -124,6 +126,8 @@ class FitStats(Result, Mapping[str, Any]):
         ranged = any(not np.isnan(entry.lower) for entry in self.entries)
         rows: list[Sequence[str] | Section] = []
         reasons: dict[str, list[str]] = {}
+        runs = [heading for heading, _ in groupby(heading for _, heading in self.labels.values())]
+        headed = len(runs) == len(set(runs))  # a user's own order may mix the groups
         group = None
         for name, (label, heading) in self.labels.items():
             entries = self._entries(name)
@@ -132,7 +136,7 @@ class FitStats(Result, Mapping[str, Any]):
                     reasons[entry.note].append(label)
             if all(np.isnan(entry.estimate) for entry in entries) and heading != "latent":
                 continue
-            if heading != group:
+            if headed and heading != group:
                 rows.append(Section(GROUPS[group := heading]))
             if entries[0].equation is not None:
                 rows.append([label, "", ""][: 2 + ranged])
@@ -143,9 +147,8 @@ class FitStats(Result, Mapping[str, Any]):
                     format_interval(entry.lower, entry.upper, digits),
                 ]
                 rows.append(cells[: 2 + ranged])
-        said = " ".join(self.notes).lower()
         remarks = [
-            f"{'; '.join(labels)}: {'see above' if why.lower() in said else why}."
+            f"{'; '.join(labels)}: {'see above' if sentence(why) in self.notes else why}."
             for why, labels in reasons.items()
         ]
         return Table(

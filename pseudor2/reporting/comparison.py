@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -235,9 +235,7 @@ def _on_one_base(fitted: Mapping[str, Model]) -> dict[str, Model]:
     base = next((model.base for model in fitted.values() if model.base is not None), None)
     return {
         name: r.rebased(base)
-        if r.base not in (None, base)
-        and base in r.categories
-        and r.sample.offset is None
+        if r.base not in (None, base) and base in r.categories and r.sample.offset is None
         else r
         for name, r in fitted.items()
     }

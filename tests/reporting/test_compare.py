@@ -118,7 +118,9 @@ def test_other_rows_outcomes_and_weights_are_refused(voters):
         "rows labelled": pr.fit("vote ~ age", voters.drop(voters.index[1])),
         "different order": pr.fit("vote ~ age", voters.iloc[:0:-1]),
         "different values": pr.fit("I(PID > 3) ~ age", voters.iloc[1:]),
-        "different weights": pr.fit("vote ~ age", voters.iloc[1:], weights="w"),
+        "different weights": pr.fit(
+            "vote ~ age", voters.iloc[1:], weights="w", weight_type="frequency"
+        ),
         "943 and 944": sm.Logit(voters["vote"].to_numpy(), np.ones(944)).fit(disp=0),
     }
     for cause, other in others.items():

@@ -12,7 +12,7 @@ def close_figures():
 
 
 def test_the_roc_curve_encloses_the_auc(anes):
-    model = pr.fit("vote ~ selfLR + educ", anes, weights="w")
+    model = pr.fit("vote ~ selfLR + educ", anes, weights="w", weight_type="frequency")
     x, y = pr.plot_roc(model).lines[-1].get_data()
     assert np.trapezoid(y, x) == pytest.approx(pr.fitstat(model).auc)
 

@@ -119,3 +119,30 @@ def test_a_result_that_is_no_model_becomes_a_column(voters, nominal):
     assert {"(2): Twice the slope.", "(2): N."} <= set(table.table().notes)
     alone = pr.regression_table(Doubled(nominal[0]), layout="stacked")
     assert set(blocks(alone)) == set(nominal[0].to_frame()["equation"])
+
+
+def test_tables_name_the_weights_and_count_the_clusters(voters):
+    model = pr.fit("vote ~ age", voters, weights="w", weight_type="sampling", cluster="income")
+    notes = " ".join(pr.regression_table(model).table().notes)
+    assert "with sampling weights (w)" in notes
+    assert "clustered by income (24 clusters)" in notes
+
+
+def test_an_own_order_of_measures_repeats_no_heading(three):
+    mixed = pr.fitstat(three[1], measures=["mcfadden", "aic", "nagelkerke", "bic"]).table()
+    assert [row[0] for row in mixed.rows] == ["McFadden R²", "AIC", "Nagelkerke R²", "BIC"]
+    grouped = pr.fitstat(three[1], measures=["aic", "bic", "mcfadden"]).table()
+    assert sum(isinstance(row, Section) for row in grouped.rows) == 2
+
+
+def test_pairwise_values_print_as_a_table_and_stay_a_frame(voters, tmp_path):
+    stats = pr.fitstat(pr.fit("PID ~ selfLR", voters.astype({"PID": int}), family="multinomial"))
+    pairs = stats.pairwise()
+    assert isinstance(pairs, pd.DataFrame)
+    assert pairs.loc[0, 6] == pytest.approx(stats.mckelvey_zavoina[6])
+    assert pairs.table().rows[0][:2] == ("0", "")
+    assert f"{pairs.loc[0, 6]:.3f}" in str(pairs)
+    assert "NaN" not in str(pairs) + pairs._repr_html_()
+    assert type(pairs.round(2)) is type(pairs.to_frame()) is pd.DataFrame
+    pairs.save(tmp_path / "pairs.txt")
+    assert (tmp_path / "pairs.txt").read_text("utf-8") == f"{pairs}\n"

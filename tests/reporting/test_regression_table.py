@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy.stats import t
 from sklearn.linear_model import LogisticRegression
 
 import pseudor2 as pr
@@ -43,7 +44,7 @@ def test_three_families_stand_side_by_side(three):
     assert cells(table, "McKelvey-Zavoina R²")[2:] == [f"{value:.3f}" for value in latent]
     assert cells(table, "McFadden R²")[2:] == [f"{multinomial.prsquared:.3f}", ""]
     assert "base category: dem" in notes(table)
-    assert "(1): Standard errors are clustered (24 clusters)." in notes(table)
+    assert re.search(r"\(1\): Standard errors are clustered.* \(24 clusters\)", notes(table))
 
 
 def test_cut_points_are_the_true_ones(three):
@@ -60,7 +61,8 @@ def test_cut_points_are_the_true_ones(three):
 
 def test_what_stands_under_an_estimate(three):
     logit = three[0]
-    low, high = logit.conf_int(0.1).loc["selfLR"]
+    slope, se = logit.params["selfLR"], logit.bse["selfLR"]
+    low, high = t.interval(0.9, 23, slope, se)  # 24 clusters
 
     def under(**options):
         return cells(pr.regression_table(logit, **options), "selfLR", 1)[0]
