@@ -67,8 +67,29 @@ def r_fit(family, n, replications):
     return found and found / times * replications
 
 
+def fit_study(n, replications):
+    """The study of one logit, and the same draws and refits in statsmodels with fewer measures."""
+    latent, X = draw(np.random.default_rng(0), n)
+    result = fit(FITS["binary"](latent, X))
+    p, rng = result.predict(), np.random.default_rng(1)
+
+    def some():
+        for _ in range(10):
+            refit = fit(sm.Logit((rng.random(n) < p) * 1, X))
+            explained = refit.fittedvalues.var()
+            yield refit.prsquared, explained / (explained + np.pi**2 / 3)
+
+    def ours():
+        return pr.run_study(result, replications=replications, rng=0, progress=False).to_frame()
+
+    return ours, lambda: seconds(lambda: list(some()), budget=0.4) / 10 * replications
+
+
 def cases():
     scaled = "statsmodels loop (a sample, scaled)"
+    for n, count in ((1000, 500), (10_000, 500)):
+        ours, peer = fit_study(n, count)
+        yield Case("run_study(model), with coverage", f"{count} × n = {n:,}", ours, scaled, peer)
     for family, n, count in (
         ("binary", 200, 10_000),
         ("binary", 1000, 2000),

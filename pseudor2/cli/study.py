@@ -3,8 +3,10 @@
 from typing import Any
 
 import click
+from click import option
 
-from .options import split_list
+from .models import fit_models, model_options
+from .options import list_option, option_group
 from .plugins import plugin_option
 
 
@@ -32,33 +34,68 @@ def show(name: str) -> None:
     click.echo(bundled_text(name), nl=False)
 
 
+_run_options = option_group(
+    option("--out", metavar="DIR", help="The folder for tables, report, figures and manifest."),
+    option("--seed", "rng", type=click.IntRange(0), help="Replaces the study's own seed."),
+    option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
+    option("--replications", type=int, help="Replaces the study's number for each cell."),
+    list_option("--measures", "A,B", "Replaces the study's measures."),
+    option("--ci", type=float, metavar="LEVEL", help="The level of the intervals to evaluate."),
+    option("--draws", type=int, help="Resamples for the intervals that need a bootstrap."),
+    option("--save-replications", is_flag=True, help="Also write every replication's values."),
+    list_option("--figures", "pdf,svg", "Also save the figures in these formats."),
+    option("--progress/--no-progress", default=None, help="Default: a bar in a terminal."),
+    plugin_option,
+)
+_RUN = (
+    *("out", "rng", "scheduler", "replications", "measures", "ci", "draws"),
+    *("save_replications", "figures", "progress", "n_jobs"),
+)
+
+
 @study.command()
 @click.argument("source", metavar="NAME_OR_FILE")
-@click.option("--out", metavar="DIR", help="The folder for tables, report, figures and manifest.")
-@click.option("--seed", "rng", type=click.IntRange(0), help="Replaces the study's own seed.")
-@click.option("--jobs", "n_jobs", default=-1, help="Processes to use; default -1, all cores.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
-@click.option("--replications", type=int, help="Replaces the study's number for each cell.")
-@click.option("--measures", multiple=True, metavar="A,B", help="Replaces the study's measures.")
-@click.option("--save-replications", is_flag=True, help="Also write every replication's values.")
-@click.option("--figures", multiple=True, metavar="pdf,svg", help="Also save figures like this.")
-@click.option("--generator", metavar="NAME", help="Draw the data with a plugin's generator.")
-@plugin_option
-@click.option("--progress/--no-progress", default=None, help="Default: a bar in a terminal.")
-def run(source: str, out: str | None, measures: tuple[str, ...], **options: Any) -> None:
+@option("--jobs", "n_jobs", default=-1, help="Processes to use; default -1, all cores.")
+@option("--generator", metavar="NAME", help="Draw the data with a plugin's generator.")
+@_run_options
+def run(source: str, **options: Any) -> None:
     """Run a bundled study or a TOML file, and print the ranking of the measures.
 
     Run the same command again to resume after an interruption. A folder that holds another
-    study is never written to.
+    study is never written to. For a data file and a formula, see `pseudor2 study fit`.
     """
+    _run(source, **options)
+
+
+@study.command()
+@click.argument("data")
+@click.argument("formula")
+@list_option("--n", "A,B", "Further sample sizes to simulate.")
+@option("--precision", type=float, help="The wanted half-width of an interval; default 0.05.")
+@option("--icc", type=float, help="The latent correlation in a cluster; by default estimated.")
+@option("--jobs", "n_jobs", default=1, help="Processes to use; -1 for all cores. Default 1.")
+@_run_options
+@model_options
+def fit(data: str, formula: str, n: list[str] | None, **given: Any) -> None:
+    """Fit FORMULA to the file DATA, and study that fit with its estimates as the truth.
+
+    It prints each measure's bias, spread and coverage, which measure to report, and how many
+    rows a precision needs.
+
+    \b
+      pseudor2 study fit survey.csv "vote ~ age + C(region)" --n 500,5000 --precision 0.03
+    """
+    sizes = n and [click.INT(size) for size in n]
+    models, _ = fit_models(data, [formula], given)
+    _run(models[0], n=sizes, **{name: given[name] for name in (*_RUN, "precision", "icc")})
+
+
+def _run(source: Any, out: str | None, measures: Any, figures: Any, **options: Any) -> None:
     from ..montecarlo import run_study
 
-    names = split_list(measures)
-    options["figures"] = split_list(options["figures"])
+    measures = "all" if measures == ["all"] else measures
     try:
-        result = run_study(
-            source, out=out, measures="all" if names == ["all"] else names or None, **options
-        )
+        result = run_study(source, out=out, measures=measures, figures=figures or (), **options)
     except KeyboardInterrupt:
         advice = "Run the same command to resume." if out else "With --out, a run can be resumed."
         click.echo(f"\nInterrupted. {advice}", err=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, cast
@@ -12,9 +12,12 @@ import numpy as np
 from ..core.runner import stream
 from ..families import CategoricalFamily, get_family
 from ..measures.registry import Measure
+from .draw import Draw
+from .fitted import Fitted
 from .generator import generate
 from .grid import essentials
-from .population import Draw, Population
+from .population import Population
+from .sampling import Sampling
 
 # Changing these changes every seed's results, and the place at which stored runs resume.
 _BATCH_FLOATS = 2**18
@@ -51,19 +54,21 @@ class Cell:
     ci: float | None = None
     draws: int = 0
     generator: Callable[..., Any] | None = None
+    fit: Fitted | None = None
     targets: tuple[Measure, ...] = ()
     """What each measure estimates. A worker's own registry lacks a user's measures."""
 
     @cached_property
     def family(self) -> CategoricalFamily:
+        if self.fit is not None:
+            return self.fit.family
         factors = self.factors
         categories = len(factors["shares"]) if "shares" in factors else factors["categories"]
         return cast(CategoricalFamily, get_family(factors["family"], factors["link"], categories))
 
     @property
     def population(self) -> Population:
-        names = [field.name for field in fields(Population)]
-        return _population(**{name: self.factors[name] for name in names if name in self.factors})
+        return _population(**self._some(field.name for field in fields(Population)))
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -77,7 +82,10 @@ class Cell:
 
     @cached_property
     def batch_size(self) -> int:
-        regressors = 8 if self.generator else self.population.n_columns + 1
+        if self.fit is not None:
+            regressors = self.fit.rows.X.shape[1]
+        else:
+            regressors = 8 if self.generator else self.population.n_columns + 1
         width = max(regressors + self.family.n_categories - 2, 4) * self.factors["n"]
         return min(max(_BATCH_FLOATS // width, 1), 512)
 
@@ -89,14 +97,20 @@ class Cell:
     def batches(self, block: range) -> Iterator[range]:
         return _cut(block, self.batch_size)
 
-    def draw(self, batch: range) -> Draw:
-        rng = self.stream(batch)
+    def draw(self, batch: range) -> list[Draw]:
+        """A batch's data: in one piece, unless its replications differ in their clusters."""
+        rng, n = self.stream(batch), self.factors["n"]
         if self.generator is not None:
             return generate(self.generator, self.factors, self.family, rng, len(batch))
-        return self.population.draw(rng, len(batch), self.factors["n"])
+        if self.fit is not None:
+            return self.fit.draw(rng, len(batch), n, self.factors.get("icc", 0.0))
+        return [self.population.draw(rng, len(batch), n, Sampling(**self._some(Sampling._fields)))]
 
     def stream(self, batch: range, purpose: int = 0) -> np.random.Generator:
         return stream(self.seed, self._key, batch.start, purpose)
+
+    def _some(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self.factors[name] for name in names if name in self.factors}
 
     @cached_property
     def _key(self) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import OptionError, unknown
+from .cell import estimates_r2
 from .grid import EXTRAS, Factors, check_number, is_list, is_own, levels, spell
 from .names import choose, rekey, respell
 from .replicate import BENCHMARKS
@@ -57,14 +58,14 @@ class Claim:
             cell.get(name, EXTRAS.get(name)) in values for name, values in self.where.items()
         )
 
-    @property
-    def unit(self) -> str:
+    def unit(self, plan: Plan) -> str:
         """What the tested value is measured in."""
         if self.over:
             return "ratio"
         if self.statistic == "coverage":
             return "difference in coverage" if self.minus or self.across else "coverage"
-        return "R²" if self.statistic in ("bias", "abs_bias", "rmse") else "the measure's scale"
+        named = [measure for measure in plan.measures if measure.name in self.names]
+        return "R²" if all(map(estimates_r2, named)) else "the measure's own units"
 
     def rule(self, benchmark: str) -> str:
         """The test in words."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..errors import check_choice
+from ..errors import check_choice, sentence
 from ..measures.registry import Measure
 from ..tables.style import COLORS, axes, color, plain
 from .cell import estimates_r2
@@ -75,7 +75,11 @@ def along(
         _draw(ax, place, label, (line.index, line), (x, rows[statistic]) if measure else None)
     ticks = range(0, len(levels), -(-len(levels) // 6))
     ax.set_xticks(ticks, [plain(spell(levels[tick])) for tick in ticks])
-    ax.set(xlabel=plain(_words(by)), ylabel=statistic.capitalize(), xlim=(-0.4, len(levels) - 0.6))
+    ax.set(
+        xlabel=plain(sentence(_words(by))[:-1]),
+        ylabel=statistic.capitalize(),
+        xlim=(-0.4, len(levels) - 0.6),
+    )
     return _finished(ax, plan, measure, own)
 
 
@@ -107,7 +111,8 @@ def figures(study: Study, formats: Sequence[str]) -> Iterator[tuple[str, str, di
     varying = _varying(plan, results)
     by = "n" if "n" in varying or not varying else varying[0]
     shown = [name for name in (by, *_lines(plan, results, by)) if name in varying]
-    factors = f" by {' and '.join(map(_words, shown))}" if shown else ""
+    listed = " and ".join(", ".join(map(_words, shown)).rsplit(", ", 1))
+    factors = f" by {listed}" if shown else ""
     truth = _TRUTH[study.benchmark]
     plots: list[tuple[str, str, Callable[..., Axes]]] = [
         (

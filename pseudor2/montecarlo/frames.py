@@ -9,7 +9,7 @@ import pandas as pd
 from .cell import Cell, Column, estimates_r2
 from .grid import spell
 from .plan import Plan
-from .replicate import BENCHMARKS, Status
+from .replicate import BENCHMARKS, Status, limits
 from .tally import Finished, Tally, regress, summarise, summarise_intervals
 
 FAILURES = {
@@ -19,8 +19,8 @@ FAILURES = {
     Status.not_converged: "not converged",
 }
 _UNKNOWN = {
-    "population": "the generator gives no population_r2, and the design no true_r2",
-    "ols": "the generator gives no latent outcome",
+    "population": "no population_r2 or true_r2 is given, or the link's error has no variance",
+    "ols": "the data come without their latent outcome",
     "windmeijer": "the true probabilities are constant or not given",
     "risk": "the true probabilities are not given, or the stored run did not keep this benchmark",
 }
@@ -54,6 +54,9 @@ def results(plan: Plan, tallies: list[Tally], benchmark: str) -> pd.DataFrame:
             "n_undefined": int(tally.status[Status.ok]) - used,
             "note": [_note(cell, tally, place, benchmark) for place in range(k)],
         }
+        if plan.fit is not None:
+            part["limit"] = limits(cell)
+            part["own_bias"] = part["mean"] - part["limit"]
         is_r2 = [estimates_r2(column.measure) for column in cell.columns]
         part |= {name: np.where(is_r2, part[name], np.nan) for name in _AGAINST}
         for name, values in part.items():

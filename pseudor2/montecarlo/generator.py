@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..errors import DataError, OptionError, unknown
 from ..families import CategoricalFamily
+from .draw import Draw, variance_for
 from .names import choose
-from .population import Draw
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PARTS = ("X", "y", "latent", "probabilities", "population_r2")
+_PARTS = ("X", "y", "latent", "probabilities", "population_r2", "weights", "clusters")
 
 
 GENERATORS: dict[str, Callable[..., Any]] = {}
@@ -72,8 +72,8 @@ def generate(
     family: CategoricalFamily,
     rng: np.random.Generator,
     batch: int,
-) -> Draw:
-    """Call the generator once for each replication of a batch."""
+) -> list[Draw]:
+    """Call the generator for each replication. Those with the same clusters form one batch."""
     named, takes_any = parameters(generator)
     arguments = {name: value for name, value in factors.items() if takes_any or name in named}
     sets = [_checked(generator(rng, **arguments), factors, family) for _ in range(batch)]
@@ -81,7 +81,15 @@ def generate(
         raise DataError(
             "Within a cell, the generator must always return the same parts and shapes."
         )
-    return Draw(**{name: np.stack([one[name] for one in sets]) for name in sets[0]})
+    codes = [one.pop("clusters", None) for one in sets]
+    if all(np.array_equal(codes[0], other) for other in codes):  # type: ignore[arg-type]
+        return [_stacked(sets, codes[0])]
+    return [_stacked([one], own) for one, own in zip(sets, codes, strict=True)]
+
+
+def _stacked(sets: list[dict[str, Any]], clusters: Any) -> Draw:
+    parts = {name: np.stack([one[name] for one in sets]) for name in sets[0]}
+    return Draw(**parts, variance=variance_for(clusters, parts.get("weights")))
 
 
 def _checked(data: Any, factors: dict[str, Any], family: CategoricalFamily) -> dict[str, Any]:
@@ -90,7 +98,7 @@ def _checked(data: Any, factors: dict[str, Any], family: CategoricalFamily) -> d
     if not isinstance(data, Mapping) or data.get("X") is None or data.get("y") is None:
         raise DataError(
             "The generator must return (X, y), (X, y, latent), or a dict with X, y and any of "
-            "latent, probabilities and population_r2."
+            "latent, probabilities, population_r2, weights and clusters."
         )
     for name in data.keys() - set(_PARTS):
         raise DataError(unknown("part of the generator's result", name, _PARTS))
@@ -109,6 +117,13 @@ def _checked(data: Any, factors: dict[str, Any], family: CategoricalFamily) -> d
     if data.get("probabilities") is not None:
         p = _columns("probabilities", data["probabilities"], n, *([1, 2] if J == 2 else [J]))
         parts["probabilities"] = p[-1:] if J == 2 else p
+    if data.get("weights") is not None:
+        weights = _columns("weights", data["weights"], n, 1)[0]
+        if (weights <= 0).any():
+            raise DataError("The generator's weights are sampling weights, and must be positive.")
+        parts["weights"] = weights / weights.mean()
+    if data.get("clusters") is not None:
+        parts["clusters"] = _codes(data["clusters"], n)
     r2 = data.get("population_r2", factors.get("true_r2"))
     if r2 is not None:
         r2 = _numbers("population_r2", r2).ravel()
@@ -118,6 +133,15 @@ def _checked(data: Any, factors: dict[str, Any], family: CategoricalFamily) -> d
             )
         parts["population_r2"] = np.broadcast_to(r2, equations)
     return parts
+
+
+def _codes(labels: Any, n: int) -> Indices:
+    import pandas as pd
+
+    codes = pd.factorize(pd.Series(labels))[0] if np.shape(labels) == (n,) else None
+    if codes is None or codes.min() < 0:
+        raise DataError(f"The generator's clusters must hold one label for each of the {n} rows.")
+    return codes
 
 
 def _columns(name: str, values: Any, n: int, *widths: int) -> Array:

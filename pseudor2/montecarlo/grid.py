@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 
 from ..core.links import LINKS
+from ..core.variance import FEWEST_CLUSTERS
 from ..errors import OptionError, check_count, listing, unknown
 from ..families import CATEGORICAL, get_family
 from .generator import parameters
 from .laws import ERRORS, PREDICTORS, error_of_link
 from .names import choose, rekey
+from .sampling import Sampling
 
 Factors = dict[str, Any]
 
 MOST_CELLS = 10_000
 MOST_CATEGORIES = 30
 MOST_PARAMETERS = 1_000
+MOST_N = 10**7
 MOST_NUMBERS = 10**8  # in one replication's data
 
 DEFAULTS: Factors = {
@@ -35,9 +38,18 @@ DEFAULTS: Factors = {
     "omitted": 0,
     "irrelevant": 0,
 }
-EXTRAS: Factors = {"slopes": "alternating"}
+EXTRAS: Factors = {
+    "slopes": "alternating",
+    "omitted_square": 0.0,
+    "omitted_interaction": 0.0,
+    "unequal_variance": 1.0,
+    "nonparallel": 0.0,
+    "nested": 0.0,
+    **Sampling._field_defaults,
+}
 """Factors that a cell lists only if the study sets them. At these values they change no stream."""
 
+_ONLY_FOR = {"slopes": "multinomial", "nested": "multinomial", "nonparallel": "ordinal"}
 _SETTINGS = ("replications", "measures", "seed", "ci", "draws", "benchmark", "generator")
 _ALWAYS = ("family", "link", "n")  # the harness reads these even with a user's generator
 
@@ -85,7 +97,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "family": lambda value: choose("family", value, CATEGORICAL),
     "link": lambda value: choose("link", value, LINKS),
     "error": _error,
-    "n": lambda value: check_whole("n", value, 3, 10**7),
+    "n": lambda value: check_whole("n", value, 3, MOST_N),
     "predictors": lambda value: check_whole("predictors", value, 1, 200),
     "correlation": lambda value: check_number("correlation", value, -0.999, 0.999),
     "predictor_law": lambda value: choose("predictor_law", value, PREDICTORS),
@@ -95,6 +107,15 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "omitted": lambda value: check_whole("omitted", value, 0, 200),
     "irrelevant": lambda value: check_whole("irrelevant", value, 0, 200),
     "slopes": lambda value: choose("slopes", value, ["alternating", "equal"]),
+    "omitted_square": lambda value: check_number("omitted_square", value, 0, 1),
+    "omitted_interaction": lambda value: check_number("omitted_interaction", value, 0, 1),
+    "unequal_variance": lambda value: check_number("unequal_variance", value, 0.05, 20),
+    "nonparallel": lambda value: check_number("nonparallel", value, -0.5, 0.5),
+    "nested": lambda value: check_number("nested", value, 0, 0.99),
+    "clusters": lambda value: check_whole("clusters", value, 0, MOST_N),
+    "icc": lambda value: check_number("icc", value, 0, 0.99),
+    "predictor_icc": lambda value: check_number("predictor_icc", value, 0, 1),
+    "informative_weights": lambda value: check_number("informative_weights", value, 1, 1000),
 }
 FACTORS = tuple(_CHECKS)
 
@@ -202,8 +223,22 @@ def _clash(cell: Factors, generator: Any) -> str | None:
         return f"the multinomial family has only the logit link, not {cell['link']}"
     if family == "multinomial" and not generator and cell.get("error", "logistic") != "logistic":
         return f"a multinomial equation's error is logistic, not {cell['error']}"
-    if not generator and family != "multinomial" and cell.get("slopes") == "equal":
-        return "slopes sets how a multinomial model's equations differ, and other families have one"
+    return None if generator else _extras_clash(DEFAULTS | essentials(cell))
+
+
+def _extras_clash(cell: Factors) -> str | None:
+    for name, family in _ONLY_FOR.items():
+        if name in cell and cell["family"] != family:
+            return f"{name} = {spell(cell[name])} needs the {family} family"
+    for name in ("icc", "predictor_icc"):
+        if name in cell and "clusters" not in cell:
+            return f"{name} = {spell(cell[name])} needs clusters"
+    if "omitted_square" in cell and cell["predictor_law"] == "binary":
+        return "a binary predictor has no square to omit"
+    if "omitted_interaction" in cell and cell["predictors"] < 2:
+        return "omitted_interaction needs two predictors"
+    if cell.get("omitted_square", 0) + cell.get("omitted_interaction", 0) > 1:
+        return "omitted_square and omitted_interaction are shares, so their sum cannot pass 1"
     return None
 
 
@@ -226,17 +261,11 @@ def _completed(given: Factors, extras: Factors) -> Factors:
     columns = fitted + cell["omitted"]
     family = get_family(cell["family"], cell["link"], J)
     k = family.n_params(fitted + family.has_intercept)
-    if k > MOST_PARAMETERS:
+    check_size(n, columns, J, k)
+    if cell.get("clusters") and not FEWEST_CLUSTERS <= cell["clusters"] <= n:
         raise OptionError(
-            f"A model has {k:,} parameters, past the limit of {MOST_PARAMETERS:,}. "
-            "Use fewer predictors or categories."
-        )
-    if n <= k:
-        raise OptionError(f"n = {n} is too few rows for {k} parameters. Raise n, or fit fewer.")
-    if n * (columns + J) > MOST_NUMBERS:
-        raise OptionError(
-            f"n = {n:,} with {columns} regressors and {J} categories is past the limit of "
-            f"{MOST_NUMBERS:,} numbers in one replication. Lower n."
+            f"clusters counts the clusters: {FEWEST_CLUSTERS} to n = {n:,}, or 0 for independent "
+            f"rows; not {cell['clusters']:,}."
         )
     rho = PREDICTORS[cell["predictor_law"]].normal_correlation(cell["correlation"])
     if 1 + (columns - 1) * rho < 1e-6 or rho <= -1:
@@ -245,6 +274,22 @@ def _completed(given: Factors, extras: Factors) -> Factors:
             f"{cell['correlation']:g}. Use one nearer to 0."
         )
     return cell
+
+
+def check_size(n: int, columns: int, categories: int, k: int) -> None:
+    """Refuse a replication that is too large, or has too few rows for its `k` parameters."""
+    if k > MOST_PARAMETERS:
+        raise OptionError(
+            f"A model has {k:,} parameters, past the limit of {MOST_PARAMETERS:,}. "
+            "Use fewer predictors or categories."
+        )
+    if n <= k:
+        raise OptionError(f"n = {n} is too few rows for {k} parameters. Raise n, or fit fewer.")
+    if n > MOST_N or n * (columns + categories) > MOST_NUMBERS:
+        raise OptionError(
+            f"n = {n:,} with {columns} regressors and {categories} categories is past the limit of "
+            f"{MOST_N:,} rows or {MOST_NUMBERS:,} numbers in one replication. Use fewer rows."
+        )
 
 
 def spell(value: Any, digits: int = 3) -> str:

@@ -15,6 +15,8 @@ class ErrorLaw(Protocol):
 
     def cdf(self, x: Array) -> Array: ...
 
+    def ppf(self, p: Array) -> Array: ...
+
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array: ...
 
 
@@ -23,6 +25,9 @@ class _StudentFive:
 
     def cdf(self, x: Array) -> Array:
         return special.stdtr(5, x)
+
+    def ppf(self, p: Array) -> Array:
+        return special.stdtrit(5, p)
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
         return rng.standard_t(5, shape)

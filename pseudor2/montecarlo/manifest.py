@@ -35,6 +35,7 @@ def describe(plan: Plan) -> Manifest:
         "ci": plan.ci,
         "draws": plan.draws if plan.ci else None,
         **_users_code(plan),
+        **({} if plan.fit is None else {"fit": plan.fit.digest()}),
         "versions": {"pseudor2": __version__, "python": platform.python_version(), **libraries},
         "design": plan.grid,
     }

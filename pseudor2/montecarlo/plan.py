@@ -1,20 +1,26 @@
 """A study's settings, all checked before any work starts."""
 
+import numbers
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from ..adapters.registry import as_record
 from ..core.runner import root_seed
+from ..core.variance import FEWEST_CLUSTERS
 from ..errors import OptionError, check_count, check_level, listing, unknown
 from ..inference.intervals import target
 from ..measures.registry import MEASURES, Measure, select_measures
 from .cell import Cell
 from .claims import Claim, read_claims
 from .files import is_bundled, read_study
+from .fitted import Fitted
 from .generator import get_generator
-from .grid import FACTORS, Factors, check_whole, expand, is_list
+from .grid import FACTORS, Factors, check_number, check_size, check_whole, expand, is_list, levels
 from .names import choose, rekey, respell
 from .replicate import BENCHMARKS
 from .tally import Block
@@ -31,6 +37,7 @@ CLASSIC = (
     "efron",
     "tjur",
 )
+_FOR_A_FIT = (CLASSIC[0], "mckelvey_zavoina_adj", *CLASSIC[1:])
 MOST_ROWS = 10**12  # drawn in a whole study: days of one core
 
 _TEXTS = ("name", "title", "description", "choices")
@@ -64,6 +71,8 @@ class Plan:
     generator: Callable[..., Any] | None
     bundled: bool
     claims: tuple[Claim, ...] = ()
+    fit: Fitted | None = None
+    precision: float = 0.05
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -71,7 +80,7 @@ class Plan:
         cells = []
         for factors in self.grid:
             measures = tuple(m for m in self.measures if m.applies([factors["family"]]))
-            cells.append(Cell(factors, measures, *settings, tuple(map(target, measures))))
+            cells.append(Cell(factors, measures, *settings, self.fit, tuple(map(target, measures))))
         return cells
 
     @cached_property
@@ -81,7 +90,7 @@ class Plan:
     @property
     def builtin(self) -> bool:
         """Whether the data come from the built-in latent model."""
-        return self.generator is None
+        return self.generator is None and self.fit is None
 
     def levels(self, factor: str) -> list[Any]:
         return list(dict.fromkeys(cell[factor] for cell in self.grid if factor in cell))
@@ -107,15 +116,22 @@ def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan
     bundled = isinstance(study, str) and is_bundled(study) and not (other_measures or generator)
     if isinstance(study, str | os.PathLike):
         study = read_study(study)
-    if not isinstance(study, Mapping):
+    own = {name: overrides.pop(name, None) for name in ("n", "icc", "precision")}
+    fit = None if isinstance(study, Mapping) else _as_fitted(study, generator)
+    if fit is not None:
+        study = {"name": "fit", "title": "Monte Carlo study of a fit", "ci": 0.95}
+    elif misplaced := [name for name, value in own.items() if value is not None]:
         raise OptionError(
-            f"A study is a dict, a TOML file's path or a bundled name, not {type(study).__name__}."
+            f"{misplaced[0]} is for the study of a fit. In a design, n and icc are factors."
         )
     given = [*rekey(study, [*_KEYS, *FACTORS]).items(), *overrides.items()]
     spec = {key: value for key, value in given if value is not None}
     _check_keys(spec)
     generator = get_generator(spec.get("generator") if generator is None else generator)
-    grid, notes = expand(spec.get("design"), generator)
+    if fit is None:
+        grid, notes = expand(spec.get("design"), generator)
+    else:
+        grid, notes = _sizes(fit, own["n"], own["icc"]), []
     for factor in _RESULT_COLUMNS.intersection(name for cell in grid for name in cell):
         raise OptionError(f"The results have a column named {factor!r}. Rename that factor.")
     seed = check_count("seed", spec["seed"], 0) if "seed" in spec else None
@@ -127,15 +143,18 @@ def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan
         choices=spec.get("choices", ""),
         grid=grid,
         notes=notes,
-        measures=_measures(spec.get("measures"), {cell["family"] for cell in grid}),
+        measures=_measures(spec.get("measures"), grid, CLASSIC if fit is None else _FOR_A_FIT),
         replications=check_whole("replications", spec.get("replications", 1000), 1, 10**9),
         seed=seed if rng is None else root_seed(rng),
         benchmark=None if benchmark is None else choose("benchmark", benchmark, BENCHMARKS),
         ci=check_level("ci", spec["ci"]) if "ci" in spec else None,
-        draws=check_whole("draws", spec.get("draws", 200), 100, 100_000),
+        draws=0 if fit and "draws" not in spec else _draws(spec.get("draws", 200)),
         generator=generator,
         bundled=bundled,
+        fit=fit,
     )
+    if own["precision"] is not None:
+        plan = replace(plan, precision=check_number("precision", own["precision"], 1e-4, 1))
     rows = plan.replications * sum(cell["n"] for cell in grid)
     if rows > MOST_ROWS:
         raise OptionError(
@@ -147,6 +166,39 @@ def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan
     if len(kept) < len(claims):
         notes.append(f"Claims not tested, for want of their measures: {len(claims) - len(kept)}.")
     return replace(plan, claims=kept)
+
+
+def _as_fitted(model: Any, generator: Any) -> Fitted:
+    if model is None or is_list(model) or isinstance(model, numbers.Number):
+        raise OptionError(
+            "A study is a dict, a TOML file's path, a bundled name or a fitted model, not "
+            f"{type(model).__name__}."
+        )
+    if generator is not None:
+        raise OptionError("A fit is itself the source of the data. Leave out generator.")
+    return Fitted.of(as_record(model))
+
+
+def _sizes(fit: Fitted, sizes: Any, icc: Any) -> list[Factors]:
+    """The cells of a fit's study: its own size, and then any others."""
+    family, rows = fit.family, fit.rows
+    shared = {"family": family.name, "link": family.link.name, "categories": family.n_categories}
+    if fit.units is not None:
+        shared["icc"] = fit.icc() if icc is None else check_number("icc", icc, 0, 0.99)
+    elif icc is not None:
+        raise OptionError("icc needs a fit with clusters. Refit with cluster=, or leave it out.")
+    sizes = dict.fromkeys([fit.n, *([] if sizes is None else levels("n", sizes))])
+    for n in sizes:
+        check_size(n, rows.X.shape[1], family.n_categories, np.size(rows.start))  # type: ignore[arg-type]
+        if fit.units is not None and fit.n_clusters(n) < FEWEST_CLUSTERS:
+            raise OptionError(
+                f"n = {n} is under {FEWEST_CLUSTERS} of the fit's clusters. Raise it."
+            )
+    return [shared | {"n": n} for n in sizes]
+
+
+def _draws(value: Any) -> int:
+    return check_whole("draws", value, 100, 100_000)
 
 
 def _check_keys(spec: dict[str, Any]) -> None:
@@ -164,14 +216,15 @@ def _check_keys(spec: dict[str, Any]) -> None:
             raise OptionError(f"{key} must be text, not {value!r}.")
 
 
-def _measures(names: Any, families: set[str]) -> list[Measure]:
+def _measures(names: Any, grid: list[Factors], default: tuple[str, ...]) -> list[Measure]:
+    families = {cell["family"] for cell in grid}
     if names is not None and not (isinstance(names, str) or is_list(names)):
         raise OptionError(f"measures must list the names of measures, not {names!r}.")
     if isinstance(names, str):
         names = respell(names, ["all", *MEASURES])
     elif names is not None:
         names = [respell(name, MEASURES) for name in names]
-    measures = select_measures(CLASSIC if names is None else names, families)
+    measures = select_measures(default if names is None else names, families)
     if isinstance(names, str) and names == "all":  # tests and criteria estimate no R²
         measures = [m for m in measures if m.group not in ("test", "criteria", "detail")]
     for measure in measures:

@@ -1,48 +1,27 @@
 """The built-in source of data: a latent linear model, cut into categories."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Array
-from ..core.links import LINKS
-from ..core.solver import maximize
-from ..families import Derivatives, Multinomial
+from ..core.arrays import Array, Mask
+from . import choices
+from .draw import Draw, every_outcome, variance_for
 from .laws import ERRORS, PREDICTORS
+from .sampling import Sampling, clustered
 
 _NODES, _STRIDE = 32749, 1944  # a prime, and a multiplier whose lattice is even in many dimensions
 
 
-class Draw(NamedTuple):
-    """A batch of data sets, and what is known of the truth behind them.
-
-    Attributes
-    ----------
-    y : (batch, rows)
-    X : (batch, 1 + regressors, rows)
-        A constant, then the regressors that are fitted.
-    latent : (batch, equations, rows)
-    probabilities : (batch, categories, rows)
-        The true ones; for two categories, only the event's.
-    population_r2 : (batch or 1, equations)
-    cuts : (cuts,)
-        Where the latent outcome was cut, from which a fit can be started.
-    """
-
-    y: np.ndarray
-    X: Array
-    latent: Array | None = None
-    probabilities: Array | None = None
-    population_r2: Array | None = None
-    cuts: Array | None = None
-
-
 @dataclass(frozen=True)
 class Population:
-    """The factors that decide a cell's data. Columns run: predictors, irrelevant, omitted."""
+    """The factors that decide a cell's data.
+
+    Regressors are (columns, batch, rows), and run: predictors, irrelevant, omitted. The last
+    five factors make the fitted model wrong, mostly through the first predictor.
+    """
 
     family: str
     error: str
@@ -54,6 +33,11 @@ class Population:
     omitted: int
     irrelevant: int
     slopes: str = "alternating"
+    omitted_square: float = 0.0
+    omitted_interaction: float = 0.0
+    unequal_variance: float = 1.0
+    nonparallel: float = 0.0
+    nested: float = 0.0
 
     @property
     def n_fitted(self) -> int:
@@ -62,6 +46,15 @@ class Population:
     @property
     def n_columns(self) -> int:
         return self.n_fitted + self.omitted
+
+    @property
+    def signal(self) -> float:
+        """The variance of the true index."""
+        return ERRORS[self.error].variance * self.true_r2 / (1 - self.true_r2)
+
+    @property
+    def linear_share(self) -> float:
+        return 1 - self.omitted_square - self.omitted_interaction
 
     @cached_property
     def covariance(self) -> Array:
@@ -80,14 +73,14 @@ class Population:
         reverse = (place == equations) & (equations > 0) & (self.slopes == "alternating")
         signs = np.where(reverse, -1.0, 1.0)
         signs = np.insert(signs, [self.predictors] * self.irrelevant, 0.0, axis=1)
-        wanted = ERRORS[self.error].variance * self.true_r2 / (1 - self.true_r2)
+        wanted = self.signal * self.linear_share
         return signs * np.sqrt(wanted / np.vecdot(signs @ self.covariance, signs))[:, None]
 
     @cached_property
     def population_r2(self) -> Array:
         """Each equation's latent R² on the fitted regressors: the true R² if none is omitted."""
         if not self.omitted:
-            return np.full(len(self.coefficients), self.true_r2)
+            return np.full(len(self.coefficients), self.true_r2 * self.linear_share)
         fitted = slice(self.n_fitted)
         cross = self.coefficients @ self.covariance[:, fitted]
         explained = np.vecdot(np.linalg.solve(self.covariance[fitted, fitted], cross.T).T, cross)
@@ -96,49 +89,55 @@ class Population:
     @cached_property
     def cuts(self) -> Array:
         """The thresholds that give the shares; for a multinomial, each equation's, against 0."""
-        if self.family == "multinomial":
-            return -_intercepts(self.coefficients @ self.nodes(), np.array(self.shares))
-        law = ERRORS[self.error]
-        if self.predictor_law == "normal":
+        law, shares = ERRORS[self.error], np.array(self.shares)
+        departs = self.linear_share < 1 or self.unequal_variance != 1 or self.nonparallel
+        if self.predictor_law == "normal" and self.family != "multinomial" and not departs:
             z = np.linspace(-9, 9, 721)
-            index = z * np.sqrt(law.variance * self.true_r2 / (1 - self.true_r2))
-            weights = np.exp(-z * z / 2)
+            index, weights = z * np.sqrt(self.signal), np.exp(-z * z / 2)
+            scale: Array | float = 1.0
         else:
-            index, weights = self.coefficients[0] @ self.nodes(), np.ones(_NODES)
-        below = np.cumsum(self.shares)[:-1] * weights.sum()
+            nodes = self.nodes()[:, None]
+            index, scale, weights = self._index(nodes), self._scale(nodes), np.ones(_NODES)
+            if self.family == "multinomial":
+                return -choices.intercepts(index, scale, shares, self.nested)
+            if self.nonparallel:
+                index = index - self._tilts[:, None] * nodes[0]
+        below = np.cumsum(shares)[:-1] * weights.sum()
         cuts, step = np.zeros(len(below)), np.abs(index).max() + 50
         while step > 1e-10:
-            cuts -= step * np.sign(law.cdf(cuts[:, None] - index) @ weights - below)
+            found = law.cdf((cuts[:, None] - index) / scale) @ weights
+            cuts -= step * np.sign(found.ravel() - below)
             step /= 2
         return cuts
 
-    def draw(self, rng: np.random.Generator, batch: int, n: int) -> Draw:
+    def draw(self, rng: np.random.Generator, batch: int, n: int, sampling: Sampling) -> Draw:
         """Draw `batch` data sets of `n` rows."""
-        X = np.empty((1 + self.n_columns, batch, n))
+        X, codes = np.empty((1 + self.n_columns, batch, n)), sampling.codes(n)
         X[0] = 1
-        columns = self._predictors(rng.standard_normal(out=X[1:]))
-        index = np.tensordot(self.coefficients, columns, 1).swapaxes(0, 1)
+        scores = clustered(rng, rng.standard_normal(out=X[1:]), codes, sampling.predictor_icc)
+        columns = self._predictors(scores)
+        index = self._index(columns)
+        latent, weights = self._errors(rng, columns, sampling)
+        if self.unequal_variance != 1:
+            latent *= self._scale(columns)
+        latent += index
         if self.family == "multinomial":
-            gumbel = LINKS["loglog"].draw(rng, (batch, len(self.shares), n))
-            latent = index + (gumbel[:, 1:] - gumbel[:, :1])
             gain = latent - self.cuts[:, None]
             y = ((gain.argmax(axis=1) + 1) * (gain.max(axis=1) > 0)).astype(np.int8)
         else:
-            latent = ERRORS[self.error].draw(rng, index.shape)
-            latent += index
-            y = (latent > self.cuts[:, None]).sum(axis=1, dtype=np.int8)
+            y = (latent > self._thresholds(columns)).sum(axis=1, dtype=np.int8)
+        truth = self._probabilities(columns, index)
         X = X[: 1 + self.n_fitted].swapaxes(0, 1)
-        truth = self.probabilities(index)
-        return Draw(y, X, latent, truth, self.population_r2[None], self.cuts)
+        r2 = self.population_r2[None]
+        return Draw(
+            y, X, latent, truth, r2, self.cuts, weights, variance=variance_for(codes, weights)
+        )
 
-    def probabilities(self, index: Array) -> Array:
-        """The true probabilities, as `Draw` holds them, for indices (batch, equations, rows)."""
-        if self.family == "multinomial":
-            return Multinomial(len(self.shares)).mean(index - self.cuts[:, None], np.empty(0))
-        below = ERRORS[self.error].cdf(self.cuts[:, None] - index)
-        if self.family == "binary":
-            return np.subtract(1, below, out=below)
-        return np.diff(below, axis=1, prepend=0, append=1)
+    def whole(self) -> Draw:
+        """The population itself, by quadrature."""
+        nodes = self.nodes()[:, None]
+        X = np.vstack([np.ones(_NODES), nodes[: self.n_fitted, 0]])
+        return every_outcome(X, self._probabilities(nodes, self._index(nodes))[0])
 
     def nodes(self) -> Array:
         """Equally weighted points that stand for the predictors' law: (columns, points).
@@ -151,6 +150,88 @@ class Population:
         z = np.linalg.solve(np.linalg.cholesky(z @ z.T / _NODES), z)
         turn = np.linalg.qr(self._correlate(self.coefficients.T.copy()), mode="complete").Q
         return self._predictors(turn @ z)
+
+    def _index(self, columns: Array) -> Array:
+        """The mean of the latent outcome: (batch, equations, rows)."""
+        index = np.tensordot(self.coefficients, columns, 1).swapaxes(0, 1)
+        if self.linear_share < 1:
+            index += np.tensordot(self._curve, self._with_products(columns), 1)[:, None]
+        return index
+
+    def _with_products(self, columns: Array) -> Array:
+        products = [columns[0] * columns[other] for other in self._curved]
+        return np.stack([np.ones_like(columns[0]), *columns, *products])
+
+    @property
+    def _curved(self) -> dict[int, float]:
+        """Each predictor that multiplies the first in an omitted term, and that term's share."""
+        shares = enumerate([self.omitted_square, self.omitted_interaction])
+        return {other: share for other, share in shares if share}
+
+    @cached_property
+    def _curve(self) -> Array:
+        """The coefficients of `_with_products` that add the omitted terms to the index.
+
+        Each term is cleared of all that comes before it, so it adds just its share of the signal.
+        """
+        triangle = np.linalg.qr(self._with_products(self.nodes()).T / np.sqrt(_NODES), mode="r")
+        shares = np.concatenate([np.zeros(1 + self.n_columns), list(self._curved.values())])
+        return np.linalg.solve(
+            triangle, np.copysign(np.sqrt(self.signal * shares), np.diag(triangle))
+        )
+
+    def _high(self, columns: Array) -> Mask:
+        """The half of the rows in which the first predictor is above its median."""
+        return columns[0] >= PREDICTORS[self.predictor_law].transform(np.zeros(1))
+
+    def _scale(self, columns: Array) -> Array | float:
+        """What multiplies each row's error. Its mean square is 1, which keeps the true R²."""
+        ratio = self.unequal_variance
+        if ratio == 1:
+            return 1.0
+        return np.where(self._high(columns), ratio, 1)[:, None] * np.sqrt(2 / (1 + ratio**2))
+
+    @cached_property
+    def _tilts(self) -> Array:
+        """How far each cut moves with the first predictor."""
+        cuts = replace(self, nonparallel=0.0).cuts
+        return self.nonparallel * (cuts - cuts.mean())
+
+    def _thresholds(self, columns: Array) -> Array:
+        if not self.nonparallel:
+            return self.cuts[:, None]
+        moved = self.cuts[:, None] + self._tilts[:, None] * columns[0][:, None]
+        return np.maximum.accumulate(moved, axis=1)  # cuts that would cross meet instead
+
+    def _errors(
+        self, rng: np.random.Generator, columns: Array, sampling: Sampling
+    ) -> tuple[Array, Array | None]:
+        """The latent errors (batch, equations, rows), and the rows' weights."""
+        (batch, n), several, weights = columns[0].shape, self.family == "multinomial", None
+        law = ERRORS["gumbel" if several else self.error]
+        shape = (batch, len(self.shares) if several else 1, n)
+        if sampling.touches_errors:
+            scores = rng.standard_normal(shape)
+            scores[:, -1], weights = sampling.select(rng, scores[:, -1], self._high(columns))
+            errors = law.ppf(special.ndtr(clustered(rng, scores, sampling.codes(n), sampling.icc)))
+        else:
+            errors = law.draw(rng, shape)
+        if several:
+            errors = choices.nest(rng, errors, self.nested)
+            errors = errors[:, 1:] - errors[:, :1]
+        return errors, weights
+
+    def _probabilities(self, columns: Array, index: Array) -> Array:
+        """The true probabilities, as `Draw` holds them."""
+        reach = self._thresholds(columns) - index
+        if self.unequal_variance != 1:
+            reach /= self._scale(columns)
+        if self.family == "multinomial":
+            return choices.probabilities(-reach, self.nested)
+        below = ERRORS[self.error].cdf(reach)
+        if self.family == "binary":
+            return np.subtract(1, below, out=below)
+        return np.diff(below, axis=1, prepend=0, append=1)
 
     def _predictors(self, z: Array) -> Array:
         """Turn independent standard normals (columns, ...) into the predictors, in place."""
@@ -167,18 +248,3 @@ class Population:
             z *= apart
             z += shift
         return z
-
-
-def _intercepts(index: Array, shares: Array) -> Array:
-    """The multinomial intercepts at which the mean probabilities over `index` are the shares."""
-    family = Multinomial(len(shares))
-
-    def objective(intercepts: Array, fits: Any) -> Derivatives:
-        p = family.mean(index + intercepts[:, :, None], np.empty(0))[0]
-        mean = p[1:].mean(axis=1)
-        with np.errstate(divide="ignore"):
-            value = intercepts @ shares[1:] + np.log(p[0]).mean()
-        information = np.diag(mean) - p[1:] @ p[1:].T / p.shape[1]
-        return Derivatives(value, (shares[1:] - mean)[None], information[None])
-
-    return maximize(objective, np.log(shares[1:] / shares[0])[None], tol=1e-14).params[0]

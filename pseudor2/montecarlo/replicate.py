@@ -3,19 +3,21 @@
 from dataclasses import replace
 from enum import IntEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array, Mask, weigh
-from ..core.fits import Fits
+from ..core.family import CategoricalFamily
+from ..core.fits import Fits, Known
+from ..core.information import invert
 from ..core.sample import Sample
 from ..core.separation import separating_columns
-from ..core.solver import invert, solve
-from ..families import CategoricalFamily
+from ..core.solver import solve
 from ..measures.registry import Measure
 from .cell import Cell
-from .population import Draw, Population
+from .draw import Draw
+from .population import Population
 
 BENCHMARKS = {
     "population": "the population R² of the latent outcome",
@@ -55,43 +57,51 @@ class Values(NamedTuple):
 
 def replicate(cell: Cell, block: range) -> Values:
     """Run one block of a cell's replications."""
-    batches = [_batch(cell, batch) for batch in cell.batches(block)]
-    return Values(*(np.concatenate(parts) for parts in zip(*batches, strict=True)))
+    parts = []
+    for batch in cell.batches(block):
+        rng = cell.stream(batch, 1) if cell.ci else None
+        parts += [_measure(cell, draw, rng) for draw in cell.draw(batch)]
+    return Values(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
+@lru_cache(maxsize=4)
 def limits(cell: Cell) -> Array:
     """Each column's own population value, which its intervals should cover."""
+    if cell.fit is not None:
+        return _at_infinity(cell.family, cell.measures, cell.fit.whole())
     if cell.generator is None:
         return _limits(cell.population, cell.family, cell.measures)
     # A user's population is known only through its draws: pool them into one large sample.
-    draw = cell.draw(range(-(-400_000 // cell.factors["n"])))
-    X = _standardised(np.hstack(list(draw.X))[None])
-    return _at_infinity(cell.family, cell.measures, X, draw.y.ravel(), np.ones(draw.y.size))
+    draws = cell.draw(range(-(-400_000 // cell.factors["n"])))
+    X = _standardised(np.hstack([one for draw in draws for one in draw.X])[None])
+    y = np.concatenate([draw.y for draw in draws]).reshape(1, -1)
+    weights = np.concatenate([weigh(np.ones(draw.y.shape), draw.weights) for draw in draws])
+    return _at_infinity(cell.family, cell.measures, Draw(y, X, weights=weights.reshape(1, -1)))
 
 
-def _batch(cell: Cell, batch: range) -> Values:
-    family, draw, size = cell.family, cell.draw(batch), len(batch)
-    X = draw.X if cell.generator is None else _standardised(draw.X)
-    sample = Sample(draw.y, X if family.has_intercept else X[:, 1:])
-    collinear, ols_r2, start = _least_squares(family, draw._replace(X=X))
+def _measure(cell: Cell, draw: Draw, rng: np.random.Generator | None) -> Values:
+    family, size = cell.family, len(draw.y)
+    draw = draw if cell.generator is None else draw._replace(X=_standardised(draw.X))
+    sample = draw.sample(family)
+    collinear, ols_r2, start = _least_squares(family, draw)
     counts = family.counts(sample)
-    status = np.where(collinear, Status.collinear, Status.ok).astype(np.int8)
+    status = np.full(size, np.where(collinear, Status.collinear, Status.ok), np.int8)
     status[counts.min(axis=1) == 0] = Status.missing_category
 
-    shape = (size, len(cell.columns))
-    measures, lower, upper = np.full((3, *shape), np.nan)
+    measures, lower, upper = np.full((3, size, len(cell.columns)), np.nan)
     benchmarks = np.full((size, len(BENCHMARKS), 1 + family.n_equations), np.nan)
     benchmarks[:, 0, 1:] = np.nan if draw.population_r2 is None else draw.population_r2
     benchmarks[:, 1, 1:] = ols_r2
-    fits = _fit(family, sample, start, status)
+    fits = _fit(cell, draw, sample, start, status)
     if fits is not None:
         ok = _members(status)
-        fits = fits.but(counts=counts[ok])
+        fits = fits.knowing(counts=counts[ok])
         measures[ok] = np.hstack([measure(fits) for measure in cell.measures])
-        if draw.probabilities is not None:
-            benchmarks[ok, 2:, 1:] = _squared_correlations(draw.probabilities[ok], fits)[..., None]
+        if (truth := draw.probabilities) is not None:
+            truth = truth if len(truth) == 1 else truth[ok]
+            benchmarks[ok, 2:, 1:] = _squared_correlations(truth, fits)[..., None]
         if cell.ci is not None:
-            lower[ok], upper[ok] = _intervals(cell, fits, batch)
+            lower[ok], upper[ok] = _intervals(cell, fits, rng)
     benchmarks[:, :, 0] = benchmarks[:, :, 1:].mean(axis=2)
     return Values(status, measures, benchmarks, lower, upper)
 
@@ -113,14 +123,15 @@ def _least_squares(
 ) -> tuple[Mask, Array | float, Array | None]:
     """Regress the latent outcome: which designs are collinear, the R², and starting values."""
     X, latent, n = draw.X, draw.latent, draw.y.shape[1]
-    inverse, collinear = invert(X @ X.mT)
+    weighted = weigh(X, draw.weights)
+    inverse, collinear = invert(weighted @ X.mT)
     if latent is None:
-        return collinear, np.nan, None
-    means = latent.mean(axis=2)
+        return collinear, np.nan, draw.start
+    means = weigh(latent, draw.weights).mean(axis=2)
     centred = latent - means[:, :, None]
-    cross = centred @ X.mT
+    cross = centred @ weighted.mT
     slopes = cross @ inverse
-    whole, explained = np.vecdot(centred, centred), np.vecdot(slopes, cross)
+    whole, explained = np.vecdot(weigh(centred, draw.weights), centred), np.vecdot(slopes, cross)
     with np.errstate(divide="ignore", invalid="ignore"):
         r2 = np.where(collinear[:, None], np.nan, explained / whole)
         if draw.cuts is None or not family.concave:
@@ -134,16 +145,25 @@ def _least_squares(
 
 
 def _fit(
-    family: CategoricalFamily, sample: Sample, start: Array | None, status: np.ndarray
+    cell: Cell, draw: Draw, sample: Sample, start: Array | None, status: np.ndarray
 ) -> Fits | None:
     """Fit the replications that can be, mark in `status` those that fail, and return the rest."""
     if status.all():
         return None
-    members = _members(status)
+    family, members = cell.family, _members(status)
     sample, places = sample.select(members), np.arange(len(status))[members]
-    found = solve(family, sample, None if start is None else start[members], tol=1e-6)
-    params, loglik = found.params, found.value
-    doubtful = np.flatnonzero(~found.ok | (loglik > -1e-4))
+    start = start if start is None or len(start) == 1 else start[members]
+    penalty = None if cell.fit is None else cell.fit.penalty
+    fits = Fits.fit(family, sample, start, tol=1e-6, variance=draw.variance, penalty=penalty)
+    if penalty is not None:
+        status[places[~fits.usable]] = Status.not_converged
+        return (
+            None
+            if status.all()
+            else replace(fits, at_maximum=False).select(_members(status[places]))
+        )
+    params, loglik = fits.params, fits.loglik
+    doubtful = np.flatnonzero(~fits.finite | (loglik > -1e-4))
     if len(doubtful):  # decide these as a user's single fit is decided
         again = solve(family, sample.select(doubtful))
         params[doubtful], loglik[doubtful] = again.params, again.value
@@ -155,8 +175,8 @@ def _fit(
                 status[places[fit]] = Status.not_converged
     if status.all():
         return None
-    kept = _members(status[places])
-    return Fits(family, sample.select(kept), params[kept], loglik=loglik[kept])
+    fits = Fits(family, sample, params, variance=draw.variance, known=Known(loglik=loglik))
+    return fits.select(_members(status[places]))
 
 
 def _squared_correlations(truth: Array, fits: Fits) -> Array:
@@ -177,42 +197,37 @@ def _pooled_product(fits: Fits, a: Array, b: Array) -> Array:
     return np.vecdot(weigh(a, fits.sample.weights), b).sum(axis=1) / fits.nobs
 
 
-def _intervals(cell: Cell, fits: Fits, batch: range) -> tuple[Array, Array]:
+def _intervals(cell: Cell, fits: Fits, rng: np.random.Generator | None) -> tuple[Array, Array]:
+    """The intervals of `fitstat`; with no `draws`, only those that have a closed form."""
     from ..inference.intervals import intervals
+    from ..inference.inversion import analytic
 
     assert cell.ci is not None
-    found = intervals(fits, cell.targets, cell.ci, draws=cell.draws, rng=cell.stream(batch, 1))
-    ends = [
-        (m.interval and found.get(target.name)) or [m(fits) * np.nan] * 2
-        for m, target in zip(cell.measures, cell.targets, strict=True)
-    ]
-    return np.hstack([end[0] for end in ends]), np.hstack([end[1] for end in ends])
+    if cell.draws:
+        found: Any = intervals(fits, cell.targets, cell.ci, draws=cell.draws, rng=rng)
+    else:
+        found = {m.name: analytic(fits, m, cell.ci) for m in dict.fromkeys(cell.targets)}
+    ends = []
+    for measure, target in zip(cell.measures, cell.targets, strict=True):
+        width = fits.family.n_equations if measure.per_equation else 1
+        pair = found.get(target.name) if measure.interval else None
+        ends.append(np.full((2, fits.batch, width), np.nan) if pair is None else pair)
+    lower, upper = np.concatenate(ends, axis=2)
+    return lower, upper
 
 
 @lru_cache(maxsize=256)
 def _limits(
     population: Population, family: CategoricalFamily, measures: tuple[Measure, ...]
 ) -> Array:
-    """Enter each quadrature node once for every category, weighted by its true probability."""
-    nodes, J = population.nodes(), family.n_categories
-    p = population.probabilities((population.coefficients @ nodes)[None])[0]
-    X = np.tile(np.vstack([np.ones(nodes.shape[1]), nodes[: population.n_fitted]]), J)
-    y = np.repeat(np.arange(J, dtype=np.int8), nodes.shape[1])
-    weights = np.vstack([1 - p, p]) if J == 2 else p
-    return _at_infinity(family, measures, X[None], y, weights.ravel())
+    return _at_infinity(family, measures, population.whole())
 
 
-def _at_infinity(
-    family: CategoricalFamily,
-    measures: tuple[Measure, ...],
-    X: Array,
-    y: np.ndarray,
-    weights: Array,
-) -> Array:
+def _at_infinity(family: CategoricalFamily, measures: tuple[Measure, ...], whole: Draw) -> Array:
     """The measures of one weighted fit, as if it had so many rows that no correction matters."""
-    sample = Sample(y[None], X if family.has_intercept else X[:, 1:], weights[None])
-    found = solve(family, sample, family.start(sample))
-    endless = replace(sample, weights=weights[None] * (1e9 / weights.sum()))
+    sample = replace(whole.sample(family), sampling=False)
+    found = solve(family, sample, family.start(sample) if whole.start is None else whole.start)
+    endless = replace(sample, weights=sample.weights * (1e9 / sample.size))
     fits = Fits(family, endless, found.params)
     values = np.hstack([measure(fits) for measure in measures])[0]
     return np.where(found.ok, values, np.nan)

@@ -40,10 +40,14 @@ def overview(study: Study, digits: int) -> Table:
         + (f" That depends on {c.depends_on}." if c.depends_on else "")
         for c in study.claims().itertuples()
     ]
-    notes = [*_failures(study), *_gaps(study), *study.plan.notes, *verdicts]
+    notes = [*caveats(study), *verdicts]
     return Table(
-        ranking.columns, ranking.rows, study.plan.title, [_size(study), *ranking.lead], notes
+        ranking.columns, ranking.rows, study.plan.title, [size(study), *ranking.lead], notes
     )
+
+
+def caveats(study: Study) -> list[str]:
+    return [*_failures(study), *_gaps(study), *study.plan.notes]
 
 
 def report(study: Study, figures: Mapping[str, str]) -> str:
@@ -52,11 +56,13 @@ def report(study: Study, figures: Mapping[str, str]) -> str:
     parts: list[str | Table] = [
         f"# {paragraph(plan.title)}",
         *_prose(plan.description),
-        paragraph(_size(study)),
+        paragraph(size(study)),
     ]
     if plan.bundled:
         options = f"--seed {study.seed} --replications {plan.replications}"
         parts += [f"```sh\npseudor2 study run {plan.name} --out {plan.name} {options}\n```"]
+    if plan.fit is not None:
+        parts[1:] = [study.table()]
     if plan.claims:
         parts += ["## Verdicts", _verdicts(study), *_dependence(study)]
     parts += ["## Design", *_prose(plan.choices), _design(plan), *map(paragraph, plan.notes)]
@@ -87,7 +93,7 @@ def _prose(text: str) -> list[str]:
     ]
 
 
-def _size(study: Study) -> str:
+def size(study: Study) -> str:
     cells, each = len(study.plan.grid), study.plan.replications
     return f"{_count(cells, 'cell')} of {_count(each, 'replication')}, seed {study.seed}."
 
@@ -183,7 +189,7 @@ def _verdicts(study: Study) -> Table:
 def _with_unit(value: float, unit: str) -> str:
     if math.isnan(value):
         return ""
-    scale, digits, sign = _UNITS.get(unit, (1, 3, " of the measure"))
+    scale, digits, sign = _UNITS.get(unit, (1, 3, " in its own units"))
     return format_number(scale * value, digits) + sign
 
 

@@ -1,7 +1,7 @@
 """Run a study: hand out its blocks, and add up what comes back."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.runner import check_jobs, root_seed, run_blocks
 from ..errors import OptionError, Pseudor2Warning, warn
+from .advice import FitStudy
 from .checkpoint import Progress
 from .figures import FORMATS
 from .folder import Folder
@@ -22,7 +23,7 @@ from .tally import Block, Finished, Tally, run_block
 
 
 def run_study(
-    study: Mapping[str, Any] | str | os.PathLike[str],
+    study: Any,
     *,
     rng: Any = None,
     n_jobs: int = 1,
@@ -34,15 +35,21 @@ def run_study(
     measures: Any = None,
     generator: Callable[..., Any] | str | None = None,
     figures: str | Sequence[str] = (),
+    ci: float | None = None,
+    draws: int | None = None,
+    n: int | Sequence[int] | None = None,
+    precision: float | None = None,
+    icc: float | None = None,
 ) -> Study:
-    """Simulate a grid of designs, and see how well each measure tracks the true R².
+    """Simulate a grid of designs or your own fit, and see how well each measure tracks the true R².
 
     Parameters
     ----------
     study
         A dict, the path of a TOML file, or the name of a bundled study. Under ``design``, each
         list is a factor of the grid: family, link, error, n, predictors, correlation,
-        predictor_law, true_r2, shares, omitted and irrelevant.
+        predictor_law, true_r2, shares, omitted, irrelevant, and others for clusters, weights
+        and wrong models. Or a fitted model, whose estimates are taken as the truth.
     rng
         A seed or a generator; by default the study's own ``seed``. One seed gives identical
         results for any number of workers.
@@ -55,14 +62,17 @@ def run_study(
         resumes from it. A folder that holds another study is refused.
     save_replications
         Also write every replication's values to that folder.
-    replications, measures
+    replications, measures, ci, draws
         Replace the study's own settings.
     generator
         Your own data: ``generator(rng, n, ...)`` gets the factors that it names, and returns
-        ``(X, y)``, ``(X, y, latent)`` or a dict with X, y and any of latent, probabilities and
-        population_r2. A name stands for a generator given to `register_generator`.
+        ``(X, y)``, ``(X, y, latent)`` or a dict with X, y and any of latent, probabilities,
+        population_r2, weights and clusters. Or a name given to `register_generator`.
     figures
         Also save the report's figures as "pdf", "svg" or both.
+    n, precision, icc
+        For a fit: further sample sizes; the wanted half-width of an interval, 0.05 by default;
+        and the latent correlation within its clusters, by default estimated from its residuals.
 
     Returns
     -------
@@ -76,9 +86,10 @@ def run_study(
     >>> study.ranking()["measure"][0]
     'mckelvey_zavoina'
     """
-    plan = make_plan(
-        study, rng=rng, generator=generator, replications=replications, measures=measures
-    )
+    settings = {"replications": replications, "measures": measures, "ci": ci, "draws": draws}
+    for_a_fit = {"n": n, "precision": precision, "icc": icc}
+    plan = make_plan(study, rng=rng, generator=generator, **settings, **for_a_fit)
+    kind = Study if plan.fit is None else FitStudy
     check_jobs(n_jobs)
     if save_replications and out is None:
         raise OptionError(
@@ -90,7 +101,7 @@ def run_study(
     workers = {"n_jobs": n_jobs, "scheduler": scheduler, "progress": progress}
     if out is None:
         plan = replace(plan, seed=root_seed(plan.seed))
-        return Study(plan, _advance(plan, Progress.start(plan), None, workers).tallies)
+        return kind(plan, _advance(plan, Progress.start(plan), None, workers).tallies)
 
     folder = Folder(out)
     plan = folder.adapt(plan)
@@ -107,7 +118,7 @@ def run_study(
             state = Progress.start(plan, state.keeps_values)
         folder.begin(state)
         _advance(plan, state, folder, workers)
-    result = Study(plan, state.tallies)
+    result = kind(plan, state.tallies)
     folder.finish(result, formats)
     return result
 

@@ -123,15 +123,21 @@ class Study(Result):
         chosen = self.plan.cells[check_count("cell", cell, 0, len(self.tallies) - 1)]
         check_count("replication", replication, 0, chosen.replications - 1)
         place = replication % chosen.batch_size
-        draw = chosen.draw(range(chosen.replications)[replication - place :][: chosen.batch_size])
+        draws = chosen.draw(range(chosen.replications)[replication - place :][: chosen.batch_size])
+        draw, place = (draws[0], place) if len(draws) == 1 else (draws[place], 0)
         table = {"y": draw.y[place].astype(int)}
-        table |= {f"x{j}": column for j, column in enumerate(draw.X[place]) if j}
+        table |= {f"x{j}": column for j, column in enumerate(draw.X[place % len(draw.X)]) if j}
         for name, part, first in (
             ("latent", draw.latent, 1),
             ("probability", draw.probabilities, 0),
         ):
-            for j, column in enumerate(() if part is None else part[place], first):
+            for j, column in enumerate(() if part is None else part[place % len(part)], first):
                 table[name if part is not None and part.shape[1] == 1 else f"{name}{j}"] = column
+        for name, part in (("weight", draw.weights), ("offset", draw.offset)):
+            if part is not None:
+                table[name] = part[place % len(part)]
+        if (clusters := draw.variance.units(draw.sample(chosen.family))) is not None:
+            table["cluster"] = clusters
         return pd.DataFrame(table)
 
     def plot(
@@ -163,7 +169,10 @@ class Study(Result):
             rows.append(
                 {"number": number, "claim": claim.text}
                 | verdict(claim, cases)
-                | {"unit": claim.unit, "rule": claim.rule(claim.benchmark or self.benchmark)}
+                | {
+                    "unit": claim.unit(self.plan),
+                    "rule": claim.rule(claim.benchmark or self.benchmark),
+                }
                 | {"depends_on": ", ".join(turns), "dependence": " ".join(turns.values())}
             )
         return pd.DataFrame(rows, columns=None if rows else ["number", "claim", "verdict"])

@@ -16,6 +16,7 @@ from .plan import Plan
 from .tally import Tally, correlations
 
 _MOST_LEVELS = 12  # of a factor whose values each get a verdict
+_CLEAR_GAP = 0.3  # in the share of cases met; less may just straddle the half that fails
 _SIDE = ["cell", "place", "value", "se"]
 
 
@@ -78,16 +79,18 @@ def dependence(
         levels = claim.where.get(factor) or plan.levels(factor)
         if factor == claim.across or len(levels) > _MOST_LEVELS:
             continue
-        words = defaultdict(list)
+        words, shares = defaultdict(list), []
         for level in levels:
             if claim.average:
                 part = rejudge(replace(claim, where=claim.where | {factor: [level]}))
             else:
                 chosen = [i for i, cell in enumerate(plan.grid) if cell.get(factor) == level]
                 part = cases[cases["cell"].isin(chosen)]
+            if part["value"].isna().all():
+                continue
+            shares.append(part["met"].mean())
             words[_word(part)].append(f"{spell(level)} ({part['met'].sum()} of {len(part)})")
-        words.pop("not tested", None)
-        if "fails" in words and len(words) > 1:
+        if "fails" in words and len(words) > 1 and np.ptp(shares) >= _CLEAR_GAP:
             parts = [f"{word} at {', '.join(at)}" for word, at in sorted(words.items())]
             found[factor] = f"By {factor}, it {'; '.join(parts)}."
     return found

@@ -1,0 +1,115 @@
+"""The study of one fit: which measure to report for it, and how many rows a precision needs."""
+
+import math
+from typing import Any
+
+import pandas as pd
+from scipy import special
+
+from ..errors import ModelError
+from ..tables import Section, Table, format_number
+from .grid import check_number
+from .names import choose
+from .report import caveats, size
+from .study import Study
+
+_SAME_TARGET = 0.005  # a measure whose population value is this near the latent R² estimates it
+_COLUMNS = {
+    "limit": "Population",
+    "own_bias": "Bias",
+    "sd": "SD",
+    "coverage": "Coverage",
+    "rmse": "RMSE as latent R²",
+}
+
+
+class FitStudy(Study):
+    """What `run_study(model)` found. It prints as each measure's bias, spread and coverage.
+
+    `to_frame()` also has `limit`, each measure's own value in the population that the fit
+    describes, and `own_bias`, its mean's distance from that.
+    """
+
+    @property
+    def best(self) -> str:
+        """The measure to report: of those that estimate the latent R², the one of least RMSE."""
+        rows = self.to_frame(benchmark="population").query("cell == 0")
+        rows = rows.assign(gap=(rows["limit"] - rows["target"]).abs())
+        each = rows.groupby("measure", sort=False)[["gap", "rmse"]].mean().dropna()
+        if each.empty:
+            raise ModelError(
+                "No measure of this study could be held against a latent R², so none is best. "
+                "The note column of to_frame() says why."
+            )
+        aimed = each[each["gap"] <= _SAME_TARGET]
+        return str((aimed if len(aimed) else each)["rmse"].idxmin())
+
+    def rows_needed(self, precision: float | None = None, measure: str | None = None) -> int:
+        """The rows at which a measure's interval reaches `precision` to either side.
+
+        The measure is `best` by default. The answer is scaled, by the square-root law, from the
+        simulated size that comes nearest, and rounded up to two digits.
+        """
+        precision = self.plan.precision if precision is None else precision
+        check_number("precision", precision, 1e-4, 1)
+        names = [each.name for each in self.plan.measures]
+        reach = self._reach(self.best if measure is None else choose("measure", measure, names))
+        if reach.empty:
+            raise ModelError("That measure has no spread in this study. Choose another.")
+        nearest: Any = (reach / precision).map(math.log).abs().idxmin()
+        rows = nearest * (reach[nearest] / precision) ** 2
+        step = 10 ** max(math.floor(math.log10(rows)) - 1, 0)
+        return math.ceil(rows / step) * step
+
+    def advice(self, precision: float | None = None) -> str:
+        """Say which measure to report, how good it is here, and how many rows a precision needs."""
+        precision = self.plan.precision if precision is None else precision
+        best, n = self.best, self.plan.grid[0]["n"]
+        rows = self.to_frame(benchmark="population").query("cell == 0")
+        own = rows[rows["measure"] == best].mean(numeric_only=True)
+        label = next(measure.label for measure in self.plan.measures if measure.name == best)
+        facts = f"a bias of {own['bias']:+z.3f} and an SD of {own['sd']:.3f}"
+        if own["coverage"] >= 0:
+            facts += (
+                f", and its {self.plan.ci:.0%} interval covers {own['coverage']:.1%} of the time"
+            )
+        return (
+            f"Report {label}: with your {n:,} rows it estimates the latent R² best, with {facts}. "
+            f"To know it to ±{precision:g} takes about {self.rows_needed(precision):,} rows."
+        )
+
+    def table(self, digits: int = 3) -> Table:
+        results, fit = self.to_frame(benchmark="population"), self.plan.fit
+        assert fit is not None
+        labels = {measure.name: measure.label for measure in self.plan.measures}
+        rows: list[list[str] | Section] = []
+        for n, part in results.groupby("n", sort=False):
+            rows.append(Section(f"{n:,} rows (the fit's own)" if n == fit.n else f"{n:,} rows"))
+            for row in part.to_dict("records"):
+                label = labels[row["measure"]]
+                label += (
+                    "" if pd.isna(row["equation"]) else f", {fit.equations[row['equation'] - 1]}"
+                )
+                rows.append([label, *(format_number(row[name], digits) for name in _COLUMNS)])
+        judged = results.query("cell == 0").dropna(subset=["limit", "rmse", "sd"])
+        notes = [self.advice()] if len(judged) else []
+        notes.append(
+            "The fit's estimates are taken as the truth. Bias and coverage are of each measure's "
+            "own population value."
+        )
+        if "icc" in self.plan.factors:
+            notes.append(f"Latent errors correlate at {self.plan.grid[0]['icc']:g} in a cluster.")
+        if not self.plan.draws and results["coverage"].isna().any():
+            notes.append("Intervals that need a bootstrap are left out, unless you set draws.")
+        lead = [*fit.description, size(self)]
+        return Table(
+            ["Measure", *_COLUMNS.values()], rows, self.plan.title, lead, notes + caveats(self)
+        )
+
+    def _reach(self, measure: str) -> pd.Series:
+        """Half the interval's width at each size; without intervals, what the spread implies."""
+        rows = self.to_frame()
+        rows = rows[rows["measure"] == measure]
+        z = special.ndtri(0.5 + (self.plan.ci or 0.95) / 2)
+        reach = (rows["width"] / 2).fillna(z * rows["sd"]).groupby(rows["n"]).max()
+        return reach[reach > 0]

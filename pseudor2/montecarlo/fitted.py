@@ -1,0 +1,184 @@
+"""A fit as the source of data: its own rows as the predictors, and its estimates as the truth."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from ..core.arrays import Array, Indices, group_sums, weigh
+from ..core.family import CategoricalFamily
+from ..core.fits import Fits
+from ..core.model import Record
+from ..core.runner import stream
+from ..errors import ModelError
+from .draw import Draw, every_outcome, variance_for
+from .grid import check_size
+from .sampling import clustered
+
+_ICCS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 0.99])
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A fit, with one row for each observation.
+
+    Attributes
+    ----------
+    rows
+        Its outcome, design, sampling weights and variance, and the truth that it implies.
+    units
+        Each row's cluster, if it has any.
+    """
+
+    family: CategoricalFamily
+    rows: Draw
+    units: Indices | None
+    penalty: Any
+    description: tuple[str, ...]
+    equations: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        purpose = "take this fit as the truth of a study"
+        family, fits = record.family, record.fits
+        sample = fits.sample
+        plain = not (sample.parts or sample.absorbed or sample.side or sample.sets is not None)
+        if not isinstance(family, CategoricalFamily) or not plain:
+            raise ModelError(
+                f"Cannot {purpose}: studies draw from binary, ordinal and multinomial models with "
+                "one formula and no absorbed factor. Refit it as one of those."
+            )
+        record.demand(purpose, "design", "nested", "likelihood")
+        if fits.penalty is None:
+            record.demand(purpose, "maximum")
+            if not Fits.fit(family, sample, fits.params).finite.all():
+                raise ModelError(
+                    f"Cannot {purpose}: its outcome is separated, so some estimates are infinite. "
+                    "Refit it with penalty='firth', or merge the levels that separate it."
+                )
+        check_size(round(record.nobs), sample.n_columns, family.n_categories, fits.n_params)
+        observations = _observations(fits)
+        sample = sample.rows(observations)
+        variance = fits.variance if sample.sampling else fits.variance.rows(observations)
+        X = sample.design.dense()
+        explained = np.diagonal(fits.predictor_covariance, axis1=1, axis2=2)
+        rows = Draw(
+            sample.y,
+            X if family.has_intercept else np.insert(X, 0, 1.0, axis=1),
+            probabilities=fits.probabilities[:, int(family.n_categories == 2) :, observations],
+            population_r2=explained / (explained + fits.error_variance),
+            weights=sample.weights if sample.sampling else None,
+            offset=sample.offset,
+            variance=variance,
+            start=fits.params,
+        )
+        units = variance.units(sample)
+        units = None if units is None or units.max() + 1 == sample.n_rows else units
+        description = (record.title, *record.describe())
+        return cls(family, rows, units, fits.penalty, description, record.equations)
+
+    @property
+    def n(self) -> int:
+        return self.rows.y.shape[1]
+
+    def digest(self) -> str:
+        """What tells this fit from another. Rounding spares it the solver's last digits."""
+        rows = self.rows
+        parts = rows.y, rows.probabilities, rows.weights, self.units, [rows.X.shape[1]]
+        numbers = np.concatenate([np.ravel(part) for part in parts if part is not None])
+        return hashlib.sha256(numbers.astype(np.float16).tobytes()).hexdigest()[:16]
+
+    def draw(self, rng: np.random.Generator, batch: int, n: int, icc: float) -> list[Draw]:
+        """New outcomes for the fit's own rows; at another `n`, for rows or clusters of it drawn
+        with replacement."""
+        if n == self.n:
+            return [_with_outcomes(rng, self.rows, batch, self.units, icc)]
+        if self.units is None:
+            rows = self._take(rng.integers(self.n, size=(batch, n)), None)
+            return [_with_outcomes(rng, rows, batch, None, icc)]
+        draws = []
+        for picks in rng.integers(len(self._members), size=(batch, self.n_clusters(n))):
+            members = [self._members[pick] for pick in picks]
+            codes = np.repeat(np.arange(len(members)), list(map(len, members)))
+            rows = self._take(np.concatenate(members)[None], codes)
+            draws.append(_with_outcomes(rng, rows, 1, codes, icc))
+        return draws
+
+    def n_clusters(self, n: int) -> int:
+        """How many clusters hold about `n` rows."""
+        return round(len(self._members) * n / self.n)
+
+    def whole(self) -> Draw:
+        """The population of which the fit's rows are the whole."""
+        rows, J = self.rows, self.family.n_categories
+        assert rows.probabilities is not None
+        each = every_outcome(rows.X[0], rows.probabilities[0])
+        weights, offset = (
+            None if a is None else np.tile(a, J) for a in (rows.weights, rows.offset)
+        )
+        assert each.weights is not None
+        return each._replace(weights=weigh(each.weights, weights), offset=offset, start=rows.start)
+
+    def icc(self) -> float:
+        """The correlation within clusters at which residuals cluster as much as the fit's own."""
+        if self.units is None:
+            return 0.0
+        batch = int(np.clip(100_000 // self.n, 1, 50))
+        drawn = (_with_outcomes(stream(0), self.rows, batch, self.units, icc) for icc in _ICCS)
+        expected = np.maximum.accumulate([self._clustering(draw.y) for draw in drawn])
+        return round(float(np.interp(self._clustering(self.rows.y), expected, _ICCS)), 2)
+
+    def _clustering(self, y: np.ndarray) -> float:
+        """The sum of the products of two residuals of one cluster, averaged over the batch."""
+        p: Any = self.rows.probabilities
+        residuals = weigh(self.family.indicators(y)[:, -p.shape[1] :] - p, self.rows.weights)
+        sums = group_sums(residuals, self.units, len(self._members))  # type: ignore[arg-type]
+        return float(((sums**2).sum() - (residuals**2).sum()) / len(y))
+
+    @cached_property
+    def _members(self) -> list[Indices]:
+        units: Any = self.units
+        return np.split(np.argsort(units, kind="stable"), np.bincount(units).cumsum()[:-1])
+
+    def _take(self, picks: Indices, codes: Indices | None) -> Draw:
+        """The rows (batch, n) of each data set. A survey's strata are not kept."""
+        rows: Any = self.rows
+        parts = {
+            name: np.moveaxis(part[0].take(picks, axis=-1), -2, 0)
+            for name in ("X", "probabilities", "weights", "offset")
+            if (part := getattr(rows, name)) is not None
+        }
+        if "weights" in parts:
+            parts["weights"] /= parts["weights"].mean(axis=1, keepdims=True)
+        return rows._replace(**parts, variance=variance_for(codes, parts.get("weights")))
+
+
+def _observations(fits: Fits) -> Indices:
+    """Each row, as often as its frequency weight says."""
+    sample = fits.sample
+    if sample.weights is None or sample.sampling:
+        return np.arange(sample.n_rows)
+    counts = sample.row_weights
+    if not np.allclose(counts, counts.round(), rtol=0, atol=1e-6):
+        raise ModelError(
+            "A study draws one outcome for each observation, and this fit's frequency weights "
+            "are not whole numbers. Refit it with whole ones, or as sampling weights."
+        )
+    return np.repeat(np.arange(sample.n_rows), counts.round().astype(np.intp))
+
+
+def _with_outcomes(
+    rng: np.random.Generator, rows: Draw, batch: int, codes: Indices | None, icc: float
+) -> Draw:
+    """Draw outcomes that have the rows' probabilities, tied within clusters by a normal copula."""
+    p: Array = rows.probabilities  # type: ignore[assignment]
+    shape = (batch, 1, p.shape[-1])
+    if codes is None:
+        uniform = rng.random(shape)
+    else:
+        uniform = special.ndtr(clustered(rng, rng.standard_normal(shape), codes, icc))
+    above = p if p.shape[1] == 1 else 1 - p[:, :-1].cumsum(axis=1)
+    return rows._replace(y=(uniform < above).sum(axis=1, dtype=np.int8))
