@@ -32,6 +32,13 @@ def estimates_r2(measure: Measure) -> bool:
     return measure.group not in ("test", "criteria", "detail") and not other_scale
 
 
+def family_of(factors: dict[str, Any], fit: Fitted | None) -> CategoricalFamily:
+    if fit is not None:
+        return fit.family
+    categories = len(factors["shares"]) if "shares" in factors else factors["categories"]
+    return cast(CategoricalFamily, get_family(factors["family"], factors["link"], categories))
+
+
 class Column(NamedTuple):
     """One series of values: a measure, and its equation (from 1) if it has several."""
 
@@ -60,11 +67,7 @@ class Cell:
 
     @cached_property
     def family(self) -> CategoricalFamily:
-        if self.fit is not None:
-            return self.fit.family
-        factors = self.factors
-        categories = len(factors["shares"]) if "shares" in factors else factors["categories"]
-        return cast(CategoricalFamily, get_family(factors["family"], factors["link"], categories))
+        return family_of(self.factors, self.fit)
 
     @property
     def population(self) -> Population:

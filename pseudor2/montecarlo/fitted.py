@@ -11,7 +11,7 @@ from scipy import special
 from ..core.arrays import Array, Indices, group_sums, weigh
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
-from ..core.model import Record
+from ..core.model import Model
 from ..core.runner import stream
 from ..errors import ModelError
 from .draw import Draw, every_outcome, variance_for
@@ -41,9 +41,9 @@ class Fitted:
     equations: tuple[Any, ...]
 
     @classmethod
-    def of(cls, record: Record) -> Self:
+    def of(cls, model: Model) -> Self:
         purpose = "take this fit as the truth of a study"
-        family, fits = record.family, record.fits
+        family, fits = model.family, model.fits
         sample = fits.sample
         plain = not (sample.parts or sample.absorbed or sample.side or sample.sets is not None)
         if not isinstance(family, CategoricalFamily) or not plain:
@@ -51,15 +51,15 @@ class Fitted:
                 f"Cannot {purpose}: studies draw from binary, ordinal and multinomial models with "
                 "one formula and no absorbed factor. Refit it as one of those."
             )
-        record.demand(purpose, "design", "nested", "likelihood")
+        model.demand(purpose, "design", "nested", "likelihood")
         if fits.penalty is None:
-            record.demand(purpose, "maximum")
+            model.demand(purpose, "maximum")
             if not Fits.fit(family, sample, fits.params).finite.all():
                 raise ModelError(
                     f"Cannot {purpose}: its outcome is separated, so some estimates are infinite. "
                     "Refit it with penalty='firth', or merge the levels that separate it."
                 )
-        check_size(round(record.nobs), sample.n_columns, family.n_categories, fits.n_params)
+        check_size(round(model.nobs), sample.n_columns, family.n_categories, fits.n_params)
         observations = _observations(fits)
         sample = sample.rows(observations)
         variance = fits.variance if sample.sampling else fits.variance.rows(observations)
@@ -77,8 +77,8 @@ class Fitted:
         )
         units = variance.units(sample)
         units = None if units is None or units.max() + 1 == sample.n_rows else units
-        description = (record.title, *record.describe())
-        return cls(family, rows, units, fits.penalty, description, record.equations)
+        description = (model.title, *model.describe())
+        return cls(family, rows, units, fits.penalty, description, model.equations)
 
     @property
     def n(self) -> int:

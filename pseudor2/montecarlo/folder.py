@@ -55,9 +55,13 @@ class Folder:
         self._due = 0.0
 
     def adapt(self, plan: Plan) -> Plan:
-        """The plan under the stored run's seed if it has none, and as it was bundled then."""
+        """The plan under the stored run's seed if it has none, and as "all" the measures and a
+        bundled design were then."""
         if plan.seed is None:
             plan = replace(plan, seed=self._found["seed"] if self._found else root_seed(None))
+        names, known = self._found.get("measures", []), {m.name: m for m in plan.measures}
+        if plan.all_measures and names and all(str(name) in known for name in names):
+            plan = replace(plan, measures=[known[name] for name in names])
         if not plan.bundled or self._found.get("name") != plan.name:
             return plan
         bundled = {json.dumps(essentials(cell)): essentials(cell) for cell in plan.grid}

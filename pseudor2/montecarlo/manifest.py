@@ -20,7 +20,14 @@ FORMAT = 2
 # A key that only some studies have is left out of the others' manifests, so theirs still match.
 _IDENTITY = ("seed", "replications", "measures", "ci", "draws", "code", "design", "fit")
 _NUMERICAL = ("pseudor2", "numpy")
-_TYPES = {"format": int, "seed": int, "finished": bool, "versions": dict, "design": list}
+_TYPES = {
+    "format": int,
+    "seed": int,
+    "finished": bool,
+    "versions": dict,
+    "measures": list,
+    "design": list,
+}
 
 
 def describe(plan: Plan) -> Manifest:

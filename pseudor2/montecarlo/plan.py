@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..adapters.registry import as_record
+from ..adapters.registry import as_model
 from ..core.runner import root_seed
 from ..core.variance import FEWEST_CLUSTERS
 from ..errors import OptionError, check_count, check_level, listing, unknown
 from ..inference.intervals import target
 from ..measures.registry import MEASURES, Measure, select_measures
-from .cell import Cell
+from .cell import Cell, family_of
 from .claims import Claim, read_claims
 from .files import is_bundled, read_study
 from .fitted import Fitted
@@ -73,13 +73,15 @@ class Plan:
     claims: tuple[Claim, ...] = ()
     fit: Fitted | None = None
     precision: float = 0.05
+    all_measures: bool = False
 
     @cached_property
     def cells(self) -> list[Cell]:
         settings = self.replications, self.seed or 0, self.ci, self.draws, self.generator
         cells = []
         for factors in self.grid:
-            measures = tuple(m for m in self.measures if m.applies([factors["family"]]))
+            kinds = family_of(factors, self.fit).kinds
+            measures = tuple(m for m in self.measures if m.applies(kinds))
             cells.append(Cell(factors, measures, *settings, self.fit, tuple(map(target, measures))))
         return cells
 
@@ -143,15 +145,16 @@ def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan
         choices=spec.get("choices", ""),
         grid=grid,
         notes=notes,
-        measures=_measures(spec.get("measures"), grid, CLASSIC if fit is None else _FOR_A_FIT),
+        measures=_measures(spec.get("measures"), grid, fit),
         replications=check_whole("replications", spec.get("replications", 1000), 1, 10**9),
         seed=seed if rng is None else root_seed(rng),
         benchmark=None if benchmark is None else choose("benchmark", benchmark, BENCHMARKS),
         ci=check_level("ci", spec["ci"]) if "ci" in spec else None,
-        draws=0 if fit and "draws" not in spec else _draws(spec.get("draws", 200)),
+        draws=_draws(spec.get("draws"), fit),
         generator=generator,
         bundled=bundled,
         fit=fit,
+        all_measures=str(spec.get("measures")).lower() == "all",
     )
     if own["precision"] is not None:
         plan = replace(plan, precision=check_number("precision", own["precision"], 1e-4, 1))
@@ -176,7 +179,7 @@ def _as_fitted(model: Any, generator: Any) -> Fitted:
         )
     if generator is not None:
         raise OptionError("A fit is itself the source of the data. Leave out generator.")
-    return Fitted.of(as_record(model))
+    return Fitted.of(as_model(model))
 
 
 def _sizes(fit: Fitted, sizes: Any, icc: Any) -> list[Factors]:
@@ -197,7 +200,10 @@ def _sizes(fit: Fitted, sizes: Any, icc: Any) -> list[Factors]:
     return [shared | {"n": n} for n in sizes]
 
 
-def _draws(value: Any) -> int:
+def _draws(value: Any, fit: Fitted | None) -> int:
+    """A fit's study bootstraps only on request, unless clusters leave it no closed form at all."""
+    if value is None:
+        return 0 if fit is not None and fit.units is None else 200
     return check_whole("draws", value, 100, 100_000)
 
 
@@ -216,24 +222,26 @@ def _check_keys(spec: dict[str, Any]) -> None:
             raise OptionError(f"{key} must be text, not {value!r}.")
 
 
-def _measures(names: Any, grid: list[Factors], default: tuple[str, ...]) -> list[Measure]:
-    families = {cell["family"] for cell in grid}
+def _measures(names: Any, grid: list[Factors], fit: Fitted | None) -> list[Measure]:
+    families = {cell["family"]: family_of(cell, fit).kinds for cell in grid}
+    kinds = {kind for own in families.values() for kind in own}
+    default = CLASSIC if fit is None else _FOR_A_FIT
     if names is not None and not (isinstance(names, str) or is_list(names)):
         raise OptionError(f"measures must list the names of measures, not {names!r}.")
     if isinstance(names, str):
         names = respell(names, ["all", *MEASURES])
     elif names is not None:
         names = [respell(name, MEASURES) for name in names]
-    measures = select_measures(default if names is None else names, families)
+    measures = select_measures(default if names is None else names, kinds)
     if isinstance(names, str) and names == "all":  # tests and criteria estimate no R²
         measures = [m for m in measures if m.group not in ("test", "criteria", "detail")]
     for measure in measures:
-        if names is not None and not measure.applies(families):
+        if names is not None and not measure.applies(kinds):
             raise OptionError(
                 f"The measure {measure.name!r} is for {listing(measure.families)} models, and the "
                 "design has none. Remove it."
             )
     for family in sorted(families):
-        if not any(measure.applies([family]) for measure in measures):
+        if not any(measure.applies(families[family]) for measure in measures):
             raise OptionError(f"measures lists none that applies to the {family} family. Add one.")
-    return [measure for measure in measures if measure.applies(families)]
+    return [measure for measure in measures if measure.applies(kinds)]

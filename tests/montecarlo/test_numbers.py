@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pseudor2 as pr
+from pseudor2.core.design import Design
 from pseudor2.core.sample import Sample
 from pseudor2.core.separation import separating_columns
 from pseudor2.families import get_family
@@ -134,7 +135,7 @@ def test_failures_are_counted_by_their_true_cause():
         elif np.linalg.matrix_rank(X) < 4:
             assert status == "collinear"
         else:
-            sample = Sample(data["y"].to_numpy()[None], X[None])
+            sample = Sample(data["y"].to_numpy()[None], Design(X[None]))
             separated = len(separating_columns(get_family("binary"), sample))
             assert status == ("separated" if separated else "ok")
     row, counts = study.to_frame().iloc[0], statuses.value_counts()

@@ -80,7 +80,7 @@ def test_criteria_and_p_values_are_not_held_against_a_true_r2(also, tmp_path):
 def test_the_risk_benchmark_is_the_squared_correlation_with_fresh_outcomes():
     study = pr.run_study({"replications": 3, "design": {"n": 400, "omitted": 1}}, rng=0)
     data = study.data()
-    fitted = np.asarray(pr.fit("y ~ x1 + x2 + x3", data).record.fits.probability[0])
+    fitted = np.asarray(pr.fit("y ~ x1 + x2 + x3", data).fits.probability[0])
     weights = np.r_[data["probability"], 1 - data["probability"]]
     c = np.cov(np.tile(fitted, 2), np.repeat([1, 0], 400), aweights=weights)
     assert study.replications()["risk_r2"][0] == pytest.approx(c[0, 1] ** 2 / c[0, 0] / c[1, 1])
