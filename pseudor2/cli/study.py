@@ -85,7 +85,7 @@ def fit(data: str, formula: str, n: list[str] | None, **given: Any) -> None:
     \b
       pseudor2 study fit survey.csv "vote ~ age + C(region)" --n 500,5000 --precision 0.03
     """
-    sizes = n and [click.INT(size) for size in n]
+    sizes = None if n is None else [click.INT(size) for size in n]
     models, _ = fit_models(data, [formula], given)
     _run(models[0], n=sizes, **{name: given[name] for name in (*_RUN, "precision", "icc")})
 

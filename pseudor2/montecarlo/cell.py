@@ -90,6 +90,8 @@ class Cell:
         else:
             regressors = 8 if self.generator else self.population.n_columns + 1
         width = max(regressors + self.family.n_categories - 2, 4) * self.factors["n"]
+        if self.fit is not None and self.factors["n"] == self.fit.n and not self.draws:
+            width //= 4  # the batch shares one design
         return min(max(_BATCH_FLOATS // width, 1), 512)
 
     def blocks(self) -> Iterator[range]:

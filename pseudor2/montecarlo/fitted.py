@@ -39,6 +39,7 @@ class Fitted:
     penalty: Any
     description: tuple[str, ...]
     equations: tuple[Any, ...]
+    lacks: frozenset[str]
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -78,7 +79,9 @@ class Fitted:
         units = variance.units(sample)
         units = None if units is None or units.max() + 1 == sample.n_rows else units
         description = (model.title, *model.describe())
-        return cls(family, rows, units, fits.penalty, description, model.equations)
+        return cls(
+            family, rows, units, fits.penalty, description, model.equations, frozenset(model.lacks)
+        )
 
     @property
     def n(self) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..measures.registry import Measure
 from .cell import Cell, Column, estimates_r2
 from .grid import spell
 from .plan import Plan
@@ -76,9 +77,7 @@ def _note(cell: Cell, tally: Tally, place: int, benchmark: str) -> str:
         return f"every replication failed: {failures(tally.status)}"
     notes = [failures(tally.status)]
     if used < fitted:
-        measure = cell.columns[place].measure
-        endless = "latent" in measure.needs and np.isnan(cell.family.link.variance)
-        reason = "the link's error has no variance" if endless else measure.undefined
+        reason = _why_undefined(cell, cell.columns[place].measure)
         notes.append(f"undefined in {fitted - used:,}: {reason}")
     if not estimates_r2(cell.columns[place].measure):
         notes.append("no bias or RMSE: it estimates no R²")
@@ -89,6 +88,16 @@ def _note(cell: Cell, tally: Tally, place: int, benchmark: str) -> str:
     if used == 1:
         notes.append("one replication gives no Monte Carlo error")
     return "; ".join(filter(None, notes))
+
+
+def _why_undefined(cell: Cell, measure: Measure) -> str:
+    if "latent" in measure.needs and np.isnan(cell.family.link.variance):
+        return "the link's error has no variance"
+    if "maximum" in measure.needs and cell.fit is not None and cell.fit.penalty is not None:
+        return "the estimates are penalised"
+    if "counted" in measure.needs and cell.draw(range(1))[0].weights is not None:
+        return "sampling weights give the likelihood no scale"
+    return measure.undefined
 
 
 def ranking(plan: Plan, frame: pd.DataFrame) -> pd.DataFrame:

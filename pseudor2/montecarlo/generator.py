@@ -82,7 +82,7 @@ def generate(
             "Within a cell, the generator must always return the same parts and shapes."
         )
     codes = [one.pop("clusters", None) for one in sets]
-    if all(np.array_equal(codes[0], other) for other in codes):  # type: ignore[arg-type]
+    if all(np.array_equal(codes[0], other) for other in codes):
         return [_stacked(sets, codes[0])]
     return [_stacked([one], own) for one, own in zip(sets, codes, strict=True)]
 

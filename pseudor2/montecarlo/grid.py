@@ -249,7 +249,7 @@ def _for_generator(cell: Factors) -> Factors:
 def _completed(given: Factors, extras: Factors) -> Factors:
     """Fill in the defaults, and check what depends on several factors."""
     J = _categories(given)
-    cell = {name: given.get(name, default) for name, default in (DEFAULTS | extras).items()}
+    cell: Factors = {name: given.get(name, off) for name, off in (DEFAULTS | extras).items()}
     cell["shares"] = cell["shares"] or (1 / J,) * J
     cell["error"] = cell["error"] or error_of_link(cell["family"], cell["link"])
     if cell["error"] is None:

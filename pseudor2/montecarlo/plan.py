@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -201,9 +201,9 @@ def _sizes(fit: Fitted, sizes: Any, icc: Any) -> list[Factors]:
 
 
 def _draws(value: Any, fit: Fitted | None) -> int:
-    """A fit's study bootstraps only on request, unless clusters leave it no closed form at all."""
+    """A fit's study bootstraps on request, or where clusters or a penalty leave no closed form."""
     if value is None:
-        return 0 if fit is not None and fit.units is None else 200
+        return 0 if fit is not None and fit.units is None and fit.penalty is None else 200
     return check_whole("draws", value, 100, 100_000)
 
 
@@ -225,7 +225,9 @@ def _check_keys(spec: dict[str, Any]) -> None:
 def _measures(names: Any, grid: list[Factors], fit: Fitted | None) -> list[Measure]:
     families = {cell["family"]: family_of(cell, fit).kinds for cell in grid}
     kinds = {kind for own in families.values() for kind in own}
-    default = CLASSIC if fit is None else _FOR_A_FIT
+    default: Iterable[str] = CLASSIC
+    if fit is not None:
+        default = [name for name in _FOR_A_FIT if fit.lacks.isdisjoint(MEASURES[name].needs)]
     if names is not None and not (isinstance(names, str) or is_list(names)):
         raise OptionError(f"measures must list the names of measures, not {names!r}.")
     if isinstance(names, str):

@@ -96,14 +96,22 @@ def _measure(cell: Cell, draw: Draw, rng: np.random.Generator | None) -> Values:
     if fits is not None:
         ok = _members(status)
         fits = fits.knowing(counts=counts[ok])
-        measures[ok] = np.hstack([measure(fits) for measure in cell.measures])
+        measures[ok] = np.hstack([_values(measure, fits) for measure in cell.measures])
         if (truth := draw.probabilities) is not None:
             truth = truth if len(truth) == 1 else truth[ok]
             benchmarks[ok, 2:, 1:] = _squared_correlations(truth, fits)[..., None]
         if cell.ci is not None:
             lower[ok], upper[ok] = _intervals(cell, fits, rng)
+            lower[np.isnan(measures)] = upper[np.isnan(measures)] = np.nan
     benchmarks[:, :, 0] = benchmarks[:, :, 1:].mean(axis=2)
     return Values(status, measures, benchmarks, lower, upper)
+
+
+def _values(measure: Measure, fits: Fits) -> Array:
+    """A measure's values, or NaN where `fitstat` would give none for such a fit."""
+    offers = {"counted": not fits.sample.sampling, "maximum": fits.at_maximum}
+    values = measure(fits)
+    return values if all(offers.get(need, True) for need in measure.needs) else values * np.nan
 
 
 def _members(status: np.ndarray) -> np.ndarray | slice:
@@ -227,7 +235,7 @@ def _at_infinity(family: CategoricalFamily, measures: tuple[Measure, ...], whole
     """The measures of one weighted fit, as if it had so many rows that no correction matters."""
     sample = replace(whole.sample(family), sampling=False)
     found = solve(family, sample, family.start(sample) if whole.start is None else whole.start)
-    endless = replace(sample, weights=sample.weights * (1e9 / sample.size))
+    endless = replace(sample, weights=sample.row_weights[None] * (1e9 / sample.size))
     fits = Fits(family, endless, found.params)
     values = np.hstack([measure(fits) for measure in measures])[0]
     return np.where(found.ok, values, np.nan)

@@ -79,6 +79,12 @@ def test_weights_are_informative_and_replications_are_fitted_with_them():
     assert pr.fitstat(pr.fit("y ~ x1 + x2 + x3", data))[MEASURES[0]] > row[MEASURES[0]] + 0.1
 
 
+def test_what_fitstat_withholds_under_weights_is_undefined_here_too():
+    spec = {"replications": 2, "measures": "aic", "design": {"informative_weights": 2}}
+    row = pr.run_study(spec, rng=0).to_frame().iloc[0]
+    assert np.isnan(row["mean"]) and "sampling weights" in row["note"]
+
+
 def test_a_factor_that_is_off_changes_no_stream():
     alone, among = run(5, n=100), run(5, n=100, clusters=[0, 10], icc=[0, 0.2])
     assert among.cells()["icc"].tolist() == [0, 0, 0.2] and "icc" not in alone.cells()

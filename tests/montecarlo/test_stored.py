@@ -96,6 +96,11 @@ def test_a_generators_run_opens_though_numpys_streams_have_changed(tmp_path, mon
         pr.run_study(SMALL, out=tmp_path, generator=lambda rng, n: noise(rng, n))
 
 
+def test_a_run_of_all_measures_opens_though_there_are_now_more(tmp_path):
+    before = pr.run_study(SMALL, out=tmp_path)
+    assert pr.run_study(SMALL, measures="all", out=tmp_path).to_frame().equals(before.to_frame())
+
+
 def test_a_bundled_study_opens_though_it_has_gained_a_factor(tmp_path):
     older = files.read_study("langer-2016")
     del older["design"]["slopes"]
