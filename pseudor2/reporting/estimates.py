@@ -68,7 +68,8 @@ def model_columns(
     name: str, model: Model, level: float, labels: Labels, *, exponentiate: bool, name_base: bool
 ) -> list[Column]:
     """Split a model into one column for each equation."""
-    outcome, columns = labels.variable(model.outcome), []
+    outcome = labels.variable(model.outcome)
+    columns: list[Column] = []
     for equation, own in _by_equation(estimates_of(model, level), model).items():
         ratio = model.ratio_name(equation) if exponentiate else None
         if ratio:

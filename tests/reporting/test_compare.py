@@ -58,6 +58,7 @@ def test_equal_names_do_not_make_models_nested(voters):
         ({"offset": "selfLR"}, {}, "different offsets"),
         ({"penalty": "firth"}, {}, "penalised"),
         ({"weights": "w", "weight_type": "sampling"},) * 2 + ("sampling weights",),
+        ({"cluster": "income"}, {"cluster": "income"}, "with clusters"),
         ({"link": "cloglog"}, {"link": "cloglog", "categories": [1, 0]}, "differently"),
     ],
 )
