@@ -55,21 +55,21 @@ def read_labelled(path: Path, options: Options) -> pd.DataFrame:
         ) from error
     raw.index = pd.RangeIndex(1, len(raw) + 1, name="row")
 
-    columns, value_labels, suspects = {}, {}, []
+    columns, value_labels, doubtful = {}, {}, []
     for stored, name in needed.items():
         column = _typed(raw[stored].rename(name), meta.readstat_variable_types[stored])
         labels = meta.variable_value_labels.get(stored, {})
         labels = {code: tidy(label) or tidy(code) for code, label in labels.items()}
         if labels and column.dtype.kind in "if":
             columns[name], value_labels[name] = _label_numbers(column, labels, options)
-            suspects += _suspects(columns[name], value_labels[name])
+            doubtful += suspects(columns[name], value_labels[name])
         elif labels and column.dtype.kind == "O":
             columns[name], value_labels[name] = _label_text(column, labels, options)
         else:
             columns[name] = clean_column(column, options, None)
-    if suspects:
-        name, code, _ = suspects[0]
-        shown = listing(f"{name}: {code} {label}" for name, code, label in suspects)
+    if doubtful:
+        name, code, _ = doubtful[0]
+        shown = listing(f"{name}: {code} {label}" for name, code, label in doubtful)
         options.notes.append(
             f"These labelled values count as numbers, though they look like non-response: {shown}. "
             f"If so, declare them, as in --missing {shlex.quote(f'{name}={code}')}."
@@ -143,7 +143,7 @@ def _levels(codes: list[Any], labels: dict[Any, str]) -> dict[Any, str]:
     return {c: name if uses[name] == 1 else f"{name} ({tidy(c)})" for c, name in names.items()}
 
 
-def _suspects(column: pd.Series, labels: dict[Any, str]) -> list[tuple[Any, Any, str]]:
+def suspects(column: pd.Series, labels: dict[Any, str]) -> list[tuple[Any, Any, str]]:
     """Return the labelled values of a numeric variable that look like non-response."""
     if column.dtype.kind == "O":
         return []

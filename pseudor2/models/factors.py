@@ -38,6 +38,10 @@ class Numbers(NamedTuple):
     def spans_intercept(self) -> bool:
         return self.redundant is not None
 
+    @property
+    def is_indicator(self) -> bool:
+        return all(column.dtype == bool for column in self.columns.values())
+
     def undefined(self) -> np.ndarray:
         return np.any([is_missing(column) for column in self.columns.values()], axis=0)
 

@@ -24,6 +24,7 @@ from ..core.source import Term
 from ..errors import DataError
 from .columns import Columns, complete_rows, is_missing
 from .factors import Levels, Numbers, Scope, is_bare
+from .non_response import check_amounts
 from .parsing import Parsed, caller_context, parse
 
 __all__ = ["Parsed", "Recipe", "build_design", "caller_context", "complete_rows", "parse"]
@@ -139,6 +140,9 @@ def build_design(
             "knows neither their order nor their groups. Make it a column first, as in "
             "data['before'] = data.groupby('id')['x'].shift()."
         )
+    if columns.labels:
+        amounts = [c for c, v in values.items() if isinstance(v, Numbers) and not v.is_indicator]
+        check_amounts(scope.columns, amounts, values)
     spanning = frozenset(code for code, value in values.items() if value.spans_intercept)
     products = _products(parsed, spanning, intercept)
     names = [[values[code].names(reduced) for code, reduced in p.factors] for p in products]

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.family import Family
 from ..core.frames import Labels, find_category, numeric, plain, value_labels
 from ..errors import DataError, OptionError, listing
-from ..files.missing import NON_RESPONSE
 from .columns import factorize, standard
 
-__all__ = ["as_series", "check_measured", "check_scale", "code_categories", "plain"]
+__all__ = ["as_series", "check_measured", "code_categories", "plain"]
 
 MOST_CATEGORIES = 200
 
@@ -67,30 +67,10 @@ def code_categories(
     return np.array(places, dtype=np.int16)[codes], order
 
 
-def check_scale(name: str, categories: Sequence[Any], counts: np.ndarray, labels: Labels) -> None:
-    """Refuse an ordinal outcome with a category that looks like a code for no answer."""
-    code_of = {label: code for code, label in labels.items()}
-    codes = [code_of.get(category, category) for category in categories]
-    odd = {code for code in codes if NON_RESPONSE.search(labels.get(code, ""))}
-    if len(codes) > 2 and all(isinstance(code, int) for code in codes):
-        order = np.argsort(codes)
-        odd.update(_off_scale(np.array(codes)[order], counts[order]))
-    if odd:
-        shown = (f"{c} ({labels[c]})" if c in labels else str(c) for c in codes if c in odd)
-        raise DataError(
-            f"The outcome {name!r} holds {', '.join(shown)}, which does not look like a point of "
-            "its scale. If it means no answer, set it to missing. If it "
-            "belongs, list all the categories in order in categories=."
-        )
-
-
-def check_measured(values: Any, family: str, name: str) -> np.ndarray:
+def check_measured(values: Any, family: Family, name: str) -> np.ndarray:
     """Check an outcome that is an amount, a count or a duration."""
     y = numeric(values, f"values of the outcome {name!r}")
-    if family in ("poisson", "negative_binomial") and ((y < 0) | (y != np.rint(y))).any():
-        raise DataError(f"A {family} outcome must be whole counts from 0; {name!r} is not.")
-    if family == "weibull" and (y <= 0).any():
-        raise DataError(f"Durations must be above 0, but {name!r} has {y.min():g}. Drop or recode.")
+    family.check_outcome(y, name)
     if len(y) and y.min() == y.max():
         raise DataError(f"The outcome {name!r} is {y[0]:g} in every row: nothing to explain.")
     return y
@@ -114,19 +94,3 @@ def _natural_order(name: str, found: list[Any], labels: Labels) -> list[Any]:
             "categories from lowest to highest in categories=."
         )
     return sorted(found, key=lambda value: code_of.get(value, value))
-
-
-def _off_scale(codes: np.ndarray, counts: np.ndarray) -> list[int]:
-    """Walk outward from the run of sorted codes with most rows, until a step trebles in size."""
-    gaps = np.diff(codes)
-    if codes[-1] == 9 and gaps[-1] > 1 and (gaps[:-1] == 1).all():  # 9 beside a scale of 1 to 7
-        return [9]
-    run = np.append(0, np.cumsum(gaps >= 3 * gaps.min()))
-    sizes = np.where(np.bincount(run) > 1, np.bincount(run, counts), 0)
-    first, last = np.flatnonzero(run == sizes.argmax())[[0, -1]]
-    off = []
-    for side in (codes[first::-1], codes[last:]):
-        steps = np.append(gaps[first:last].max(), np.abs(np.diff(side)))
-        jumps = steps[1:] >= 3 * np.maximum.accumulate(steps)[:-1]
-        off += side[1:][np.cumsum(jumps) > 0].tolist()
-    return off

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.arrays import Indices
 from ..core.family import CategoricalFamily
 from ..core.frames import as_frame, category_code, numeric, value_labels
 from ..core.problem import Problem, binary_rows
@@ -15,8 +16,9 @@ from ..core.weights import check_weights, is_whole, one_a_row, weight_type_of
 from ..errors import DataError, OptionError, listing, warn
 from ..families import find_family
 from .columns import Columns, snapshot
-from .formula import build_design
-from .outcomes import as_series, check_measured, check_scale, code_categories
+from .formula import Built, build_design
+from .non_response import check_amounts, check_scale
+from .outcomes import as_series, check_measured, code_categories
 from .parsing import Parsed, caller_context, parse
 from .recipe import FormulaSource, take_probe
 
@@ -65,25 +67,26 @@ def prepare(
     for values in columns.values():
         complete &= values.notna().to_numpy()
 
+    def build(rows: Indices | None) -> list[Built]:
+        tidy = read.tidy(rows)
+        return [
+            build_design(each, tidy, context, intercept=block.constant == "own", outcomes=i == 0)
+            for i, (each, block) in enumerate(zip(parsed, kind.blocks, strict=True))
+        ]
+
     rows = None if complete.all() else np.flatnonzero(complete)
-    tidy = read.tidy(rows)
-    built = [
-        build_design(each, tidy, context, intercept=block.constant == "own", outcomes=i == 0)
-        for i, (each, block) in enumerate(zip(parsed, kind.blocks, strict=True))
-    ]
-    designs, outcomes = [each.design for each in built], built[0].outcomes
+    built = build(rows)
     notes: tuple[str, ...] = ()
-    if len(dropped := np.unique(np.concatenate([each.dropped for each in built]))):
+    if dropped := sorted({row for each in built for row in each.dropped.tolist()}):
         rows = np.delete(np.flatnonzero(complete), dropped)
-        kept = [np.delete(~np.isin(np.arange(tidy.n_rows), dropped), b.dropped) for b in built]
-        designs = [design.rows(own) for design, own in zip(designs, kept, strict=True)]
-        outcomes = [values[kept[0]] for values in outcomes]
+        built = built if len(built) == 1 else build(rows)  # every part takes the same rows
         notes = (
             f"A transformation in the formula has no value in {len(dropped):,} rows (the "
             "log of a negative number, say), so they were left out.",
         )
         warn(notes[0])
 
+    designs, outcomes = [each.design for each in built], built[0].outcomes
     n_rows, saved = designs[0].n_rows, snapshot(frame, read)
     source, *part_sources = (
         FormulaSource(
@@ -116,6 +119,8 @@ def prepare(
         notes=notes,
     )
     if not isinstance(kind, CategoricalFamily):
+        if read.labels:
+            check_amounts(read.tidy(rows), [problem.outcome], [problem.outcome])
         y = check_measured(outcomes[0], kind, problem.outcome)
         problem = replace(problem, sample=replace(problem.sample, y=np.array(y)[None]))
         problem = problem.weighted(weights, weight_type)

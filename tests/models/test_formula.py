@@ -195,6 +195,22 @@ def test_a_scenario_takes_a_code_or_a_label(data):
     np.testing.assert_allclose([simulation.expected({"k": k}).estimate for k in (5, "Top")], share)
 
 
+@pytest.mark.parametrize("label", ["Refused", "Keine Angabe"])
+def test_a_code_for_no_answer_is_not_a_number(data, label):
+    data.loc[:9, ["age", "code"]] = 99
+    labels = {**LABELS, 99: label}
+    data["k"] = pd.Categorical(data["code"].map(labels), list(labels.values()))
+    data.attrs["value_labels"] = {"age": {99: label}, "k": labels}
+    for formula in ("y ~ age", "y ~ ns(age, 2)", "y ~ codes(k)", "age ~ x", "np.log(age) ~ x"):
+        with pytest.raises(pr.DataError, match=rf"holds 99 \({label}\)"):
+            pr.fit(formula, data, family="linear")
+    for right in ("age + I(age == 99)", f"codes(k) + I(k == {label!r})", "k"):
+        assert pr.fit(f"y ~ {right}", data).nobs == len(data)
+    assert pr.fit("y ~ age + codes(k)", data[10:]).nobs == len(data) - 10
+    data.attrs["value_labels"] = {"age": {99: "99 or older"}}
+    assert_same_fit(pr.fit("y ~ age", data), logit("y ~ age", data))
+
+
 def test_a_partly_labelled_number_answers_to_its_label(data):
     data.attrs["value_labels"] = {"code": {2: "Mid"}}
     expected = logit("y ~ code + I(code == 2)", data)

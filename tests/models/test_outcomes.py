@@ -6,7 +6,6 @@ import pytest
 import statsmodels.formula.api as smf
 
 import pseudor2 as pr
-from pseudor2.adapters.registry import as_model
 from pseudor2.core.frames import category_code
 
 WORDS = ["low", "mid", "high"]
@@ -142,6 +141,4 @@ def test_an_outcome_is_missing_where_its_variable_is(data, fit):
 
 def test_a_scaled_outcome_keeps_the_fitted_scale(data):
     model = pr.fit("center(x) ~ step", data, family="linear")
-    np.testing.assert_allclose(
-        as_model(model).source.outcome(data[:5]), data["x"][:5] - data["x"].mean()
-    )
+    np.testing.assert_allclose(model.source.outcome(data[:5]), data["x"][:5] - data["x"].mean())

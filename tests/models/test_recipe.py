@@ -63,18 +63,33 @@ def fit(request, data):
     ],
 )
 def test_single_plain_rows_are_rebuilt_exactly(fit, data, right):
-    record = as_model(fit(right))
-    source, X = record.source, record.sample.X[0]
+    model = as_model(fit(right))
+    source, X = model.source, model.sample.design.dense()[0]
     rows = data.iloc[source.positions]
-    np.testing.assert_allclose(source.design(rows), X, atol=1e-12)
+    np.testing.assert_allclose(source.design(rows).dense()[0], X, atol=1e-12)
     for at in (3, 500):
         plain = {name: [value] for name, value in rows.iloc[at].to_dict().items()}
-        np.testing.assert_allclose(source.design(plain)[:, 0], X[:, at], atol=1e-12)
+        np.testing.assert_allclose(source.design(plain).dense()[0, :, 0], X[:, at], atol=1e-12)
     few = rows.iloc[[3]].astype({"sex": "category", "school": float})  # a Categorical of one level
-    np.testing.assert_allclose(source.design(few)[:, 0], X[:, 3], atol=1e-12)
-    fitted = record.fits.probability.mean()
+    np.testing.assert_allclose(source.design(few).dense()[0, :, 0], X[:, 3], atol=1e-12)
+    fitted = model.fits.probability.mean()
     unchanged = {name: lambda values: values for name in source.variables}
-    assert pr.simulate(record, draws=2).expected(unchanged).estimate[0] == pytest.approx(fitted)
+    assert pr.simulate(model, draws=2).expected(unchanged).estimate[0] == pytest.approx(fitted)
+
+
+def test_terms_are_the_same_from_every_engine(fit):
+    source = as_model(fit("sex * age + C(school) + bs(income, df=4)")).source
+    terms = {term.name: term for term in source.terms}
+    assert {name: len(term.columns) for name, term in terms.items()} == {
+        "sex": 1,
+        "age": 1,
+        "sex:age": 1,
+        "C(school)": 6,
+        "bs(income, df=4)": 4,
+    }
+    assert terms["sex:age"].factors == {"sex", "age"}
+    assert all(source.columns[j].startswith("C(school)[") for j in terms["C(school)"].columns)
+    assert sorted(j for term in source.terms for j in term.columns) == list(range(1, 14))
 
 
 def test_levels_and_dependences(fit):
@@ -146,10 +161,10 @@ def test_functions_that_formulaic_forgets_can_be_passed(data):
 def test_an_ordered_model_drops_its_intercept(data):
     result = OrderedModel.from_formula("party ~ sex + educ", data).fit(method="bfgs", disp=0)
     design = as_model(result).source.design({"sex": ["m"], "educ": [3]})
-    assert design.T.tolist() == [[1, 3]]
+    assert design.dense()[0].T.tolist() == [[1, 3]]
 
 
 def test_array_fits_match_columns_by_name(anes):
     result = sm.Logit(anes["vote"], sm.add_constant(anes[["age", "educ"]])).fit(disp=0)
     design = as_model(result).source.design(pd.DataFrame({"educ": [3], "age": [40]}))
-    assert design.T.tolist() == [[1, 40, 3]]
+    assert design.dense()[0].T.tolist() == [[1, 40, 3]]
