@@ -45,10 +45,10 @@ def why_not_nested(family: Family, small: Sample, wider: Family, large: Sample) 
     if reason:
         return reason
     first, *rest = inner
-    pairs = [(next(iter(outer)), first), *((name, name) for name in rest)]
+    pairs = [(wider.blocks[0].name, first), *((name, name) for name in rest)]
     if not all(a in outer and _spans(outer[a], inner[b]) for a, b in pairs):
         return "the models are not nested"
-    if not spans(wider, large, Design(offset_gap(small, large)[None])):
+    if not _spans(outer[wider.blocks[0].name], Design(offset_gap(small, large)[None])):
         return "models with different offsets are not nested"
     return ""
 
@@ -86,10 +86,9 @@ def _spans(outer: Design, inner: Design) -> bool:
     products with the design, so no factor is expanded.
     """
     unshared = [f for f in inner.factors if not any(_same(f, g) for g in outer.factors)]
-    inner = _unit(inner.numbers, unshared)
-    if not inner.n_columns:
+    if not unshared and _among(inner.numbers[0], outer.numbers[0]):
         return True
-    outer = _unit(outer.numbers, outer.factors)
+    inner, outer = _unit(inner.numbers, unshared), _unit(outer.numbers, outer.factors)
     residuals = inner.times(np.random.default_rng(0).standard_normal((1, _PROBES, inner.n_columns)))
     direction, before = np.zeros((1, _PROBES, outer.n_columns)), 1.0
     for _ in range(_MOST_STEPS):
@@ -120,6 +119,16 @@ def _unit(numbers: Array, factors: Sequence[Factor]) -> Design:
         values = factor.times(1 / np.where(lengths > 0, lengths, 1))
         scaled.append(Factor(factor.codes, factor.n_columns, values))
     return Design(numbers, tuple(scaled))
+
+
+def _among(columns: Array, others: Array) -> bool:
+    """Whether each column is 0 or one of the others, as when a formula merely gains terms."""
+    step = max(columns.shape[1] // 64, 1)
+    known = {other[::step].tobytes(): other for other in others}
+    return all(
+        np.array_equal(column, known.get(column[::step].tobytes(), ())) or not column.any()
+        for column in columns
+    )
 
 
 def _same(a: Factor, b: Factor) -> bool:
