@@ -81,7 +81,7 @@ def standard(column: pd.Series) -> Any:
     """A column's array, with Arrow's dictionaries as Categoricals and decimals as floats."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind not in "mM":
-        return _numbers_if_all(column.values) if dtype.kind == "O" else column.values
+        return _from_objects(column.values) if dtype.kind == "O" else column.values
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
         return column.array.__arrow_array__().to_pandas().array
     if dtype.kind == "O" and pd.api.types.is_numeric_dtype(dtype):
@@ -129,6 +129,12 @@ def snapshot(frame: pd.DataFrame, read: Columns) -> pd.DataFrame:
 def complete_rows(frame: pd.DataFrame, variables: Collection[str]) -> np.ndarray:
     """Which rows have a value for each of these variables."""
     return Columns.read(frame, variables).complete()
+
+
+def _from_objects(values: np.ndarray) -> Any:
+    """Python objects as numbers, or as pandas' own text, which is quicker to search and code."""
+    inferred = pd.Series(values, copy=False)
+    return inferred.array if isinstance(inferred.dtype, pd.StringDtype) else _numbers_if_all(values)
 
 
 def _numbers_if_all(values: np.ndarray) -> Any:
