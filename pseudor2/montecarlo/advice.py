@@ -1,19 +1,23 @@
 """The study of one fit: which measure to report for it, and how many rows a precision needs."""
 
 import math
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import special
 
 from ..errors import ModelError
 from ..tables import Section, Table, format_number
+from .cell import estimates_r2
 from .grid import check_number
 from .names import choose
 from .report import caveats, size
 from .study import Study
 
-_SAME_TARGET = 0.005  # a measure whose population value is this near the latent R² estimates it
+_SAME_TARGET = 1e-4  # a population value this near the latent R² is the latent R²
+_MANY_FAILED = 0.05
 _COLUMNS = {
     "limit": "Population",
     "own_bias": "Bias",
@@ -32,17 +36,16 @@ class FitStudy(Study):
 
     @property
     def best(self) -> str:
-        """The measure to report: of those that estimate the latent R², the one of least RMSE."""
-        rows = self.to_frame(benchmark="population").query("cell == 0")
-        rows = rows.assign(gap=(rows["limit"] - rows["target"]).abs())
-        each = rows.groupby("measure", sort=False)[["gap", "rmse"]].mean().dropna()
-        if each.empty:
+        """The measure to report: of those that estimate the latent R², the one of least RMSE.
+
+        If none does, it is the R² whose error is least in proportion to its own population value.
+        """
+        if self._candidates.empty:
             raise ModelError(
-                "No measure of this study could be held against a latent R², so none is best. "
-                "The note column of to_frame() says why."
+                "This study has no R² with a spread, so none is best. Run it with the default "
+                "measures, and more than one replication."
             )
-        aimed = each[each["gap"] <= _SAME_TARGET]
-        return str((aimed if len(aimed) else each)["rmse"].idxmin())
+        return str(self._candidates["loss"].idxmin())
 
     def rows_needed(self, precision: float | None = None, measure: str | None = None) -> int:
         """The rows at which a measure's interval reaches `precision` to either side.
@@ -65,18 +68,27 @@ class FitStudy(Study):
         """Say which measure to report, how good it is here, and how many rows a precision needs."""
         precision = self.plan.precision if precision is None else precision
         best, n = self.best, self.plan.grid[0]["n"]
-        rows = self.to_frame(benchmark="population").query("cell == 0")
-        own = rows[rows["measure"] == best].mean(numeric_only=True)
+        own = self._candidates.loc[best]
         label = next(measure.label for measure in self.plan.measures if measure.name == best)
-        facts = f"a bias of {own['bias']:+z.3f} and an SD of {own['sd']:.3f}"
+        facts = f"a bias of {own['own_bias']:+z.3f} and an SD of {own['sd']:.3f}"
         if own["coverage"] >= 0:
             facts += (
                 f", and its {self.plan.ci:.0%} interval covers {own['coverage']:.1%} of the time"
             )
-        return (
-            f"Report {label}: with your {n:,} rows it estimates the latent R² best, with {facts}. "
-            f"To know it to ±{precision:g} takes about {self.rows_needed(precision):,} rows."
+        merit = (
+            "estimates the latent R² best" if own["aimed"] else "is the most precise for its size"
         )
+        sentences = [
+            f"Report {label}: with your {n:,} rows it {merit}, with {facts}.",
+            f"To know it to ±{precision:g} takes about {self.rows_needed(precision):,} rows.",
+        ]
+        failed = self.cells()["n_failed"][0] / self.plan.replications
+        if failed > _MANY_FAILED:
+            sentences.append(
+                f"But {failed:.0%} of samples like yours have no finite estimates, and these "
+                "figures leave them out. Merge rare levels, or fit with Firth's penalty."
+            )
+        return " ".join(sentences)
 
     def table(self, digits: int = 3) -> Table:
         results, fit = self.to_frame(benchmark="population"), self.plan.fit
@@ -91,8 +103,7 @@ class FitStudy(Study):
                     "" if pd.isna(row["equation"]) else f", {fit.equations[row['equation'] - 1]}"
                 )
                 rows.append([label, *(format_number(row[name], digits) for name in _COLUMNS)])
-        judged = results.query("cell == 0").dropna(subset=["limit", "rmse", "sd"])
-        notes = [self.advice()] if len(judged) else []
+        notes = [self.advice()] if len(self._candidates) else []
         notes.append(
             "The fit's estimates are taken as the truth. Bias and coverage are of each measure's "
             "own population value."
@@ -105,6 +116,20 @@ class FitStudy(Study):
         return Table(
             ["Measure", *_COLUMNS.values()], rows, self.plan.title, lead, notes + caveats(self)
         )
+
+    @cached_property
+    def _candidates(self) -> pd.DataFrame:
+        """The figures at the fit's own size of the R²s that can be `best`, and each one's loss."""
+        rows = self.to_frame(benchmark="population").query("cell == 0 and sd > 0 and limit > 0")
+        rows = rows[rows["measure"].isin([m.name for m in self.plan.measures if estimates_r2(m)])]
+        rows = rows.assign(
+            aimed=(rows["limit"] - rows["target"]).abs() <= _SAME_TARGET,
+            loss=np.hypot(rows["own_bias"], rows["sd"]) / rows["limit"],
+        )
+        figures = ["own_bias", "sd", "coverage", "rmse", "aimed", "loss"]
+        each = rows.groupby("measure", sort=False)[figures].mean()
+        aimed = each[each["aimed"] == 1]
+        return aimed.assign(loss=aimed["rmse"]) if len(aimed) else each.assign(aimed=0)
 
     def _reach(self, measure: str) -> pd.Series:
         """Half the interval's width at each size; without intervals, what the spread implies."""

@@ -26,10 +26,15 @@ _BATCHES_A_BLOCK = 12
 _population = lru_cache(maxsize=256)(Population)  # cells that differ in n calibrate once
 
 
+def has_limit(measure: Measure) -> bool:
+    """Whether a measure estimates a population value, as tests, criteria and counts do not."""
+    return measure.group not in ("test", "criteria", "detail")
+
+
 def estimates_r2(measure: Measure) -> bool:
     """Whether it makes sense to hold this measure against a true R²."""
     other_scale = measure.better == "lower" or measure.interval == "rank"
-    return measure.group not in ("test", "criteria", "detail") and not other_scale
+    return has_limit(measure) and not other_scale
 
 
 def family_of(factors: dict[str, Any], fit: Fitted | None) -> CategoricalFamily:

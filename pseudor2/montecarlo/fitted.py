@@ -53,6 +53,8 @@ class Fitted:
                 "one formula and no absorbed factor. Refit it as one of those."
             )
         model.demand(purpose, "design", "nested", "likelihood")
+        if fits.n_params == fits.n_params_null:
+            raise ModelError(f"Cannot {purpose}: it has no predictors. Add one.")
         if fits.penalty is None:
             model.demand(purpose, "maximum")
             if not Fits.fit(family, sample, fits.params).finite.all():

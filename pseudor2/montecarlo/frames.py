@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..measures.registry import Measure
-from .cell import Cell, Column, estimates_r2
+from .cell import Cell, Column, estimates_r2, has_limit
 from .grid import spell
 from .plan import Plan
 from .replicate import BENCHMARKS, Status, limits
@@ -56,7 +56,8 @@ def results(plan: Plan, tallies: list[Tally], benchmark: str) -> pd.DataFrame:
             "note": [_note(cell, tally, place, benchmark) for place in range(k)],
         }
         if plan.fit is not None:
-            part["limit"] = limits(cell)
+            has = [has_limit(column.measure) for column in cell.columns]
+            part["limit"] = np.where(has, limits(cell), np.nan)
             part["own_bias"] = part["mean"] - part["limit"]
         is_r2 = [estimates_r2(column.measure) for column in cell.columns]
         part |= {name: np.where(is_r2, part[name], np.nan) for name in _AGAINST}

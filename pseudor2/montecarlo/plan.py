@@ -15,7 +15,7 @@ from ..core.variance import FEWEST_CLUSTERS
 from ..errors import OptionError, check_count, check_level, listing, unknown
 from ..inference.intervals import target
 from ..measures.registry import MEASURES, Measure, select_measures
-from .cell import Cell, family_of
+from .cell import Cell, family_of, has_limit
 from .claims import Claim, read_claims
 from .files import is_bundled, read_study
 from .fitted import Fitted
@@ -236,7 +236,7 @@ def _measures(names: Any, grid: list[Factors], fit: Fitted | None) -> list[Measu
         names = [respell(name, MEASURES) for name in names]
     measures = select_measures(default if names is None else names, kinds)
     if isinstance(names, str) and names == "all":  # tests and criteria estimate no R²
-        measures = [m for m in measures if m.group not in ("test", "criteria", "detail")]
+        measures = [m for m in measures if has_limit(m)]
     for measure in measures:
         if names is not None and not measure.applies(kinds):
             raise OptionError(

@@ -76,6 +76,15 @@ def test_the_rows_needed_give_the_precision(voters):
     assert there["width"][1] / 2 == pytest.approx(0.04, rel=0.08)
 
 
+def test_a_measure_that_is_close_by_chance_is_not_advised(voters):
+    several = pr.run_study(
+        pr.fit("PID ~ selfLR + age", voters, family="multinomial"), replications=20, rng=0
+    )
+    assert several.best.startswith("mckelvey_zavoina")
+    model = pr.fit(FORMULA, voters, link="cauchit")
+    assert "most precise" in pr.run_study(model, replications=20, rng=0).advice()
+
+
 def test_the_correlation_within_clusters_is_recovered():
     design = {"n": 3000, "clusters": 300, "icc": [0, 0.4]}
     source = pr.run_study({"replications": 1, "design": design}, rng=0)
