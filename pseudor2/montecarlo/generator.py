@@ -52,7 +52,7 @@ def get_generator(given: Any) -> Callable[..., Any] | None:
     if not GENERATORS:
         raise OptionError(
             f"No generator named {given!r} is registered. Decorate its function with "
-            f"@pseudor2.register_generator({given!r}); the command loads that file with --plugin."
+            f"@pseudor2.montecarlo.register_generator({given!r}), here or in a --plugin file."
         )
     return GENERATORS[choose("generator", given, GENERATORS)]
 
