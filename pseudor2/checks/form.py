@@ -1,0 +1,149 @@
+"""The form of any model: curves, interactions, the link and the error's variance."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.family import CategoricalFamily
+from ..core.fits import Fits
+from ..core.source import Term
+from .layout import MOST_COLUMNS, Layout
+from .registry import Advice, NotTestable, Statistic, register_test
+from .scoring import Direction, Extension, scorer
+
+MOST_PAIRED = 25
+"""Among more predictors than this, interactions are tested only for the terms that are named."""
+
+
+def added_columns(fits: Fits, build: partial[Array], *, guarded: bool = True) -> Statistic:
+    """The score test of columns added to the formula. `build` makes them when they are needed."""
+    own = scorer(fits)
+    return own.test(lambda: Extension(own.location, build()), guarded=guarded)
+
+
+def by_predictor(fits: Fits, layout: Layout, direction: Direction) -> Iterator[Statistic]:
+    """Test a direction times the columns of each predictor in turn."""
+    for first, *_ in layout.predictors.values():
+        build = partial(lambda term: Extension(direction, layout.centred(term)), first)
+        yield scorer(fits).test(build).about(first.name)
+
+
+def demand_steady_predictions(fits: Fits) -> None:
+    """Tests that are built on the predictions are biased if each row sways its own too much."""
+    if fits.n_params / fits.family.blocks[0].n_equations > 2 * np.sqrt(fits.nobs.min()):
+        raise NotTestable("the model has too many parameters for its rows, which biases this test")
+
+
+@register_test("curvature", label="curves", default=True)
+def curvature(fits: Fits, layout: Layout) -> Iterator[Statistic]:
+    """The next power of each number: its square, or its cube if it has two terms already."""
+    for terms in layout.predictors.values():
+        first, power = terms[0], len(terms) + 1
+        if all(len(term.columns) == 1 for term in terms) and not layout.is_categorical(first):
+            code = first.name[1:] if first.name.startswith("I(") else first.name
+            advice = Advice(f"The effect of {first.name} is curved", f"I({code} ** {power})")
+            build = partial(_power, layout, first, power)
+            yield added_columns(fits, build).about(first.name, advice)
+
+
+@register_test("interaction", label="interactions", default=True)
+def interaction(fits: Fits, layout: Layout) -> Iterator[Statistic]:
+    """Each product of two predictors that no term holds yet."""
+    if len(layout.predictors) > MOST_PAIRED:
+        raise NotTestable(
+            f"there are more than {MOST_PAIRED} predictors to pair; name the main ones in terms="
+        )
+    held = [layout.variables(term) for term in layout.terms]
+    centred = {terms[0].name: layout.centred(terms[0]) for terms in layout.predictors.values()}
+    for (left, [a, *_]), (right, [b, *_]) in combinations(layout.predictors.items(), 2):
+        name = f"{a.name}:{b.name}"
+        if any(left | right <= variables for variables in held):
+            continue
+        if len(a.columns) * len(b.columns) > MOST_COLUMNS:
+            yield Statistic(np.nan, term=name, reason=f"it has more than {MOST_COLUMNS} columns")
+            continue
+        advice = Advice(f"The effect of {a.name} depends on {b.name}", name)
+        build = partial(_pairs, centred[a.name], centred[b.name])
+        yield added_columns(fits, build).about(name, advice)
+
+
+@register_test("link", label="the link", default=True, reference="Pregibon (1980)")
+def link(fits: Fits, layout: Layout) -> Statistic:
+    """The square and the cube of the linear predictor, which skew the link and bend its tails."""
+    own, family = scorer(fits), fits.family
+    demand_steady_predictions(fits)
+    eta, first = fits.linear_predictor, slice(family.blocks[0].n_equations)
+    moves = np.zeros((len(eta), 2, *own.scores.shape[1:]))
+    words = "add curves or interactions, or try another family"
+    if not isinstance(family, CategoricalFamily):
+        x = eta[:, first] - eta[:, first].mean(axis=-1, keepdims=True)
+        moves[:, :, first] = _powers(x)
+    elif family.has_base:  # in log-probabilities, so that the base does not matter
+        moves[:, :, first] = against_base(family, _powers(log_probabilities(fits)))
+    else:
+        words = "compare other links, such as link='cloglog' or link='cauchit', with pr.compare"
+        if family.ordered:
+            moves[:, :, own.m :] = _powers(fits.ancillary[:, :, None] - eta[:, :1])
+        else:
+            moves[:, :, first] = _powers(eta[:, first])
+    ones = np.ones((1, 1, fits.sample.n_rows))
+    advice = Advice(f"The {family.link_name} link has the wrong shape", words=words)
+    return own.test(lambda: Extension(own.along(moves), ones)).about(advice=advice)
+
+
+@register_test(
+    "unequal_variance",
+    label="unequal variance",
+    default=True,
+    reference="Davidson and MacKinnon (1984)",
+)
+def unequal_variance(fits: Fits, layout: Layout) -> Iterator[Statistic]:
+    """Each predictor in the log of the error's scale."""
+    for found in by_predictor(fits, layout, scale_direction(fits)):
+        yield found.about(found.term, scale_advice(fits, found.term))
+
+
+def scale_direction(fits: Fits) -> Direction:
+    own, family = scorer(fits), fits.family
+    demand_steady_predictions(fits)
+    if not isinstance(family, CategoricalFamily):
+        if not family.n_ancillary:
+            raise NotTestable("this family's mean fixes its variance; see the dispersion test")
+        return own.coordinates(slice(-1, None))
+    moves = np.zeros((len(own.scores), 1, *own.scores.shape[1:]))
+    moves[:, 0, : own.m], moves[:, 0, own.m :] = -own.eta, -own.ancillary[:, :, None]
+    return own.along(moves)
+
+
+def scale_advice(fits: Fits, terms: str) -> Advice:
+    meaning = f"The unexplained variance changes with {terms}"
+    if {"binary", "ordinal"} & set(fits.family.kinds):
+        return Advice(meaning, option={"scale": f"~ {terms}"})
+    if isinstance(fits.family, CategoricalFamily):
+        return Advice(meaning, words=f"let {terms} interact with the other predictors")
+    return Advice(meaning, option={"cov_type": "robust"})
+
+
+def log_probabilities(fits: Fits) -> Array:
+    return np.log(np.maximum(fits.probabilities, 1e-300))
+
+
+def against_base(family: CategoricalFamily, values: Array) -> Array:
+    """Turn a value for each category (..., categories, rows) into one for each equation."""
+    return np.delete(values - values[..., [family.base], :], family.base, axis=-2)
+
+
+def _powers(x: Array) -> Array:
+    square = x * x
+    return np.stack([square, square * x], axis=1)
+
+
+def _power(layout: Layout, term: Term, power: int) -> Array:
+    return layout.centred(term) ** power
+
+
+def _pairs(left: Array, right: Array) -> Array:
+    return (left[:, :, None] * right[:, None]).reshape(len(left), -1, left.shape[-1])

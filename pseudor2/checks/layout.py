@@ -1,0 +1,110 @@
+"""What a test needs to know of a model's terms, beside its fits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.basis import Basis
+from ..core.design import Design
+from ..core.source import Term
+
+if TYPE_CHECKING:
+    from ..core.model import Model
+
+MOST_COLUMNS = 60
+"""A term of more columns, such as a fixed effect, gets no test of its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The terms of the first block of a batch of fits.
+
+    Attributes
+    ----------
+    design, terms
+        The user's own columns, and every term but the intercept.
+    reads
+        The variables behind each term, by its name. By default a term is its own variable.
+    factors
+        The names of terms that are known to be categorical, whatever their coding.
+    categories
+        The outcome's categories by code.
+    basis
+        The map from the fits' working parameters to those of `design`, if they differ.
+    focus
+        The names of the terms that the user asked about; None for all.
+    """
+
+    design: Design
+    terms: tuple[Term, ...]
+    reads: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    factors: frozenset[str] = frozenset()
+    categories: tuple[Any, ...] = ()
+    basis: Basis | None = None
+    focus: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, model: "Model", focus: Sequence[str] | None = None) -> Self:
+        source = model.source
+        levels, reads = getattr(source, "factors", {}), {}
+        if levels:
+            reads = {term.name: source.reads[term.columns[0]] for term in source.terms}  # type: ignore[attr-defined]
+        return cls(
+            model.sample.design,
+            source.terms,
+            reads,
+            frozenset(t.name for t in source.terms if all(map(levels.get, t.factors))),
+            model.categories,
+            model.basis,
+            None if focus is None else tuple(focus),
+        )
+
+    @classmethod
+    def plain(cls, design: Design, names: Sequence[str] | None = None) -> Self:
+        """Each column is a term, x1, x2 and so on, but for a leading constant."""
+        columns = range(design.leads_with_constant, design.n_columns)
+        names = names or [f"x{j + 1}" for j in range(len(columns))]
+        each = zip(names, columns, strict=True)
+        return cls(design, tuple(Term(name, (j,), frozenset([name])) for name, j in each))
+
+    @cached_property
+    def chosen(self) -> list[Term]:
+        """The terms that get tests of their own."""
+        narrow = [term for term in self.terms if len(term.columns) <= MOST_COLUMNS]
+        return [term for term in narrow if self.focus is None or term.name in self.focus]
+
+    @cached_property
+    def predictors(self) -> dict[frozenset[str], list[Term]]:
+        """The chosen main effects, grouped by their variables, so that x and x² come together."""
+        groups: dict[frozenset[str], list[Term]] = {}
+        for term in self.chosen:
+            if len(term.factors) == 1:
+                groups.setdefault(self.variables(term), []).append(term)
+        return groups
+
+    def variables(self, term: Term) -> frozenset[str]:
+        return self.reads.get(term.name) or term.factors
+
+    def values(self, *terms: Term) -> Array:
+        """The columns of some terms: (batch or 1, columns, rows)."""
+        return self.design.keep([j for term in terms for j in term.columns]).dense()
+
+    def centred(self, *terms: Term) -> Array:
+        """The same about their means, so that their products lose no digits."""
+        values = self.values(*terms)
+        return np.subtract(values, values.mean(axis=-1, keepdims=True), order="C")
+
+    def is_categorical(self, term: Term) -> bool:
+        """Whether a term is a factor, or its columns take two values each."""
+        if term.name in self.factors:
+            return True
+        x = self.values(term)
+        ends = (x == x.min(axis=-1, keepdims=True)) | (x == x.max(axis=-1, keepdims=True))
+        return bool(ends.all())
+
+    def category(self, code: int) -> str:
+        return str(self.categories[code] if self.categories else code)
