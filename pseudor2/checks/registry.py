@@ -11,7 +11,7 @@ from ..core.arrays import Array, Mask
 from ..core.fits import Fits
 from ..core.reasons import Need, Reason
 from ..errors import ModelError, OptionError, check_choice, unknown
-from ..families import family_kinds
+from ..families import family_kinds, get_family
 from .layout import Layout
 
 if TYPE_CHECKING:
@@ -195,12 +195,11 @@ def list_tests(family: str | None = None) -> "pd.DataFrame":
     """List the registered tests, or those of one family, with what each looks for."""
     import pandas as pd
 
-    from ..families import kinds_of
-
+    kinds = None if family is None else get_family(family, n_categories=3).kinds
     rows = [
         (test.name, test.label, ", ".join(test.families), test.default, test.reference)
         for test in TESTS.values()
-        if family is None or test.applies(kinds_of(family))
+        if kinds is None or test.applies(kinds)
     ]
     return pd.DataFrame(rows, columns=["test", "label", "families", "default", "reference"])
 

@@ -234,7 +234,11 @@ def score_statistic(fits: Fits, rows: Array, white: Array, guarded: bool) -> Sta
     if guarded:
         statistic *= 1 - fits.n_params / (fits.nobs * fits.family.n_equations)
     found = chi_squared(fits, statistic, df)
-    return found.about(z=np.copysign(np.sqrt(statistic), total[:, 0])) if total.shape[1] == 1 else found
+    return (
+        found.about(z=np.copysign(np.sqrt(statistic), total[:, 0]))
+        if total.shape[1] == 1
+        else found
+    )
 
 
 def chi_squared(fits: Fits, statistic: Array, df: Array | int) -> Statistic:
