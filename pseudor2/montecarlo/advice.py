@@ -100,7 +100,9 @@ class FitStudy(Study):
             for row in part.to_dict("records"):
                 label = labels[row["measure"]]
                 label += (
-                    "" if pd.isna(row["equation"]) else f", {fit.equations[row['equation'] - 1]}"
+                    ""
+                    if pd.isna(row["equation"])
+                    else f", category {fit.equations[row['equation'] - 1]}"
                 )
                 rows.append([label, *(format_number(row[name], digits) for name in _COLUMNS)])
         notes = [self.advice()] if len(self._candidates) else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -62,7 +63,7 @@ def report(study: Study, figures: Mapping[str, str]) -> str:
         options = f"--seed {study.seed} --replications {plan.replications}"
         parts += [f"```sh\npseudor2 study run {plan.name} --out {plan.name} {options}\n```"]
     if plan.fit is not None:
-        parts[1:] = [study.table()]
+        parts[1:] = [replace(study.table(), title="")]
     if plan.claims:
         parts += ["## Verdicts", _verdicts(study), *_dependence(study)]
     parts += ["## Design", *_prose(plan.choices), _design(plan), *map(paragraph, plan.notes)]
@@ -140,12 +141,15 @@ def _wrong_link(study: Study) -> list[str | Table]:
     wrong = results["cell"].map(lambda cell: plan.builtin and has_wrong_link(plan.grid[cell]))
     if wrong.nunique() < 2:
         return []
+    results["bias"] = results["bias"].abs()  # two wrong links can err in opposite directions
     means = results.groupby([wrong, "measure"])[["bias", "rmse"]].mean().unstack(level=0)
     rows = [
         [measure.label, *map(format_number, means.loc[measure.name])]
         for measure in filter(estimates_r2, plan.measures)
     ]
-    columns = [f"{name}, {link} link" for name in ("Bias", "RMSE") for link in ("right", "wrong")]
+    columns = [
+        f"{name}, {link} link" for name in ("Absolute bias", "RMSE") for link in ("right", "wrong")
+    ]
     lead = f"Averages over the cells, against {BENCHMARKS[study.benchmark]}."
     return ["## The wrong link", Table(["Measure", *columns], rows, lead=[lead])]
 
