@@ -45,6 +45,10 @@ class Likelihood:
         return self.theories[0].n_rows
 
     @property
+    def n_units(self) -> float:
+        return float(self.units.size[0])
+
+    @property
     def mixing(self) -> Multinomial:
         return Multinomial(self.n_theories)
 

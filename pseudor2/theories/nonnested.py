@@ -15,11 +15,14 @@ from ..inference.samples import require_same_rows
 from ..measures.likelihood import DISCRETE
 from ..models.estimation import maximum_likelihood
 from ..models.problem import Problem
+from .influence import Influence
+from .jtest import Fit, j_p_value
+from .leads import TIE, Gaps, clarke, vuong
 from .nesting import is_nested
+from .sampling import Units
 from .verdict import NonNestedTest
 
 _CORRECTIONS = ("none", "aic", "bic")
-_TIE = 1e-7  # log-likelihoods this close differ by the solvers' rounding
 
 
 def nonnested_test(
@@ -72,20 +75,21 @@ def nonnested_test(
     require_same_rows([a, b])
     _refuse_nested(a, b)
     clusters = _clusters(a, b, cluster)
+    units = Units(a.sample.row_weights, a.weight_type != 'sampling', clusters)
     notes = []
     if clusters is not None:
         notes.append(f"The variance allows for {clusters.max() + 1:,} clusters.")
     if test == "j":
         fitted = check_choice("fitted", fitted or "link", ("link", "response"))
         rows = [
-            {"model": "first", **_j(a, b, fitted, clusters)},
-            {"model": "second", **_j(b, a, fitted, clusters)},
+            {"model": "first", **_j(a, b, fitted, units)},
+            {"model": "second", **_j(b, a, fitted, units)},
         ]
         added = "linear predictor" if fitted == "link" else "predicted outcome"
         notes.append(f"Each model is refitted with its rival's {added}; a small p rejects it.")
         return NonNestedTest(test, pd.DataFrame(rows), None, _describe(a, b), tuple(notes))
 
-    gaps, weights = _gaps(a, b, test)
+    gaps = _gaps(a, b, test, units)
     penalties, reason = _penalties(a, b)
     default = "bic" if test == "clarke" and not reason else "none"
     correction = check_choice("correction", correction or default, _CORRECTIONS)
@@ -93,13 +97,7 @@ def nonnested_test(
         raise ModelError(f"Cannot correct for the number of parameters: {reason}.")
     if reason:
         notes.append(f"There is no correction for the number of parameters: {reason}.")
-    if test == "clarke" and clusters is not None:
-        raise ModelError("Clarke's test needs independent rows. With clusters, use Vuong's test.")
-    frame = (
-        _vuong(gaps, weights, penalties, clusters)
-        if test == "vuong"
-        else _clarke(gaps, weights, penalties)
-    )
+    frame, lead = vuong(gaps, penalties) if test == "vuong" else clarke(gaps, penalties)
     frame.insert(0, "correction", _CORRECTIONS)
     return NonNestedTest(test, frame, correction, _describe(a, b), tuple(notes))
 
@@ -136,7 +134,7 @@ def _clusters(a: Record, b: Record, cluster: Any) -> Indices | None:
     return own[0] if own else None
 
 
-def _gaps(a: Record, b: Record, test: str) -> tuple[Array, Array]:
+def _gaps(a: Record, b: Record, test: str, units: Units) -> Gaps:
     """Each row's log-likelihood under the first model minus the second, and the rows' weights."""
     if (a.family.name in DISCRETE) != (b.family.name in DISCRETE):
         raise ModelError(
@@ -144,16 +142,25 @@ def _gaps(a: Record, b: Record, test: str) -> tuple[Array, Array]:
             "probability and the other a density."
         )
     for record in (a, b):
-        record.demand(f"run {test.capitalize()}'s test", "likelihood", "probabilities", "counted")
+        record.demand(f"run {test.capitalize()}'s test", "likelihood", "probabilities")
         if record.kinds and "pointwise_loglik" not in vars(record.fits):
             raise ModelError(
                 f"{record.title} ties the rows of a group together, so a row has no likelihood "
                 "of its own. Use pr.compare instead."
             )
     gaps = a.fits.pointwise_loglik[0] - b.fits.pointwise_loglik[0]
-    if np.ptp(gaps) < 100 * _TIE:
+    if np.ptp(gaps) < 100 * TIE:
         raise ModelError("The two models fit every row equally well: there is nothing to test.")
-    return gaps, a.sample.row_weights
+    return Gaps(gaps, _influence(a, units), _influence(b, units), units)
+
+
+def _influence(record: Record, units: Units) -> Influence:
+    f = _fit(record)
+    return Influence(lambda p: f.family.scores(f.sample, p[None])[0], f.params[0], np.linalg.inv(f.information), units)
+
+
+def _fit(record: Record) -> Fit:
+    return Fit(record.family, record.fits.sample, record.fits.params)
 
 
 def _penalties(a: Record, b: Record) -> tuple[Array, str]:
@@ -164,36 +171,11 @@ def _penalties(a: Record, b: Record) -> tuple[Array, str]:
     return np.array([0, ancillary, ancillary * np.log(a.nobs) / 2]), reason
 
 
-def _vuong(gaps: Array, weights: Array, penalties: Array, clusters: Indices | None) -> pd.DataFrame:
-    lead, n = gaps @ weights, weights.sum()
-    centred = gaps - lead / n
-    if clusters is None:
-        variance = centred**2 @ weights * n / (n - 1)
-    else:
-        sums = np.bincount(clusters, centred * weights)
-        variance = sums @ sums * len(sums) / (len(sums) - 1)
-    z = (lead - penalties) / np.sqrt(variance)
-    tail = special.ndtr(-np.abs(z))
-    columns = {"difference": lead - penalties, "statistic": z, "p": 2 * tail, "p_one_sided": tail}
-    return pd.DataFrame(columns)
-
-
-def _clarke(gaps: Array, weights: Array, penalties: Array) -> pd.DataFrame:
-    """An exact sign test. Tied rows favour neither model, and are left out."""
-    margins = gaps - penalties[:, None] / weights.sum()
-    known = np.where(np.isnan(penalties), np.nan, 1)
-    wins, losses = (margins > _TIE) @ weights * known, (margins < -_TIE) @ weights * known
-    tail = special.betainc(np.maximum(wins, losses), np.minimum(wins, losses) + 1, 0.5)
-    tail = np.where(wins + losses == 0, 1.0, tail)
-    columns = {"statistic": wins, "n": wins + losses, "p": np.minimum(2 * tail, 1)}
-    return pd.DataFrame({**columns, "p_one_sided": tail})
-
-
-def _j(model: Record, rival: Record, fitted: str, clusters: Indices | None) -> dict[str, float]:
+def _j(model: Record, rival: Record, fitted: str, units: Units) -> dict[str, float]:
     """Refit a model with its rival's fit as further columns, and test those by Wald."""
     model.demand("run the J test", "design", "maximum", "covariance")
     rival.demand("run the J test", "design", "maximum", "covariance")
-    added = _rival_columns(model, rival, fitted)
+    added, clusters = _rival_columns(model, rival, fitted), units.clusters
     own = model.fits.sample  # well conditioned, and with no redundant columns
     names = [model.terms[j] for j in model.basis.kept] if model.basis else model.terms
     problem = Problem(
@@ -217,13 +199,14 @@ def _j(model: Record, rival: Record, fitted: str, clusters: Indices | None) -> d
             "has nothing to add. For models that differ only in their link, use fitted='response'."
         )
     places = (np.arange(model.family.n_equations)[:, None] * len(problem.terms) + new).ravel()
+    calibrated = j_p_value(_fit(model), _fit(rival), added, units, robust=cov_type != 'classical')
     if len(places) == 1:
         row = joint.coefficients().iloc[places[0]]
-        return {key: row[key] for key in ("estimate", "se", "statistic", "p")} | {"df": 1}
+        return {key: row[key] for key in ("estimate", "se", "statistic", "p")} | {"df": 1, "p": calibrated}
     estimates = joint.params[places]
     wald = estimates @ np.linalg.solve(joint.covariance[np.ix_(places, places)], estimates)
     p = special.chdtrc(len(places), wald)
-    return {"estimate": np.nan, "se": np.nan, "statistic": wald, "p": p, "df": len(places)}
+    return {"estimate": np.nan, "se": np.nan, "statistic": wald, "p": calibrated, "df": len(places)}
 
 
 def _rival_columns(model: Record, rival: Record, fitted: str) -> Array:

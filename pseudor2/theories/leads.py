@@ -1,0 +1,138 @@
+"""Vuong's and Clarke's tests of one model's lead in the rows' log-likelihoods.
+
+The textbook p-values take both models' estimates as known. Ours allow for the estimation.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ..core.arrays import Array
+from .influence import Influence
+from .sampling import SEED, Units, root
+
+TIE = 1e-7  # log-likelihoods this close differ by the solvers' rounding
+_DISTINCT = 100  # a lead whose variance is so many times that of the estimation is normal
+_VUONG_DRAWS = 20_000
+_CLARKE_DRAWS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """Each row's log-likelihood under the first model minus that under the second."""
+
+    values: Array
+    first: Influence
+    second: Influence
+    units: Units
+
+    @cached_property
+    def slopes(self) -> Array:
+        """The gaps' gradients in both models' parameters: (k, rows)."""
+        return np.vstack([self.first.scores, -self.second.scores])
+
+    @cached_property
+    def moves(self) -> Array:
+        """Each row's part in how those parameters would move without its unit: (k, rows)."""
+        models = self.first, self.second
+        return np.vstack([model.moves / (1 - model.second_order[0]) for model in models])
+
+    def overfit(self, moves: Array) -> Array:
+        """How much of each gap would go if the models were fitted without the row's unit."""
+        return np.vecdot(self.slopes, self.units.by_row(self.units.totals(moves)), axis=0)
+
+
+def vuong(gaps: Gaps, penalties: Array) -> tuple[pd.DataFrame, float]:
+    """The table of the test, and the first model's lead once the overfitting is taken off."""
+    variance = gaps.units.covariance(gaps.values[None]).item()
+    difference = gaps.values @ gaps.units.weights - penalties
+    z = difference / np.sqrt(variance)
+    one_sided = special.ndtr(-np.abs(z))
+    p, lead = _mean_test(gaps, variance)
+    columns = {"difference": difference, "statistic": z, "p": p}
+    return pd.DataFrame({**columns, "p_textbook": 2 * one_sided, "p_one_sided": one_sided}), lead
+
+
+def _mean_test(gaps: Gaps, variance: float) -> tuple[float, float]:
+    """Test the mean gap at the models' best parameters, whether or not the models overlap.
+
+    Estimates fit their own unit better than those parameters do, and other units worse by as much.
+    """
+    units, moves = gaps.units, np.vstack([gaps.first.moves, gaps.second.moves])
+    curvatures = _curvatures(gaps, moves)
+    distinct = variance > _DISTINCT * (curvatures @ curvatures)
+    if not distinct:
+        moves = gaps.moves
+        curvatures = _curvatures(gaps, moves)
+    values = gaps.values - gaps.overfit(moves) / 2
+    lead, variance = values @ units.weights, units.covariance(values[None]).item()
+    z = abs(lead) / np.sqrt(variance)
+    if distinct:
+        return units.p_value(special.ndtr(-z), z), lead
+    return units.p_value(np.mean(np.abs(_chance_z(curvatures, variance)) >= z) / 2, z), lead
+
+
+def _curvatures(gaps: Gaps, moves: Array) -> Array:
+    """The weights of the χ² terms that the estimation adds to twice the lead, in rising order."""
+    k = len(moves)
+    cross = gaps.units.covariance(np.vstack([gaps.slopes, moves]))[:k, k:]
+    return np.sort(np.linalg.eigvals(cross).real)
+
+
+def _chance_z(curvatures: Array, variance: float) -> Array:
+    """Draws of z for equally good models, from the limit of Shi (2015).
+
+    Beside the χ² terms the lead has a normal one, which vanishes where the models coincide. It
+    gets what the χ² terms leave of the variance.
+    """
+    rng = np.random.default_rng(SEED)
+    signals = np.zeros(len(curvatures))
+    signals[[0, -1]] = np.sqrt(max(variance - curvatures @ curvatures, 0) / 2)
+    leads, variances = np.zeros(_VUONG_DRAWS), np.zeros(_VUONG_DRAWS)
+    for signal, curvature in zip(signals, curvatures, strict=True):
+        z = rng.standard_normal(_VUONG_DRAWS)
+        leads += signal * z + curvature * (z * z - 1) / 2
+        variances += (signal + curvature * z) ** 2
+    return leads / np.sqrt(variances)
+
+
+def clarke(gaps: Gaps, penalties: Array) -> tuple[pd.DataFrame, float]:
+    """The table of the sign test, and the first model's lead. Ties favour neither model."""
+    weights = gaps.units.weights
+    margins = gaps.values - penalties[:, None] / weights.sum()
+    known = np.where(np.isnan(penalties), np.nan, 1)
+    wins, losses = (margins > TIE) @ weights * known, (margins < -TIE) @ weights * known
+    one_sided = special.betainc(np.maximum(wins, losses), np.minimum(wins, losses) + 1, 0.5)
+    one_sided = np.where(wins + losses == 0, 1.0, one_sided)
+    p, lead = _sign_test(gaps)
+    columns = {"statistic": wins, "n": wins + losses, "p": p}
+    textbook = {"p_textbook": np.minimum(2 * one_sided, 1), "p_one_sided": one_sided}
+    return pd.DataFrame({**columns, **textbook}), lead
+
+
+def _sign_test(gaps: Gaps) -> tuple[float, float]:
+    """How often the count of signs changes sides, as the estimates and the rows vary together.
+
+    Each row is judged by estimates that leave out its own unit, and are freed of their bias.
+    """
+    units = gaps.units
+    bias = np.concatenate([gaps.first.second_order[1], gaps.second.second_order[1]])
+    values = gaps.values - gaps.overfit(gaps.moves) - bias @ gaps.slopes
+    signs = np.sign(values) * (np.abs(values) > TIE)
+    covariance = units.covariance(np.vstack([signs, gaps.moves]))
+    errors = root(covariance[1:, 1:])
+    shared = np.linalg.lstsq(errors, covariance[1:, 0])[0]
+    own = np.sqrt(max(covariance[0, 0] - shared @ shared, 1e-12))
+    z = np.random.default_rng(SEED).standard_normal((_CLARKE_DRAWS // 2, len(shared)))
+    z = np.vstack([z, -z])
+    moves = errors.T @ gaps.slopes
+    near = np.flatnonzero(np.abs(values) < 4 * np.linalg.norm(moves, axis=0))
+    counts = z @ shared + signs @ units.weights - signs[near] @ units.weights[near]
+    for rows in np.array_split(near, len(near) // 128 + 1):
+        counts += np.sign(z @ moves[:, rows] + values[rows]) @ units.weights[rows]
+    below = special.ndtr(-counts / own).mean()
+    normal = counts.mean() / np.hypot(counts.std(), own)
+    return units.p_value(min(below, 1 - below), normal), 0.5 - below

@@ -1,0 +1,140 @@
+"""The posterior of a mixture's parameters: a weak prior, the modes, and averages over draws."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import linalg, special
+
+from ..core.arrays import CACHE_FLOATS, Array, total
+from ..core.sample import Sample
+from ..core.solver import evaluate, maximize, null_sample, solve
+from ..families import Derivatives, Family
+from .likelihood import Likelihood
+
+_PRIOR_OBSERVATIONS = 0.5
+_TAILS = 8  # degrees of freedom of the t distributions that stand for the modes
+_DRAWS = (16, 2_000)
+_ROWS_DRAWN = 8_000_000  # more rows leave less uncertainty, so fewer draws will do
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A normal prior on the working parameters, with a `precision` (k, k) or (batch, k, k)."""
+
+    centre: Array
+    precision: Array
+
+    @classmethod
+    def of(cls, likelihood: Likelihood) -> Self:
+        """Half an observation for each theory's null model, and half a unit for equal shares.
+
+        Such a prior does not depend on how the predictors are scaled or coded.
+        """
+        everyone = np.ones((1, likelihood.units.n_rows))
+        samples = (likelihood.weighted(m, everyone) for m in range(likelihood.n_theories))
+        parts = [_null_information(likelihood.family, sample) for sample in samples]
+        even = np.zeros((1, likelihood.mixing.n_params(likelihood.units.n_columns)))
+        mixing = evaluate(likelihood.mixing, likelihood.units, even).information
+        centres, precisions = zip(*parts, (even[0], mixing[0] / likelihood.n_units), strict=True)
+        return cls(np.concatenate(centres), _PRIOR_OBSERVATIONS * linalg.block_diag(*precisions))
+
+    def derivatives(self, params: Array) -> Derivatives:
+        gradient = np.vecdot(self.precision, (self.centre - params)[:, None])
+        return Derivatives(np.vecdot(gradient, params - self.centre) / 2, gradient, self.precision)
+
+
+def _null_information(family: Family, sample: Sample) -> tuple[Array, Array]:
+    """The parameters that give the null model, and one observation's information there."""
+    intercepts, ancillary = family.split(solve(family, null_sample(family, sample)).params)
+    X = sample.X[0]
+    beta = intercepts.sum(axis=2, keepdims=True) * np.linalg.solve(X @ X.T, X.sum(axis=1))
+    params = np.hstack([beta.reshape(1, -1), ancillary])
+    information = evaluate(family, sample, params).information[0] / sample.size[0]
+    if family.has_intercept:  # a scale is independent of the mean
+        information[: beta.size, beta.size :] = information[beta.size :, : beta.size] = 0
+    return params[0], information
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """The posterior as a mixture of t distributions, one at each mode (Laplace's method).
+
+    Attributes
+    ----------
+    centres, roots, masses : (modes, k), (modes, k, k), (modes,)
+        The modes, the Cholesky factors of their covariances, and their probabilities.
+    """
+
+    centres: Array
+    roots: Array
+    masses: Array
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, prior: Prior, starts: Array) -> Self:
+        """Climb from each start. A prior with a batch axis gives each start its own."""
+        k = likelihood.n_params
+        precisions = np.broadcast_to(prior.precision, (len(starts), k, k))
+
+        def objective(params: Array, members: np.ndarray | slice) -> Derivatives:
+            own = replace(prior, precision=precisions[members]).derivatives(params)
+            return Derivatives(*map(np.add, likelihood.derivatives(params), own))
+
+        end = maximize(objective, starts, concave=False, tol=1e-4, max_iter=40)
+        roots = np.linalg.cholesky(end.covariance)
+        volumes = np.linalg.slogdet(roots)[1] + np.linalg.slogdet(precisions)[1] / 2
+        return cls(end.params, roots, special.softmax(end.value + volumes))
+
+    def draw(self, count: int, rng: np.random.Generator, tails: float = _TAILS) -> Array:
+        """Draw parameters (count, k), in mirrored pairs. `count` is even."""
+        half = count // 2
+        modes = rng.choice(len(self.masses), half, p=self.masses)
+        steps = rng.standard_normal((half, self.centres.shape[1]))
+        steps /= np.sqrt(rng.chisquare(tails, (half, 1)) / tails)
+        for mode, root in enumerate(self.roots):
+            steps[modes == mode] = steps[modes == mode] @ root.T
+        return np.vstack([self.centres[modes] + steps, self.centres[modes] - steps])
+
+    def log_density(self, params: Array) -> Array:
+        """The log density of `draw` at parameters (batch, k), up to a constant."""
+        steps = np.linalg.solve(self.roots, (params - self.centres[:, None]).mT)
+        kernels = np.log1p((steps**2).sum(axis=1) / _TAILS) * (_TAILS + params.shape[1]) / -2
+        with np.errstate(divide="ignore"):
+            heights = np.log(self.masses) - np.linalg.slogdet(self.roots)[1]
+        return np.logaddexp.reduce(kernels + heights[:, None], axis=0)
+
+
+def log_posterior(likelihood: Likelihood, prior: Prior, params: Array) -> tuple[Array, Array]:
+    """The log posterior density (batch,), and the units' posteriors at each set of parameters."""
+    logliks, posterior = likelihood.expectation(params)
+    value = total(logliks, likelihood.units.weights) + prior.derivatives(params).value
+    return np.where(np.isnan(value), -np.inf, value), posterior
+
+
+def average_posterior(likelihood: Likelihood, draws: Array, weights: Array) -> Array:
+    """The units' posteriors (units, theories), averaged over draws of the parameters."""
+    sums = np.zeros((likelihood.n_theories, likelihood.units.n_rows))
+    for some in _batches(likelihood, len(draws)):
+        sums += np.tensordot(weights[some], likelihood.expectation(draws[some])[1], 1)
+    return sums.T / weights.sum()
+
+
+def integrated_posterior(likelihood: Likelihood, maxima: Array) -> Array:
+    """The units' posteriors with the parameters integrated out, by importance sampling."""
+    prior = Prior.of(likelihood)
+    modes = Modes.of(likelihood, prior, maxima)
+    count = int(np.clip(_ROWS_DRAWN // likelihood.n_rows, *_DRAWS)) // 2 * 2
+    draws = modes.draw(count, np.random.default_rng(0))
+    blocks = _batches(likelihood, count)
+    ratios = np.concatenate([log_posterior(likelihood, prior, draws[some])[0] for some in blocks])
+    ratios -= modes.log_density(draws)
+    for power in 0.8 ** np.arange(40):  # flatten the weights until a tenth of the draws count
+        weights = special.softmax(power * ratios)
+        if weights @ weights < 10 / count:
+            break
+    return average_posterior(likelihood, draws[weights > 1e-7], weights[weights > 1e-7])
+
+
+def _batches(likelihood: Likelihood, count: int) -> list[slice]:
+    size = max(CACHE_FLOATS // (4 * likelihood.n_rows), 1)
+    return [slice(start, start + size) for start in range(0, count, size)]

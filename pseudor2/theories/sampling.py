@@ -1,0 +1,68 @@
+"""How sums over the rows vary from one sample to the next."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from ..core.arrays import Array, Indices, group_sums
+
+SEED = 0  # the reference distributions are integrals, so the same models always get the same p
+_RESOLVED = 0.002
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The independent units of a sample: its observations, or its clusters."""
+
+    weights: Array
+    counted: bool
+    clusters: Indices | None
+
+    @property
+    def count(self) -> float:
+        if self.clusters is not None:
+            return float(self.clusters.max() + 1)
+        return float(self.weights.sum() if self.counted else len(self.weights))
+
+    @property
+    def copies(self) -> Array:
+        """How many units each column of `totals` stands for."""
+        if self.clusters is None and self.counted:
+            return self.weights
+        return np.ones(round(self.count))
+
+    def totals(self, values: Array) -> Array:
+        """Each unit's part (k, units) of the weighted sums of values (k, rows)."""
+        if self.clusters is not None:
+            return group_sums(values * self.weights, self.clusters, round(self.count))
+        return values if self.counted else values * self.weights
+
+    def by_row(self, totals: Array) -> Array:
+        """Give each row its unit's column."""
+        return totals if self.clusters is None else totals[:, self.clusters]
+
+    def covariance(self, values: Array) -> Array:
+        """The covariance (k, k) of the weighted sums of values (k, rows)."""
+        totals = self.totals(values - (values @ self.weights / self.weights.sum())[:, None])
+        return (totals * self.copies) @ totals.T * self.count / (self.count - 1)
+
+    def p_value(self, tail: float, z: float) -> float:
+        """A two-sided p from a simulated tail, on the units' degrees of freedom.
+
+        Beyond the simulation's reach, the normal approximation `z` takes over.
+        """
+        if tail < _RESOLVED:
+            z = max(abs(z), -special.ndtri(_RESOLVED))
+        else:
+            z = -special.ndtri(min(tail, 0.5))
+        return float(2 * special.stdtr(self.count - 1, -z))
+
+
+def root(covariance: Array) -> Array:
+    """A matrix R (k, rank) with RR' equal to a covariance (k, k), which may be singular."""
+    scale = np.sqrt(np.abs(np.diag(covariance)))
+    scale[scale == 0] = 1
+    values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+    kept = np.abs(values) > 1e-10
+    return scale[:, None] * vectors[:, kept] * np.sqrt(np.abs(values[kept]))
