@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..core.sample import Sample
 from ..core.solver import evaluate, invert
 from ..families import Family
@@ -35,12 +35,29 @@ class Fit:
     def information(self) -> Array:
         return evaluate(self.family, self.sample, self.params).information[0]
 
+    @property
+    def score_changes(self) -> Array:
+        """How the rows' scores would change if each row had another outcome."""
+        values, places = np.unique(self.sample.y[0], return_inverse=True)
+        other = replace(self.sample, y=np.roll(values, len(values) // 2)[None, places])
+        return replace(self, sample=other).scores - self.scores
+
+    def widened(self, new: Array) -> "Fit":
+        """The same fit with further columns, whose coefficients are 0."""
+        beta, ancillary = self.family.split(self.params)
+        beta = np.pad(beta, ((0, 0), (0, 0), (0, len(new))))
+        sample = replace(self.sample, X=np.concatenate([self.sample.X, new[None]], axis=1))
+        return Fit(self.family, sample, np.hstack([beta.reshape(1, -1), ancillary]))
+
 
 def j_p_value(model: Fit, rival: Fit, added: Array, units: Units, *, robust: bool) -> float:
     """Test `model` against the columns `added` (columns, rows), which come from `rival`."""
     weights, Z = units.weights, rival.sample.X[0]
     new, coordinates = _new_columns(model, np.vstack([added, Z]), weights)
-    scores, information = _efficient_scores(model, new)
+    wider = model.widened(new)
+    tested, own, along, information = _partial_out(wider, len(new))
+    every = wider.scores
+    scores = every[tested] - along @ every[own]
     if robust:
         spread, dimension = _sandwich(model, scores, units)
     else:
@@ -52,18 +69,21 @@ def j_p_value(model: Fit, rival: Fit, added: Array, units: Units, *, robust: boo
     observed = whiten @ scores @ weights
 
     # How the added columns move with the model's scores, through the rival's coefficients.
-    white = whiten @ scores
-    influence = invert(rival.information[None], concave=False)[0][0] @ rival.scores
-    pull = np.linalg.lstsq((white * weights) @ white.T, (white * weights) @ influence.T)[0]
-    slopes = _average_slopes(rival, added, weights * (white**2).sum(axis=0))
+    changes = wider.score_changes
+    changes = np.vstack([whiten @ (changes[tested] - along @ changes[own]), changes[own]])
+    moves = invert(rival.information[None], concave=False)[0][0] @ rival.score_changes
+    pull = _regress(moves, changes, weights)[:, : len(whiten)].T
+    eta = rival.family.predictors(rival.sample, rival.params)[0]
+    precision = weights * ((whiten @ scores) ** 2).sum(axis=0)
+    slopes = _regress(added, np.vstack([eta, np.ones(len(weights))]), precision)[:, :-1]
     pull = slopes @ rival.family.split(pull)[0] @ coordinates[len(added) :]
 
     rank, m = len(observed), model.family.n_equations
     count = int(np.clip(2e6 // (rank * m * len(added)), *_DRAWS))
     draws = np.vstack([observed, _null_scores(count, rank, dimension)])
     directions = coordinates[: len(added)] + np.tensordot(draws - observed, pull, 1)
-    tested = np.tensordot(directions, spread.reshape(m, len(new), rank), (2, 1))
-    statistics = _projected(draws, tested.reshape(len(draws), -1, rank))
+    directions = np.tensordot(directions, spread.reshape(m, len(new), rank), (2, 1))
+    statistics = _projected(draws, directions.reshape(len(draws), -1, rank))
     simulated = (1 + np.count_nonzero(statistics[1:] >= statistics[0] * (1 - 1e-9))) / len(draws)
     # No choice of direction can find more than the joint test of all of them.
     bound = _joint_tail(statistics[0], rank, dimension)
@@ -84,23 +104,21 @@ def _new_columns(model: Fit, columns: Array, weights: Array) -> tuple[Array, Arr
     return basis[kept] / scale, lengths * vectors[:, kept] * sizes[kept]
 
 
-def _efficient_scores(model: Fit, new: Array) -> tuple[Array, Array]:
-    """The rows' scores for `new` columns, net of the model's parameters, and their information."""
-    family, sample = model.family, model.sample
-    beta, ancillary = family.split(model.params)
-    beta = np.pad(beta, ((0, 0), (0, 0), (0, len(new))))
-    params = np.hstack([beta.reshape(1, -1), ancillary])
-    wider = Fit(family, replace(sample, X=np.concatenate([sample.X, new[None]], axis=1)), params)
-    places = np.arange(beta.size).reshape(beta.shape[1:])
-    tested = places[:, sample.n_columns :].ravel()
+def _partial_out(wider: Fit, n_new: int) -> tuple[Indices, Indices, Array, Array]:
+    """Set the last columns' parameters against the model's own.
+
+    Returns the places of both, the slopes of the new scores on the own ones, and the information
+    that is left for the new parameters.
+    """
+    family, information = wider.family, wider.information
+    places = family.split(np.arange(wider.params.size)[None])[0][0]
+    tested = places[:, -n_new:].ravel()
     # A normal variance is orthogonal to the mean, though not in the observed information.
-    k = beta.size if family.link_name == "identity" else params.size
+    k = places.size if family.link_name == "identity" else wider.params.size
     own = np.setdiff1d(np.arange(k), tested)
-    scores, information = wider.scores, wider.information
     cross = information[np.ix_(tested, own)]
     along = cross @ invert(information[np.ix_(own, own)][None], concave=False)[0][0]
-    left = information[np.ix_(tested, tested)] - along @ cross.T
-    return scores[tested] - along @ scores[own], left
+    return tested, own, along, information[np.ix_(tested, tested)] - along @ cross.T
 
 
 def _sandwich(model: Fit, scores: Array, units: Units) -> tuple[Array, float]:
@@ -118,11 +136,11 @@ def _sandwich(model: Fit, scores: Array, units: Units) -> tuple[Array, float]:
     return spread, max(rank * (rank + 2) / (shares**2 @ units.copies) - 2, rank + 1e-6)
 
 
-def _average_slopes(rival: Fit, added: Array, weights: Array) -> Array:
-    """How the added columns move with the rival's linear predictors: (added, equations)."""
-    eta = rival.family.predictors(rival.sample, rival.params)[0]
-    centred = (eta - np.average(eta, axis=1, weights=weights)[:, None]) * np.sqrt(weights)
-    return np.linalg.lstsq(centred.T, (added * np.sqrt(weights)).T)[0].T
+def _regress(outcomes: Array, columns: Array, weights: Array) -> Array:
+    """Weighted least-squares coefficients: (outcomes, columns)."""
+    weighted = columns * weights
+    half = np.linalg.pinv(root(weighted @ columns.T))
+    return outcomes @ weighted.T @ half.T @ half
 
 
 def _null_scores(count: int, rank: int, dimension: float) -> Array:
