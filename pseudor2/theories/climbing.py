@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.arrays import Array, Indices, Mask
-from ..core.solver import invert, maximize
+from ..core.information import dense, invert
+from ..core.solver import maximize
 from .likelihood import Likelihood
 
 REGULAR, UNBOUNDED, EMPTIED, COLLAPSED = "regular", "unbounded", "emptied", "collapsed"
@@ -68,6 +69,7 @@ def climb(
             max_iter=steps,
         )
         params, complete = end.params, likelihood.derivatives(end.params, observed=False)
+        covariance = dense(end.inverse)
         _merge(params, end.value, complete.information, counts, np.arange(len(params)))
         for i in np.flatnonzero(counts):
             sizes = likelihood.expectation(params[i, None])[1][0] @ likelihood.unit_sizes
@@ -75,9 +77,9 @@ def climb(
             hopeless = _spiked(likelihood, params[i, None])[0] or not sizes.min() > 1e-3
             if end.converged[i] or hopeless or steps == _NEWTON_ROUNDS[-1]:
                 status, culprit = fault or _regularity(
-                    likelihood, end.covariance[i], complete.information[i], end.ok[i]
+                    likelihood, covariance[i], complete.information[i], end.ok[i]
                 )
-                place = params[i], float(end.value[i]), end.covariance[i]
+                place = params[i], float(end.value[i]), covariance[i]
                 peaks.append(Peak(*place, status, culprit, sizes, int(counts[i])))
                 counts[i] = 0
         params, counts = params[counts > 0], counts[counts > 0]
@@ -114,7 +116,7 @@ def _em(likelihood: Likelihood, params: Array, counts: Indices) -> tuple[Array, 
         before[active], value[active] = params[active], found[up]
         gradient, information = gradient[up], information[up]
         with np.errstate(all="ignore"):
-            if likelihood.family.name == "linear":
+            if likelihood.family.least_squares:
                 _exact_for_variances(likelihood, gradient, information)
             step = np.vecdot(invert(information)[0], gradient[:, None])
         params[active] += np.nan_to_num(step)
@@ -158,7 +160,7 @@ def _log_sigmas(likelihood: Likelihood, params: Array) -> Array:
 
 def _spiked(likelihood: Likelihood, params: Array) -> Mask:
     """Whether a standard deviation has all but vanished beside the outcome's."""
-    if likelihood.family.name != "linear":
+    if not likelihood.family.least_squares:
         return np.zeros(len(params), dtype=bool)
     floor = np.log(1e-5 * likelihood.theories[0].y.std())
     return _log_sigmas(likelihood, params).min(axis=1) < floor
@@ -167,7 +169,7 @@ def _spiked(likelihood: Likelihood, params: Array) -> Mask:
 def _degeneracy(likelihood: Likelihood, params: Array, sizes: Array) -> tuple[str, int] | None:
     """Find a theory that fits a handful of rows by chance, some rows exactly, or no rows."""
     n_params = np.array([own.stop - own.start for own in likelihood.slices[:-1]])
-    if likelihood.family.name == "linear" and sizes.min() > 0.5:
+    if likelihood.family.least_squares and sizes.min() > 0.5:
         log_sigmas = _log_sigmas(likelihood, params)
         ratios = np.exp(log_sigmas - np.average(log_sigmas, weights=sizes))
         by_chance = [(ratios < ratio) & (sizes < rows * n_params) for ratio, rows in _NARROW]
@@ -185,8 +187,10 @@ def _regularity(
     reach = []
     for sample in (*likelihood.theories, likelihood.units):
         family = likelihood.mixing if sample is likelihood.units else likelihood.family
-        X = sample.X[0]
-        columns = np.maximum(X.max(axis=1), -X.min(axis=1)) * (family.name != "linear")
+        X, columns = sample.design.numbers[0], np.zeros(sample.n_columns)
+        if not family.least_squares:  # working designs list their factors last
+            columns[:] = 1
+            columns[: len(X)] = np.maximum(X.max(axis=1), -X.min(axis=1))
         reach += [*np.tile(columns, family.n_equations), *[1.0] * family.n_ancillary]
     with np.errstate(all="ignore"):
         endless = np.sqrt(np.abs(np.diag(covariance))) * reach / _ENDLESS

@@ -9,7 +9,12 @@ import pandas as pd
 
 from ..core.arrays import Array, Mask
 from ..errors import OptionError, unknown
+from ..mcmc.discoveries import discoveries
 from ..tables import Result, Table, format_number
+
+_GUARD = 0.5
+"""Standard deviations taken off each posterior. A posterior's own bound holds on average over the
+prior; with 40 units and weak theories it is missed by half as much again."""
 
 
 class UnknownTheoryError(OptionError, KeyError):
@@ -18,20 +23,19 @@ class UnknownTheoryError(OptionError, KeyError):
     __str__ = Exception.__str__
 
 
-def select(posterior: Array, weights: Array, fdr: float, *, exclusive: bool) -> Mask:
-    """For each theory, the longest list of units whose mean of (1 - posterior) is within `fdr`.
+def select(
+    posterior: Array, weights: Array, fdr: float, *, exclusive: bool, spread: Array | float = 0.0
+) -> Mask:
+    """Each theory's list, from posteriors (units, theories) and their `spread` over the draws.
 
-    `posterior` is (units, theories). Units enter in falling order of posterior, and in their own
-    order where that ties. With `exclusive`, only under their most probable theory.
+    With `exclusive`, a unit enters only under its most probable theory.
     """
-    members = np.zeros(posterior.shape, dtype=bool)
-    likeliest = posterior.argmax(axis=1)
-    for m, own in enumerate(posterior.T):
-        order = np.flatnonzero(likeliest == m) if exclusive else np.arange(len(own))
-        order = order[np.argsort(-own[order], kind="stable")]
-        errors = ((1 - own[order]) * weights[order]).cumsum() / weights[order].cumsum()
-        members[order[errors <= fdr], m] = True
-    return members
+    guarded, likeliest = np.maximum(posterior - _GUARD * spread, 0), posterior.argmax(axis=1)
+    lists = [
+        discoveries(own, fdr, weights, likeliest == m if exclusive else None)
+        for m, own in enumerate(guarded.T)
+    ]
+    return np.column_stack(lists)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,9 +107,10 @@ class Consistency(Result, Mapping[Any, pd.Index]):
         ]
         twice = self.weights @ (self.members.sum(axis=1).to_numpy() > 1)
         rule = (
-            "A unit is listed only under its most probable theory."
+            "The lists allow for the uncertainty of the estimates. A unit is listed only under "
+            "its most probable theory."
             if self.exclusive
-            else f"Imai and Tingley's rule. Units on more than one list: {twice:,.0f}."
+            else f"Imai and Tingley's exact rule. Units on more than one list: {twice:,.0f}."
         )
         return Table(
             ["Theory", "Units", "Share", "Smallest posterior", "Expected FDR"],

@@ -36,9 +36,17 @@ class Diagnosis:
 
 
 def diagnose(
-    likelihood: Likelihood, names: tuple[Any, ...], alone: list[Solution], found: Search
+    likelihood: Likelihood,
+    names: tuple[Any, ...],
+    alone: list[Solution],
+    found: Search,
+    *,
+    sampled: bool = False,
 ) -> Diagnosis:
-    """Raise if no start reached a maximum that is worth showing."""
+    """Raise if no start reached a maximum that is worth showing.
+
+    A posterior that is to be `sampled` is finite, and spans the rival maxima.
+    """
     candidates = ranked(found.peaks)
     spikes = [peak for peak in (*found.peaks, *found.dropped) if peak.status == COLLAPSED]
     heaps = [peak for peak in spikes if _is_heap(likelihood, peak)]
@@ -47,7 +55,8 @@ def diagnose(
     if not candidates:
         raise ModelError(_no_maximum(names, found))
     best = candidates[0]
-    doubt = _spare(likelihood, names, alone, found, best) or _unbounded(names, best)
+    spare = _spare(likelihood, names, alone, found, best)
+    doubt = spare or _unbounded(names, best)
 
     cautions, remarks = [], []
     if heaps:
@@ -57,6 +66,8 @@ def diagnose(
             f"{sum(peak.starts for peak in spikes)} of the starts ended in a variance that "
             "collapses onto a few rows, and were set aside."
         )
+    if sampled:
+        return Diagnosis(best, "", (sentence(spare), *cautions) if spare else (*cautions,), ())
     if found.screened_on:
         remarks.append(
             f"The starts ran on {found.screened_on:,} rows drawn at random, and the best of them "

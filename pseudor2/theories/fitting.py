@@ -3,20 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from ..core.runner import generator
-from ..core.solver import solve
-from ..errors import check_choice, check_count, warn
+from ..core.runner import root_seed
+from ..errors import OptionError, check_choice, check_count
 from ..families import CATEGORICAL
-from .diagnosis import diagnose
+from ..mcmc.chains import Schedule
+from .estimator import Estimator
 from .mixture import Mixture
-from .record import mixture_record
-from .search import search
 from .specification import specify
 
-FAMILIES = (*CATEGORICAL, "linear", "poisson")
+FAMILIES = (*CATEGORICAL, "binomial", "linear", "poisson")
 MOST_STARTS = 10_000
+_SCHEDULE = {"draws": 1_000, "chains": 4, "warmup": 200}
 
 
 def fit_mixture(
@@ -27,13 +24,20 @@ def fit_mixture(
     link: str | None = None,
     groups: Any = None,
     mixing: str | None = "~ 1",
+    method: str = "ml",
     starts: int | None = None,
     rng: Any = None,
     categories: Sequence[Any] | None = None,
     base: Any = None,
     weights: Any = None,
+    weight_type: str | None = None,
+    cluster: Any = None,
     offset: Any = None,
     context: Mapping[str, Any] | None = None,
+    draws: int | None = None,
+    chains: int | None = None,
+    warmup: int | None = None,
+    progress: bool | None = None,
 ) -> Mixture:
     """Fit a finite mixture in which each unit follows one of several theories.
 
@@ -53,13 +57,21 @@ def fit_mixture(
     mixing
         The unit-level predictors of which theory applies, such as ``"~ w"``: a multinomial logit
         against the first theory.
+    method
+        "ml" for maximum likelihood, or "bayes" to sample the posterior of logit or linear theories.
     starts
         The number of starts. By default 48, and up to 240 while few agree on the best maximum.
         The best maxima are also restarted with their classes handed to other theories.
     rng
-        A seed or generator for the starts.
-    weights
-        A column name or whole numbers: how many times each row was observed.
+        A seed or generator for the starts and the chains.
+    weights, weight_type
+        As in `fit`. Frequencies repeat a unit, or with `groups` a row within its group. Sampling
+        weights belong to whole units.
+    cluster
+        A column name or values, for units that are not independent.
+    draws, chains, warmup, progress
+        For "bayes": the draws kept from each chain (1,000), the number of chains (4), the sweeps
+        before the first draw (200), and whether to show a progress bar.
     link, categories, base, offset, context
         As in `fit`, for every theory.
 
@@ -84,30 +96,28 @@ def fit_mixture(
     >>> mix.shares.round(1).to_dict()
     {'a': 0.7, 'b': 0.3}
     """
-    family = check_choice("family", "binary" if family == "binomial" else family, FAMILIES)
+    check_choice("family", family, FAMILIES)
     starts = None if starts is None else check_count("starts", starts, 1, MOST_STARTS)
-    source = generator(rng)
-    spec = specify(
+    lengths = {"draws": draws, "chains": chains, "warmup": warmup}
+    given: dict[str, Any] = {name: value for name, value in lengths.items() if value is not None}
+    schedule = None
+    if check_choice("method", method, ("ml", "bayes")) == "bayes":
+        schedule = Schedule(**(_SCHEDULE | given), progress=progress)
+    elif given:
+        raise OptionError("draws, chains and warmup are for method='bayes'.")
+    problem, units = specify(
         theories,
         data,
         groups,
         mixing,
+        cluster,
         family=family,
         link=link,
         categories=categories,
         base=base,
         weights=weights,
+        weight_type=weight_type,
         offset=offset,
         context=context,
     )
-    likelihood = spec.likelihood
-    everyone = np.ones((1, likelihood.units.n_rows))
-    with np.errstate(all="ignore"):  # starts that go astray overflow, and are then set aside
-        samples = (likelihood.weighted(m, everyone) for m in range(likelihood.n_theories))
-        alone = [solve(likelihood.family, sample, tol=1e-6) for sample in samples]
-        found = search(likelihood, alone, starts, source)
-        diagnosis = diagnose(likelihood, spec.names, alone, found)
-    for message in diagnosis.warnings:
-        warn(message)
-    unit_loglik, posterior = likelihood.expectation(diagnosis.best.params[None])
-    return Mixture(mixture_record(spec, diagnosis, unit_loglik), posterior[0].T, found, diagnosis)
+    return Estimator(tuple(theories), units, starts, root_seed(rng), schedule)(problem)

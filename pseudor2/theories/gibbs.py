@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..core.arrays import Array, gram, project
+from ..core.arrays import Array
+from ..core.design import Design
+from ..core.links import Logit
 from ..core.sample import Sample
 from ..errors import OptionError
-from ..families import Binary, Family, Linear
+from ..families import Binary, Family
 from ..mcmc.chains import Tick
 from ..mcmc.polya_gamma import draw_polya_gamma
 from .likelihood import Likelihood
@@ -79,7 +81,7 @@ class Gibbs:
             places = slice(start, start + units.n_columns)
             odds = likelihood.mixing.predictors(units, self.params[:, own])
             others = np.logaddexp.reduce(np.delete(odds, m - 1, axis=1), axis=1, initial=0.0)
-            rows = Sample(counts[:, m] / copies, units.X, copies, -others)
+            rows = Sample(counts[:, m] / copies, units.design, copies, -others)
             prior = self._prior_of(places)
             self.params[:, places] = _draw_logit(rows, self.params[:, places], prior, self.rng)
 
@@ -91,9 +93,9 @@ class Gibbs:
 
 
 def step_for(family: Family) -> Step:
-    if isinstance(family, Linear):
+    if family.least_squares:
         return _draw_linear
-    if isinstance(family, Binary) and family.link_name == "logit":
+    if isinstance(family, Binary) and isinstance(family.link, Logit):
         return _draw_logit
     raise OptionError(
         f"method='bayes' takes binary logit and linear theories, not a {family.title.lower()}. "
@@ -104,13 +106,14 @@ def step_for(family: Family) -> Step:
 def _draw_logit(sample: Sample, params: Array, prior: Prior, rng: np.random.Generator) -> Array:
     assert sample.weights is not None
     offset = 0.0 if sample.offset is None else sample.offset
-    eta = params @ sample.X[0] + offset
+    eta = sample.design.times(params[:, None])[:, 0] + offset
     trials = np.repeat(np.arange(eta.size), np.rint(sample.weights).astype(int).ravel())
     omega = np.zeros(eta.shape)
     if len(trials):
         drawn = draw_polya_gamma(eta.ravel()[trials], rng)
         omega = np.bincount(trials, drawn, eta.size).reshape(eta.shape)
-    return _draw_normal(sample.X, omega, sample.weights * (sample.y - 0.5) - omega * offset, prior, rng)
+    targets = sample.weights * (sample.y - 0.5) - omega * offset
+    return _draw_normal(sample.design, omega, targets, prior, rng)
 
 
 def _draw_linear(sample: Sample, params: Array, prior: Prior, rng: np.random.Generator) -> Array:
@@ -119,8 +122,8 @@ def _draw_linear(sample: Sample, params: Array, prior: Prior, rng: np.random.Gen
     log_sigma = params[:, -1]
     precisions = sample.weights * np.exp(-2 * log_sigma)[:, None]
     slopes = Prior(prior.centre[:, :-1], prior.precision[:-1, :-1])
-    beta = _draw_normal(sample.X, precisions, precisions * y, slopes, rng)
-    squares = np.vecdot((y - beta @ sample.X[0]) ** 2, sample.weights)
+    beta = _draw_normal(sample.design, precisions, precisions * y, slopes, rng)
+    squares = np.vecdot((y - sample.design.times(beta[:, None])[:, 0]) ** 2, sample.weights)
     size = sample.weights.sum(axis=1)
 
     # Propose from the likelihood and accept by the prior, or the reverse for a theory with no rows.
@@ -134,10 +137,10 @@ def _draw_linear(sample: Sample, params: Array, prior: Prior, rng: np.random.Gen
 
 
 def _draw_normal(
-    X: Array, precisions: Array, targets: Array, prior: Prior, rng: np.random.Generator
+    design: Design, precisions: Array, targets: Array, prior: Prior, rng: np.random.Generator
 ) -> Array:
     """Draw the coefficients of a regression. `targets` are the outcomes times their precisions."""
-    precision = gram(X, precisions[:, None])[:, 0] + prior.precision
-    shift = project(targets[:, None], X)[:, 0] + prior.centre @ prior.precision
+    precision = design.gram(precisions[:, None])[:, 0] + prior.precision
+    shift = design.project(targets[:, None])[:, 0] + prior.centre @ prior.precision
     shift += np.vecdot(np.linalg.cholesky(precision), rng.standard_normal(shift.shape)[:, None])
     return np.linalg.solve(precision, shift[..., None])[..., 0]

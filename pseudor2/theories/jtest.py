@@ -5,75 +5,44 @@ statistic is set against its distribution when the rival is refitted to each new
 bootstrap of Davidson and MacKinnon (2002), taken to first order so that nothing is refitted.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
 from ..core.arrays import Array, Indices
-from ..core.sample import Sample
-from ..core.solver import evaluate, invert
-from ..families import Family
+from ..core.fits import Fits
+from ..core.information import invert
+from ..core.solver import evaluate
 from .sampling import SEED, Units, root
 
 _DRAWS = (1_000, 10_000)
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A regression at its estimates (1, k), on columns of full rank."""
-
-    family: Family
-    sample: Sample
-    params: Array
-
-    @property
-    def scores(self) -> Array:
-        return self.family.scores(self.sample, self.params)[0]
-
-    @property
-    def information(self) -> Array:
-        return evaluate(self.family, self.sample, self.params).information[0]
-
-    @property
-    def score_changes(self) -> Array:
-        """How the rows' scores would change if each row had another outcome."""
-        values, places = np.unique(self.sample.y[0], return_inverse=True)
-        other = replace(self.sample, y=np.roll(values, len(values) // 2)[None, places])
-        return replace(self, sample=other).scores - self.scores
-
-    def widened(self, new: Array) -> "Fit":
-        """The same fit with further columns, whose coefficients are 0."""
-        beta, ancillary = self.family.split(self.params)
-        beta = np.pad(beta, ((0, 0), (0, 0), (0, len(new))))
-        sample = replace(self.sample, X=np.concatenate([self.sample.X, new[None]], axis=1))
-        return Fit(self.family, sample, np.hstack([beta.reshape(1, -1), ancillary]))
-
-
-def j_p_value(model: Fit, rival: Fit, added: Array, units: Units, *, robust: bool) -> float:
+def j_p_value(model: Fits, rival: Fits, added: Array, units: Units) -> float:
     """Test `model` against the columns `added` (columns, rows), which come from `rival`."""
-    weights, Z = units.weights, rival.sample.X[0]
+    weights, Z = units.weights, rival.sample.design.dense()[0]
     new, coordinates = _new_columns(model, np.vstack([added, Z]), weights)
-    wider = model.widened(new)
+    wider = _widened(model, new)
     tested, own, along, information = _partial_out(wider, len(new))
-    every = wider.scores
+    every = wider.scores.dense()[0]
     scores = every[tested] - along @ every[own]
-    if robust:
+    if not units.variance.trusts_model:
         spread, dimension = _sandwich(model, scores, units)
     else:
         spread, dimension = root(information), np.inf
-        if model.family.link_name == "identity":
+        if model.family.least_squares:
             dimension = units.count - model.sample.n_columns
             spread *= np.sqrt(units.count / dimension)
     whiten = np.linalg.pinv(spread)
     observed = whiten @ scores @ weights
 
     # How the added columns move with the model's scores, through the rival's coefficients.
-    changes = wider.score_changes
+    changes = _score_changes(wider)
     changes = np.vstack([whiten @ (changes[tested] - along @ changes[own]), changes[own]])
-    moves = invert(rival.information[None], concave=False)[0][0] @ rival.score_changes
+    moves = rival.covariance[0] @ _score_changes(rival)
     pull = _regress(moves, changes, weights)[:, : len(whiten)].T
-    eta = rival.family.predictors(rival.sample, rival.params)[0]
+    eta = rival.linear_predictor[0]
     precision = weights * ((whiten @ scores) ** 2).sum(axis=0)
     slopes = _regress(added, np.vstack([eta, np.ones(len(weights))]), precision)[:, :-1]
     pull = slopes @ rival.family.split(pull)[0] @ coordinates[len(added) :]
@@ -90,9 +59,9 @@ def j_p_value(model: Fit, rival: Fit, added: Array, units: Units, *, robust: boo
     return bound if rank <= m * len(added) else min(simulated, bound)
 
 
-def _new_columns(model: Fit, columns: Array, weights: Array) -> tuple[Array, Array]:
+def _new_columns(model: Fits, columns: Array, weights: Array) -> tuple[Array, Array]:
     """An orthonormal basis of what `columns` add to the model's, and their coordinates in it."""
-    own, scale = model.sample.X[0], np.sqrt(weights)
+    own, scale = model.sample.design.dense()[0], np.sqrt(weights)
     if not model.family.has_intercept:
         own = np.vstack([own, np.ones(len(weights))])
     lengths = np.maximum(np.linalg.norm(columns * scale, axis=1, keepdims=True), 1e-300)
@@ -104,31 +73,47 @@ def _new_columns(model: Fit, columns: Array, weights: Array) -> tuple[Array, Arr
     return basis[kept] / scale, lengths * vectors[:, kept] * sizes[kept]
 
 
-def _partial_out(wider: Fit, n_new: int) -> tuple[Indices, Indices, Array, Array]:
+def _widened(model: Fits, new: Array) -> Fits:
+    """The same fit with further columns, whose coefficients are 0."""
+    beta, ancillary = model.family.split(model.params)
+    beta = np.pad(beta, ((0, 0), (0, 0), (0, len(new))))
+    sample = replace(model.sample, design=model.sample.design.plus(new[None]))
+    return Fits(model.family, sample, np.hstack([beta.reshape(1, -1), ancillary]))
+
+
+def _score_changes(fits: Fits) -> Array:
+    """How the rows' scores would change if each row had another outcome."""
+    values, places = np.unique(fits.y[0], return_inverse=True)
+    other = replace(fits.sample, y=np.roll(values, len(values) // 2)[None, places])
+    return (Fits(fits.family, other, fits.params).scores.dense() - fits.scores.dense())[0]
+
+
+def _partial_out(wider: Fits, n_new: int) -> tuple[Indices, Indices, Array, Array]:
     """Set the last columns' parameters against the model's own.
 
     Returns the places of both, the slopes of the new scores on the own ones, and the information
     that is left for the new parameters.
     """
-    family, information = wider.family, wider.information
+    family = wider.family
+    information = evaluate(family, wider.sample, wider.params).information[0]
     places = family.split(np.arange(wider.params.size)[None])[0][0]
     tested = places[:, -n_new:].ravel()
     # A normal variance is orthogonal to the mean, though not in the observed information.
-    k = places.size if family.link_name == "identity" else wider.params.size
+    k = places.size if family.least_squares else wider.params.size
     own = np.setdiff1d(np.arange(k), tested)
     cross = information[np.ix_(tested, own)]
     along = cross @ invert(information[np.ix_(own, own)][None], concave=False)[0][0]
     return tested, own, along, information[np.ix_(tested, tested)] - along @ cross.T
 
 
-def _sandwich(model: Fit, scores: Array, units: Units) -> tuple[Array, float]:
+def _sandwich(model: Fits, scores: Array, units: Units) -> tuple[Array, float]:
     """The root of the scores' empirical covariance, and the effective number of units behind it.
 
     A unit's score is first raised by what fitting the model to that unit took away.
     """
-    X = np.vstack([model.sample.X[0], np.ones(len(units.weights))])
+    X = np.vstack([model.sample.design.dense()[0], np.ones(len(units.weights))])
     sums = units.totals(X)
-    solved = np.linalg.pinv((X * units.weights) @ X.T, hermitian=True) @ sums[:, :]
+    solved = np.linalg.pinv((X * units.weights) @ X.T, hermitian=True) @ sums
     leverage = np.vecdot(sums, solved, axis=0) / sums[-1]
     totals = units.totals(scores) / np.sqrt(1 - np.where(leverage < 0.99, leverage, 0))
     spread = root((totals * units.copies) @ totals.T)

@@ -12,9 +12,12 @@ from typing import Self
 
 import numpy as np
 
-from ..core.arrays import Array, Indices, project, row_blocks, total, weigh
+from ..core.arrays import Array, Indices, row_blocks, total, weigh
+from ..core.chain import Derivatives
+from ..core.fits import Fits
+from ..core.information import dense
 from ..core.sample import Sample
-from ..families import Derivatives, Family, Multinomial
+from ..families import Family, Multinomial
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +90,17 @@ class Likelihood:
     def unit_scores(self, theory: int, params: Array) -> Array:
         """Each unit's gradient under one theory, in that theory's parameters: (batch, k, units)."""
         sample = self.theories[theory]
-        return self.by_unit(weigh(self.family.scores(sample, params), sample.weights))
+        return self.by_unit(weigh(Fits(self.family, sample, params).scores.dense(), sample.weights))
+
+    def scores(self, params: Array) -> Array:
+        """Each unit's unweighted gradient (k, units) at parameters (k,)."""
+        posterior, odds = self.expectation(params[None])[1][0], params[None, self.slices[-1]]
+        parts = [
+            self.unit_scores(m, params[None, own])[0] * posterior[m]
+            for m, own in enumerate(self.slices[:-1])
+        ]
+        surprises = posterior - Fits(self.mixing, self.units, odds).probabilities[0]
+        return np.vstack([*parts, *(surprises[1:, None] * self.units.design.numbers)])
 
     def expectation(self, params: Array) -> tuple[Array, Array]:
         """The units' log-likelihoods (batch, units) and posteriors (batch, theories, units)."""
@@ -111,7 +124,7 @@ class Likelihood:
                 value += total(loglik, block.units.weights)
                 for own, part in zip(self.slices, block._complete(params, posterior), strict=True):
                     gradient[:, own] += part.gradient
-                    information[:, own, own] += part.information
+                    information[:, own, own] += dense(part.information)
                     value[~np.isfinite(part.value)] = -np.inf  # cut-points out of order
                 if observed:
                     information -= block._missing_information(params, posterior)
@@ -120,7 +133,7 @@ class Likelihood:
     def mixing_derivatives(self, params: Array, posterior: Array) -> Derivatives:
         """The mixing model's derivatives, with the posteriors as fractional outcomes."""
         at_base = self.mixing.derivatives(self.units, params)
-        moved = project(weigh(posterior[:, 1:], self.units.weights), self.units.X)
+        moved = self.units.design.project(weigh(posterior[:, 1:], self.units.weights))
         moved = moved.reshape(params.shape)
         value = at_base.value + np.vecdot(moved, params)
         return Derivatives(value, at_base.gradient + moved, at_base.information)
@@ -189,7 +202,7 @@ class Likelihood:
 
     def _missing_information(self, params: Array, posterior: Array) -> Array:
         """The posterior covariance of the units' scores, summed (Louis 1982)."""
-        (batch, k), W, weights = params.shape, self.units.X, self.units.weights
+        (batch, k), W, weights = params.shape, self.units.design.numbers, self.units.weights
         missing, mean = np.zeros((batch, k, k)), np.empty((batch, k, self.units.n_rows))
         equations = np.arange(self.slices[-1].start, k).reshape(self.n_theories - 1, -1)
         for m, own in enumerate(self.slices[:-1]):

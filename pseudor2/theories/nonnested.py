@@ -7,22 +7,31 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..core.arrays import Array, Indices
-from ..core.model import Record
+from ..core.arrays import Array
+from ..core.fits import Fits
+from ..core.information import invert
+from ..core.model import Model
+from ..core.problem import Problem
+from ..core.sample import Sample
+from ..core.source import Source
+from ..core.variance import Clustered, Variance
 from ..errors import ModelError, OptionError, check_choice
 from ..inference.lineup import records_of
+from ..inference.nesting import why_not_nested
 from ..inference.samples import require_same_rows
-from ..measures.likelihood import DISCRETE
 from ..models.estimation import maximum_likelihood
-from ..models.problem import Problem
 from .influence import Influence
-from .jtest import Fit, j_p_value
+from .jtest import j_p_value
 from .leads import TIE, Gaps, clarke, vuong
-from .nesting import is_nested
+from .mixture import Mixture
 from .sampling import Units
 from .verdict import NonNestedTest
 
 _CORRECTIONS = ("none", "aic", "bic")
+_UNKNOWN_ESTIMATES = (
+    "p must allow for the estimation, of which bare predictions say nothing. Pass the fitted "
+    "models, or predictions for other rows with new_data=True."
+)
 
 
 def nonnested_test(
@@ -45,18 +54,19 @@ def nonnested_test(
         "vuong" asks which has the higher mean log-likelihood, and "clarke" which has the higher
         one in most rows. "j" adds each model's fit to the other, and asks if it helps.
     correction
-        The penalty for parameters behind the result's `statistic` and `p`: "none" (Vuong's
-        default), "aic" or "bic" (Clarke's default). The table shows all three.
+        The penalty for parameters behind the result's `statistic`: "none" (Vuong's
+        default), "aic" or "bic" (Clarke's default). The table shows all three. `p` needs
+        none, since it allows for the estimation itself.
     fitted
         What the J test adds: the rival's linear predictor ("link", the default), or its
         probabilities or mean ("response").
     cluster
-        A column name or values, for Vuong's and the J test on rows that are not independent. By
-        default, the models' own clusters.
+        A column name or values, for rows that are not independent. By default, the models' own
+        clusters.
 
     References
     ----------
-    Vuong (1989); Clarke (2007); Davidson and MacKinnon (1981).
+    Vuong (1989); Shi (2015); Clarke (2007); Davidson and MacKinnon (1981, 2002).
 
     Examples
     --------
@@ -74,11 +84,9 @@ def nonnested_test(
     a, b = records_of([first, second]).values()
     require_same_rows([a, b])
     _refuse_nested(a, b)
-    clusters = _clusters(a, b, cluster)
-    units = Units(a.sample.row_weights, a.weight_type != 'sampling', clusters)
-    notes = []
-    if clusters is not None:
-        notes.append(f"The variance allows for {clusters.max() + 1:,} clusters.")
+    units, notes = Units(_variance(a, b, cluster), a.sample), []
+    if not units.variance.trusts_model:
+        notes.append(f"Variance: {units.variance.describe()}.")
     if test == "j":
         fitted = check_choice("fitted", fitted or "link", ("link", "response"))
         rows = [
@@ -99,11 +107,20 @@ def nonnested_test(
         notes.append(f"There is no correction for the number of parameters: {reason}.")
     frame, lead = vuong(gaps, penalties) if test == "vuong" else clarke(gaps, penalties)
     frame.insert(0, "correction", _CORRECTIONS)
-    return NonNestedTest(test, frame, correction, _describe(a, b), tuple(notes))
+    unknown = [
+        not own.params.size and not m.held_out for own, m in ((gaps.first, a), (gaps.second, b))
+    ]
+    if any(unknown) and test == "clarke":
+        frame["p"] = np.nan
+        notes.append(f"There is no p-value: {_UNKNOWN_ESTIMATES}")
+    elif any(unknown):
+        notes.append(f"If the models share their relevant predictors, {_UNKNOWN_ESTIMATES}")
+    leader = "first" if lead > 0 else "second"
+    return NonNestedTest(test, frame, correction, _describe(a, b), tuple(notes), leader)
 
 
-def _refuse_nested(a: Record, b: Record) -> None:
-    forward, backward = is_nested(a, b), is_nested(b, a)
+def _refuse_nested(a: Model, b: Model) -> None:
+    forward, backward = _is_nested(a, b), _is_nested(b, a)
     if forward and backward:
         raise ModelError(
             "The two models are the same, however their terms are coded: there is nothing to test."
@@ -115,101 +132,131 @@ def _refuse_nested(a: Record, b: Record) -> None:
         )
 
 
-def _describe(a: Record, b: Record) -> tuple[str, ...]:
-    def name(record: Record) -> str:
-        formula = "" if record.kinds else getattr(record.source, "formula", "")
-        return f"{record.title}, {formula}" if formula else record.title
+def _is_nested(small: Model, large: Model) -> bool:
+    """Whether one model is a special case of another, as far as their designs show."""
+    return not isinstance(small, Mixture) and any(
+        not why_not_nested(small.family, inner, large.family, outer)
+        for inner in _designs(small)
+        for outer in _designs(large)
+    )
+
+
+def _designs(model: Model) -> list[Sample]:
+    if isinstance(model, Mixture):  # it holds each of its theories
+        return [model.sample.with_designs([design]) for design in model.sample.parts[:-1]]
+    return [model.sample] if _is_regression(model) else []
+
+
+def _is_regression(model: Model) -> bool:
+    """Whether the family's likelihood and a known design are the whole of the model."""
+    return type(model) is Model and model.basis is not None
+
+
+def _describe(a: Model, b: Model) -> tuple[str, ...]:
+    def name(model: Model) -> str:
+        formula = getattr(model.source, "formula", "") if _is_regression(model) else ""
+        return f"{model.title}, {formula}" if formula else model.title
 
     return f"First: {name(a)}", f"Second: {name(b)}", a.describe()[1]
 
 
-def _clusters(a: Record, b: Record, cluster: Any) -> Indices | None:
+def _variance(a: Model, b: Model, cluster: Any) -> Variance:
+    """The clusters asked for, or else the more cautious of the models' own variances."""
     if cluster is not None:
-        return (a if a.source.frame is not None else b).source.groups(cluster)[0]
-    own = [record.clusters for record in (a, b) if record.clusters is not None]
-    if len(own) == 2 and not np.array_equal(*(pd.factorize(codes)[0] for codes in own)):
+        codes = (a if a.source.frame is not None else b).source.groups(cluster)[0]
+        return Clustered.of(codes, cluster if isinstance(cluster, str) else "")
+    own = [(model.variance, model.variance.units(model.sample)) for model in (a, b)]
+    groupings = [pd.factorize(units)[0] for _, units in own if units is not None]
+    if len(groupings) == 2 and not np.array_equal(*groupings):
         raise OptionError("The models are clustered in different ways. Choose one with cluster=.")
-    if not own and any("cluster" in record.cov_type for record in (a, b)):
-        raise OptionError("A model has clustered errors, so name its clusters with cluster=.")
-    return own[0] if own else None
+    return min(own, key=lambda each: (each[1] is None, each[0].trusts_model))[0]
 
 
-def _gaps(a: Record, b: Record, test: str, units: Units) -> Gaps:
-    """Each row's log-likelihood under the first model minus the second, and the rows' weights."""
-    if (a.family.name in DISCRETE) != (b.family.name in DISCRETE):
+def _gaps(a: Model, b: Model, test: str, units: Units) -> Gaps:
+    if ("discrete" in a.family.kinds) != ("discrete" in b.family.kinds):
         raise ModelError(
             f"The {a.family.name} and the {b.family.name} likelihood cannot be compared: one is a "
             "probability and the other a density."
         )
-    for record in (a, b):
-        record.demand(f"run {test.capitalize()}'s test", "likelihood", "probabilities")
-        if record.kinds and "pointwise_loglik" not in vars(record.fits):
+    for model in (a, b):
+        model.demand(f"run {test.capitalize()}'s test", "likelihood", "probabilities")
+        by_row = type(model) is Model or "pointwise_loglik" in model.fits.known
+        if not by_row or model.sample.sets is not None or model.sample.absorbed:
             raise ModelError(
-                f"{record.title} ties the rows of a group together, so a row has no likelihood "
+                f"{model.title} ties the rows of a group together, so a row has no likelihood "
                 "of its own. Use pr.compare instead."
             )
-    gaps = a.fits.pointwise_loglik[0] - b.fits.pointwise_loglik[0]
-    if np.ptp(gaps) < 100 * TIE:
+    values = a.fits.pointwise_loglik[0] - b.fits.pointwise_loglik[0]
+    if np.ptp(values) < 100 * TIE:
         raise ModelError("The two models fit every row equally well: there is nothing to test.")
-    return Gaps(gaps, _influence(a, units), _influence(b, units), units)
+    return Gaps(values, _influence(a, units), _influence(b, units), units)
 
 
-def _influence(record: Record, units: Units) -> Influence:
-    f = _fit(record)
-    return Influence(lambda p: f.family.scores(f.sample, p[None])[0], f.params[0], np.linalg.inv(f.information), units)
+def _influence(model: Model, units: Units) -> Influence:
+    """How the estimates depend on these rows: not at all, if they come from others."""
+    fits = model.fits
+    if isinstance(model, Mixture):
+        likelihood = model.specification.likelihood
+        information = likelihood.derivatives(model.working[None]).information
+        bread = invert(information, concave=False)[0][0]
+        return Influence(likelihood.scores, model.working, bread, units)
+    if model.held_out or not _is_regression(model):
+        nothing = np.empty((0, model.sample.n_rows))
+        return Influence(lambda params: nothing, np.empty(0), np.empty((0, 0)), units)
+
+    def scores_at(params: Array) -> Array:
+        return Fits(fits.family, fits.sample, params[None]).scores.dense()[0]
+
+    return Influence(scores_at, fits.params[0], fits.covariance[0], units)
 
 
-def _fit(record: Record) -> Fit:
-    return Fit(record.family, record.fits.sample, record.fits.params)
-
-
-def _penalties(a: Record, b: Record) -> tuple[Array, str]:
+def _penalties(a: Model, b: Model) -> tuple[Array, str]:
     """What each correction takes off the first model's lead, and why it is NaN if it is."""
-    reasons = [r.lacks.get(need) for r in (a, b) for need in ("parameters", "maximum")]
-    reason = next(filter(None, reasons), "")
-    ancillary = np.nan if reason else a.fits.n_params - b.fits.n_params
-    return np.array([0, ancillary, ancillary * np.log(a.nobs) / 2]), reason
+    reasons = [m.lacks.get(need) for m in (a, b) for need in ("parameters", "maximum", "counted")]
+    reason = next((reason.text for reason in reasons if reason), "")
+    spare = np.nan if reason else a.fits.n_params - b.fits.n_params
+    return np.array([0, spare, spare * np.log(a.nobs) / 2]), reason
 
 
-def _j(model: Record, rival: Record, fitted: str, units: Units) -> dict[str, float]:
-    """Refit a model with its rival's fit as further columns, and test those by Wald."""
-    model.demand("run the J test", "design", "maximum", "covariance")
-    rival.demand("run the J test", "design", "maximum", "covariance")
-    added, clusters = _rival_columns(model, rival, fitted), units.clusters
+def _j(model: Model, rival: Model, fitted: str, units: Units) -> dict[str, float]:
+    """Refit a model with its rival's fit as further columns, and test those."""
+    for each in (model, rival):
+        each.demand("run the J test", "design", "maximum", "covariance")
+        if not _is_regression(each) or each.sample.parts or each.sample.absorbed:
+            raise ModelError(
+                f"The J test takes regressions with one formula, and {each.title} is not one."
+            )
+    added = _rival_columns(model, rival, fitted)
     own = model.fits.sample  # well conditioned, and with no redundant columns
-    names = [model.terms[j] for j in model.basis.kept] if model.basis else model.terms
+    columns = (*["the model's own"] * own.n_columns, *["the rival's fit"] * len(added))
     problem = Problem(
         family=model.family,
-        sample=replace(own, X=np.concatenate([own.X, added[None]], axis=1)),
-        source=model.source,
-        outcome=model.outcome,
+        sample=replace(own, design=own.design.plus(added[None])),
+        source=Source(n_given=own.n_rows, columns=columns),
         categories=model.categories,
-        terms=(*names, *["the rival's fit"] * len(added)),
-        weight_type=model.weight_type,
+        variance=units.variance,
     )
-    robust = "classical" if model.cov_type == rival.cov_type == "classical" else "robust"
-    cov_type = robust if clusters is None else "clustered"
-    joint = maximum_likelihood(problem, cov_type=cov_type, clusters=clusters)
+    joint = maximum_likelihood(problem)
     joint.demand("run the J test", "covariance")
-    assert joint.basis is not None and joint.params is not None and joint.covariance is not None
-    new = joint.basis.kept[joint.basis.kept >= own.n_columns]
-    if not len(new):
+    rows = joint.to_frame().dropna(subset="estimate")
+    rows = rows[rows["term"] == columns[-1]]
+    if rows.empty:
         raise ModelError(
             "The rival's fit is a linear function of one model's own predictors, so the J test "
             "has nothing to add. For models that differ only in their link, use fitted='response'."
         )
-    places = (np.arange(model.family.n_equations)[:, None] * len(problem.terms) + new).ravel()
-    calibrated = j_p_value(_fit(model), _fit(rival), added, units, robust=cov_type != 'classical')
-    if len(places) == 1:
-        row = joint.coefficients().iloc[places[0]]
-        return {key: row[key] for key in ("estimate", "se", "statistic", "p")} | {"df": 1, "p": calibrated}
-    estimates = joint.params[places]
-    wald = estimates @ np.linalg.solve(joint.covariance[np.ix_(places, places)], estimates)
-    p = special.chdtrc(len(places), wald)
-    return {"estimate": np.nan, "se": np.nan, "statistic": wald, "p": calibrated, "df": len(places)}
+    found = {key: rows[key].iloc[0] for key in ("estimate", "se", "statistic")}
+    textbook = rows["p"].iloc[0]
+    if len(rows) > 1:
+        estimates, covariance = rows["estimate"].to_numpy(), np.asarray(joint.vcov)
+        wald = estimates @ np.linalg.solve(covariance[np.ix_(rows.index, rows.index)], estimates)
+        found = {"estimate": np.nan, "se": np.nan, "statistic": wald}
+        textbook = special.chdtrc(len(rows), wald)
+    p = j_p_value(model.fits, rival.fits, added, units)
+    return found | {"p": p, "df": len(rows), "p_textbook": textbook}
 
 
-def _rival_columns(model: Record, rival: Record, fitted: str) -> Array:
+def _rival_columns(model: Model, rival: Model, fitted: str) -> Array:
     if fitted == "response":
         return rival.fits.probabilities[0, bool(rival.categories) :]
     eta, offset = rival.fits.linear_predictor[0], model.sample.offset

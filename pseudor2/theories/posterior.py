@@ -7,12 +7,15 @@ import numpy as np
 from scipy import linalg, special
 
 from ..core.arrays import CACHE_FLOATS, Array, total
+from ..core.chain import Derivatives
+from ..core.information import dense
 from ..core.sample import Sample
-from ..core.solver import evaluate, maximize, null_sample, solve
-from ..families import Derivatives, Family
+from ..core.solver import evaluate, maximize, solve
+from ..families import Family
 from .likelihood import Likelihood
+from .sampling import root
 
-_PRIOR_OBSERVATIONS = 0.5
+_PRIOR_UNITS = 2
 _TAILS = 8  # degrees of freedom of the t distributions that stand for the modes
 _DRAWS = (16, 2_000)
 _ROWS_DRAWN = 8_000_000  # more rows leave less uncertainty, so fewer draws will do
@@ -27,7 +30,7 @@ class Prior:
 
     @classmethod
     def of(cls, likelihood: Likelihood) -> Self:
-        """Half an observation for each theory's null model, and half a unit for equal shares.
+        """One observation for each theory's null model, and two units for equal shares.
 
         Such a prior does not depend on how the predictors are scaled or coded.
         """
@@ -36,8 +39,9 @@ class Prior:
         parts = [_null_information(likelihood.family, sample) for sample in samples]
         even = np.zeros((1, likelihood.mixing.n_params(likelihood.units.n_columns)))
         mixing = evaluate(likelihood.mixing, likelihood.units, even).information
-        centres, precisions = zip(*parts, (even[0], mixing[0] / likelihood.n_units), strict=True)
-        return cls(np.concatenate(centres), _PRIOR_OBSERVATIONS * linalg.block_diag(*precisions))
+        parts.append((even[0], mixing[0] * _PRIOR_UNITS / likelihood.n_units))
+        centres, precisions = zip(*parts, strict=True)
+        return cls(np.concatenate(centres), linalg.block_diag(*precisions))
 
     def derivatives(self, params: Array) -> Derivatives:
         gradient = np.vecdot(self.precision, (self.centre - params)[:, None])
@@ -46,9 +50,10 @@ class Prior:
 
 def _null_information(family: Family, sample: Sample) -> tuple[Array, Array]:
     """The parameters that give the null model, and one observation's information there."""
-    intercepts, ancillary = family.split(solve(family, null_sample(family, sample)).params)
-    X = sample.X[0]
-    beta = intercepts.sum(axis=2, keepdims=True) * np.linalg.solve(X @ X.T, X.sum(axis=1))
+    intercepts, ancillary = family.split(solve(family, family.null_sample(sample)).params)
+    design, ones = sample.design, np.ones((1, 1, sample.n_rows))
+    constant = np.linalg.solve(design.gram(ones)[0, 0], design.project(ones)[0, 0])
+    beta = intercepts.sum(axis=2, keepdims=True) * constant
     params = np.hstack([beta.reshape(1, -1), ancillary])
     information = evaluate(family, sample, params).information[0] / sample.size[0]
     if family.has_intercept:  # a scale is independent of the mean
@@ -81,7 +86,7 @@ class Modes:
             return Derivatives(*map(np.add, likelihood.derivatives(params), own))
 
         end = maximize(objective, starts, concave=False, tol=1e-4, max_iter=40)
-        roots = np.linalg.cholesky(end.covariance)
+        roots = np.linalg.cholesky(dense(end.inverse))
         volumes = np.linalg.slogdet(roots)[1] + np.linalg.slogdet(precisions)[1] / 2
         return cls(end.params, roots, special.softmax(end.value + volumes))
 
@@ -91,8 +96,8 @@ class Modes:
         modes = rng.choice(len(self.masses), half, p=self.masses)
         steps = rng.standard_normal((half, self.centres.shape[1]))
         steps /= np.sqrt(rng.chisquare(tails, (half, 1)) / tails)
-        for mode, root in enumerate(self.roots):
-            steps[modes == mode] = steps[modes == mode] @ root.T
+        for mode, own in enumerate(self.roots):
+            steps[modes == mode] = steps[modes == mode] @ own.T
         return np.vstack([self.centres[modes] + steps, self.centres[modes] - steps])
 
     def log_density(self, params: Array) -> Array:
@@ -111,28 +116,51 @@ def log_posterior(likelihood: Likelihood, prior: Prior, params: Array) -> tuple[
     return np.where(np.isnan(value), -np.inf, value), posterior
 
 
-def average_posterior(likelihood: Likelihood, draws: Array, weights: Array) -> Array:
-    """The units' posteriors (units, theories), averaged over draws of the parameters."""
-    sums = np.zeros((likelihood.n_theories, likelihood.units.n_rows))
-    for some in _batches(likelihood, len(draws)):
-        sums += np.tensordot(weights[some], likelihood.expectation(draws[some])[1], 1)
-    return sums.T / weights.sum()
-
-
-def integrated_posterior(likelihood: Likelihood, maxima: Array) -> Array:
-    """The units' posteriors with the parameters integrated out, by importance sampling."""
+def weighted_draws(likelihood: Likelihood, maxima: Array) -> tuple[Array, Array]:
+    """Draws from the posterior around these maxima, with their importance weights."""
     prior = Prior.of(likelihood)
     modes = Modes.of(likelihood, prior, maxima)
-    count = int(np.clip(_ROWS_DRAWN // likelihood.n_rows, *_DRAWS)) // 2 * 2
-    draws = modes.draw(count, np.random.default_rng(0))
-    blocks = _batches(likelihood, count)
-    ratios = np.concatenate([log_posterior(likelihood, prior, draws[some])[0] for some in blocks])
+    draws = modes.draw(_affordable(likelihood), np.random.default_rng(0))
+    batches = _batches(likelihood, len(draws))
+    ratios = np.concatenate([log_posterior(likelihood, prior, draws[some])[0] for some in batches])
     ratios -= modes.log_density(draws)
     for power in 0.8 ** np.arange(40):  # flatten the weights until a tenth of the draws count
         weights = special.softmax(power * ratios)
-        if weights @ weights < 10 / count:
+        if weights @ weights < 10 / len(draws):
             break
-    return average_posterior(likelihood, draws[weights > 1e-7], weights[weights > 1e-7])
+    return draws[weights > 1e-7], weights[weights > 1e-7]
+
+
+def sandwich_draws(likelihood: Likelihood, params: Array, covariance: Array) -> Array:
+    """Normal draws of the parameters, where clusters or sampling weights rule out a posterior."""
+    spread = root(covariance)
+    z = np.random.default_rng(0).standard_normal((_affordable(likelihood) // 2, spread.shape[1]))
+    return params + np.vstack([z, -z]) @ spread.T
+
+
+def unit_posteriors(
+    likelihood: Likelihood, draws: Array, weights: Array | None = None
+) -> tuple[Array, Array]:
+    """The mean and the standard deviation (units, theories) of the units' posteriors over draws."""
+    weights = np.ones(len(draws)) if weights is None else weights
+    sums, used = np.zeros((2, likelihood.n_theories, likelihood.units.n_rows)), 0.0
+    for some in _batches(likelihood, len(draws)):
+        logliks, posterior = likelihood.expectation(draws[some])
+        valid = np.isfinite(logliks).all(axis=1)  # not so if cut-points are out of order
+        posterior, own = posterior[valid], weights[some][valid]
+        sums += np.tensordot(own, posterior, 1), np.tensordot(own, posterior**2, 1)
+        used += own.sum()
+    mean, square = sums.mT / used
+    return mean, np.sqrt(np.maximum(square - mean**2, 0))
+
+
+def thinned(draws: Array) -> Array:
+    """Enough evenly spaced draws for a mean."""
+    return draws[:: -(-len(draws) // 400)]
+
+
+def _affordable(likelihood: Likelihood) -> int:
+    return int(np.clip(_ROWS_DRAWN // likelihood.n_rows, *_DRAWS)) // 2 * 2
 
 
 def _batches(likelihood: Likelihood, count: int) -> list[slice]:

@@ -1,11 +1,16 @@
 """How sums over the rows vary from one sample to the next."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from ..core.arrays import Array, Indices, group_sums
+from ..core.chain import Scores
+from ..core.coefficients import two_sided_p
+from ..core.sample import Sample
+from ..core.variance import Robust, Variance
 
 SEED = 0  # the reference distributions are integrals, so the same models always get the same p
 _RESOLVED = 0.002
@@ -15,20 +20,25 @@ _RESOLVED = 0.002
 class Units:
     """The independent units of a sample: its observations, or its clusters."""
 
-    weights: Array
-    counted: bool
-    clusters: Indices | None
+    variance: Variance
+    sample: Sample
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.sample.row_weights
+
+    @cached_property
+    def clusters(self) -> Indices | None:
+        return self.variance.units(self.sample)
 
     @property
     def count(self) -> float:
-        if self.clusters is not None:
-            return float(self.clusters.max() + 1)
-        return float(self.weights.sum() if self.counted else len(self.weights))
+        return float(self.sample.size[0] if self.clusters is None else self.clusters.max() + 1)
 
     @property
     def copies(self) -> Array:
         """How many units each column of `totals` stands for."""
-        if self.clusters is None and self.counted:
+        if self.clusters is None and not self.sample.sampling:
             return self.weights
         return np.ones(round(self.count))
 
@@ -36,7 +46,7 @@ class Units:
         """Each unit's part (k, units) of the weighted sums of values (k, rows)."""
         if self.clusters is not None:
             return group_sums(values * self.weights, self.clusters, round(self.count))
-        return values if self.counted else values * self.weights
+        return values * self.weights if self.sample.sampling else values
 
     def by_row(self, totals: Array) -> Array:
         """Give each row its unit's column."""
@@ -44,8 +54,9 @@ class Units:
 
     def covariance(self, values: Array) -> Array:
         """The covariance (k, k) of the weighted sums of values (k, rows)."""
-        totals = self.totals(values - (values @ self.weights / self.weights.sum())[:, None])
-        return (totals * self.copies) @ totals.T * self.count / (self.count - 1)
+        centred = values - (values @ self.weights / self.weights.sum())[:, None]
+        variance = Robust() if self.variance.trusts_model else self.variance
+        return variance.of_total(Scores(centred[None]), self.sample)[0]
 
     def p_value(self, tail: float, z: float) -> float:
         """A two-sided p from a simulated tail, on the units' degrees of freedom.
@@ -56,7 +67,7 @@ class Units:
             z = max(abs(z), -special.ndtri(_RESOLVED))
         else:
             z = -special.ndtri(min(tail, 0.5))
-        return float(2 * special.stdtr(self.count - 1, -z))
+        return float(two_sided_p(z, min(self.variance.df, self.count - 1)))
 
 
 def root(covariance: Array) -> Array:

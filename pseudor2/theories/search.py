@@ -15,6 +15,7 @@ _MOST_ROUNDS = 5
 _CONFIRMED = 8  # by default, rounds go on until so many starts agree on the best maximum
 _SCREEN_ROWS = 12_000
 _FINALISTS = 4
+_NEGLIGIBLE = 12.0  # a gap in log-likelihood
 _HANDICAP = 4.0
 """Infinite coefficients buy a few points of log-likelihood by chance, so they must win by more."""
 
@@ -39,6 +40,12 @@ def ranked(peaks: list[Peak]) -> list[Peak]:
         (peak for peak in peaks if not peak.degenerate and np.isfinite(peak.loglik)),
         key=lambda peak: _HANDICAP * (peak.status != REGULAR) - peak.loglik,
     )
+
+
+def leading_maxima(found: Search) -> Array:
+    """The parameters (some, k) of the peaks that may hold a part of the posterior."""
+    peaks = ranked(found.peaks)[:_FINALISTS]
+    return np.array([peak.params for peak in peaks if peak.loglik > peaks[0].loglik - _NEGLIGIBLE])
 
 
 def search(

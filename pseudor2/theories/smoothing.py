@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from ..core.arrays import Array
+from ..core.design import Design
 from .likelihood import Likelihood
 from .posterior import Modes, Prior
 
@@ -26,8 +27,8 @@ def smooth_draws(likelihood: Likelihood, params: Array, seen: Array, grid: Array
     low, width = seen.min(), np.ptp(seen)
     inner = np.quantile(np.unique(seen - low) / width, np.linspace(0, 1, _KNOTS + 2))
     spline = BSpline(np.pad(inner, 3, mode="edge"), np.eye(_KNOTS + 4), 3)
-    units = replace(likelihood.units, X=np.ascontiguousarray(spline((seen - low) / width).T)[None])
-    flexible = replace(likelihood, units=units)
+    design = Design(np.ascontiguousarray(spline((seen - low) / width).T)[None])
+    flexible = replace(likelihood, units=replace(likelihood.units, design=design))
     mixing, n_equations = flexible.slices[-1], likelihood.n_theories - 1
 
     edges = np.interp(np.linspace(0, _KNOTS + 1, 20 * _KNOTS + 21), np.arange(_KNOTS + 2), inner)

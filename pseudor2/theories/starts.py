@@ -9,7 +9,9 @@ from itertools import combinations, permutations
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.solver import invert, solve
+from ..core.information import invert
+from ..core.solver import solve
+from ..families import CategoricalFamily
 from .likelihood import Likelihood
 
 _TRACE = 0.02  # every unit counts a little for every theory, which keeps the fits finite
@@ -21,7 +23,7 @@ def fresh_starts(
     """Starts (count, k) of several kinds in turn. `alone` has each theory's fit to all rows."""
     n_theories, n_units = likelihood.n_theories, likelihood.units.n_rows
     scores = [_standardised(likelihood.unit_scores(m, own)[0]) for m, own in enumerate(alone)]
-    covariates = _standardised(likelihood.units.X[0])
+    covariates = _standardised(likelihood.units.design.numbers[0])
     hands = np.empty((count, n_theories, n_units))
     for start in range(count):
         kind, own = start % 8, scores[rng.integers(n_theories)]
@@ -67,7 +69,7 @@ def _seeds(likelihood: Likelihood, rng: np.random.Generator) -> Array:
     """Give each theory just enough random units to be fitted."""
     n_units = likelihood.units.n_rows
     hands = np.empty((likelihood.n_theories, n_units))
-    rows_a_parameter = 1.5 if likelihood.family.name in ("linear", "poisson") else 5
+    rows_a_parameter = 5 if isinstance(likelihood.family, CategoricalFamily) else 1.5
     for hand, own in zip(hands, likelihood.slices, strict=False):
         rows = rows_a_parameter * (own.stop - own.start)
         count = int(np.clip(np.ceil(rows * n_units / likelihood.n_rows), 1, n_units // 2))
@@ -82,7 +84,7 @@ def _fit_hands(likelihood: Likelihood, alone: list[Array], hands: Array) -> Arra
     family, parts = likelihood.family, []
     for m, own in enumerate(alone):
         sample = likelihood.weighted(m, hands[:, m])
-        if family.name == "linear":
+        if family.least_squares:
             parts.append(family.start(sample))
         else:
             with np.errstate(all="ignore"):

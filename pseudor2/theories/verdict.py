@@ -22,7 +22,9 @@ class NonNestedTest(Result):
     test
         "vuong", "clarke" or "j".
     correction
-        The one behind `statistic` and `p`; None for the J test.
+        The one behind `statistic`; None for the J test.
+    leader
+        The model that is ahead once the overfitting is taken off; None for the J test.
     """
 
     test: str
@@ -30,6 +32,7 @@ class NonNestedTest(Result):
     correction: str | None
     description: tuple[str, ...]
     notes: tuple[str, ...]
+    leader: str | None = None
 
     @property
     def statistic(self) -> Any:
@@ -41,7 +44,7 @@ class NonNestedTest(Result):
 
     @property
     def p(self) -> Any:
-        """The two-sided p-value, shaped as `statistic`."""
+        """The two-sided p-value, shaped as `statistic`. It allows for the estimation."""
         return self._value("p")
 
     def preferred(self, level: float = 0.95) -> str | None:
@@ -49,14 +52,14 @@ class NonNestedTest(Result):
         rejected = self.p < 1 - check_level("level", level)
         if self.test == "j":
             return rejected.idxmin() if rejected.sum() == 1 else None
-        even = self._value("n") / 2 if self.test == "clarke" else 0
-        return ("first" if self.statistic > even else "second") if rejected else None
+        return self.leader if rejected else None
 
     def to_frame(self) -> pd.DataFrame:
         """One row a correction, or for the J test one row a model under test.
 
-        The columns are correction, difference (Vuong), statistic, n (Clarke), p and p_one_sided;
-        or model, estimate, se, statistic, p and df.
+        The columns are correction, difference (Vuong), statistic, n (Clarke), p, p_textbook and
+        p_one_sided; or model, estimate, se, statistic, p, df and p_textbook. `p_textbook` and its
+        half `p_one_sided` take the estimates as known, as other programs do.
         """
         return self._rows.copy()
 
@@ -83,15 +86,20 @@ class NonNestedTest(Result):
                 [r.model.capitalize(), *numbers(r.statistic ** (1 + (r.df == 1)), r.df)]
                 for r in known
             ]
+        if self.test == "j":
+            header.append("p")
+            rows = [[*row, format_p(r.p, digits)] for row, r in zip(rows, known, strict=True)]
         return Table(
-            [*header, "p"],
-            [[*row, format_p(r.p, digits)] for row, r in zip(rows, known, strict=True)],
+            header,
+            rows,
             title=_TITLES[self.test],
             lead=self.description,
-            notes=[self._conclusion(), *self.notes],
+            notes=[*self._conclusion(digits), *self.notes],
         )
 
-    def _conclusion(self) -> str:
+    def _conclusion(self, digits: int) -> list[str]:
+        if np.isnan(self.p).any():
+            return []
         winner = self.preferred()
         if winner:
             found = f"favours the {winner} model"
@@ -99,9 +107,10 @@ class NonNestedTest(Result):
             found = "rejects both models" if (self.p < 0.05).all() else "rejects neither model"
         else:
             found = "cannot tell the models apart"
-        penalty = self.correction or "none"
-        corrected = "" if penalty == "none" else f" with the {_LABELS[penalty]} correction"
-        return f"At the 5% level (two-sided), the test{corrected} {found}."
+        method = "The p-values allow for the rival's having been fitted to the same rows."
+        if self.test != "j":
+            method = f"The p-value, which allows for the estimation, is {format_p(self.p, digits)}."
+        return [f"At the 5% level (two-sided), the test {found}.", method]
 
     def _value(self, column: str) -> Any:
         values = self._rows.set_index(self._rows.columns[0])[column]
