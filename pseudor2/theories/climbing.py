@@ -180,6 +180,12 @@ def _degeneracy(likelihood: Likelihood, params: Array, sizes: Array) -> tuple[st
     return None
 
 
+def _typical_size(column: Array) -> float:
+    """A large value of a column, which a few extreme rows do not decide."""
+    sizes = np.abs(column[column != 0])
+    return float(np.quantile(sizes[:: len(sizes) // 1000 + 1], 0.9, method="lower"))
+
+
 def _regularity(
     likelihood: Likelihood, covariance: Array, complete: Array, ok: bool
 ) -> tuple[str, int]:
@@ -190,7 +196,7 @@ def _regularity(
         X, columns = sample.design.numbers[0], np.zeros(sample.n_columns)
         if not family.least_squares:  # working designs list their factors last
             columns[:] = 1
-            columns[: len(X)] = np.maximum(X.max(axis=1), -X.min(axis=1))
+            columns[: len(X)] = [_typical_size(x) for x in X]
         reach += [*np.tile(columns, family.n_equations), *[1.0] * family.n_ancillary]
     with np.errstate(all="ignore"):
         endless = np.sqrt(np.abs(np.diag(covariance))) * reach / _ENDLESS

@@ -212,6 +212,13 @@ class Mixture(Model):
         scores = to_working @ spec.likelihood.scores(self.working)
         return pd.DataFrame(scores.T, index=spec.unit_labels, columns=self._index)
 
+    def ratio_name(self, equation: Any = None) -> str | None:
+        """A mixing equation is a logit, whatever the theories' family."""
+        mixing = self.labels[-self._mixing.draws.shape[1] :]
+        if any(label.equation == equation for label in mixing):
+            return "odds ratios"
+        return self.family.ratio_name
+
     def rebased(self, base: Any) -> NoReturn:
         raise OptionError("Give a mixture its base category when you fit it: fit_mixture(base=).")
 

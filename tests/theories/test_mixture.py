@@ -82,7 +82,7 @@ def test_shares_are_recovered_and_the_false_discovery_rate_holds(draw, family, u
         listed += found.counts.sum()
     assert np.mean(shares) == pytest.approx(population, abs=0.025)
     assert sum(covered) >= 17
-    assert 0.03 < false / listed < 0.07
+    assert 0.02 < false / listed < 0.055
 
 
 def test_default_starts_find_a_maximum_that_most_starts_miss():
@@ -103,7 +103,7 @@ def test_default_starts_find_a_maximum_that_most_starts_miss():
 @pytest.mark.parametrize("groups", [None, "g"])
 def test_weights_equal_repeated_rows(draw, groups):
     data = draw(units=100, size=3).assign(n=np.arange(300) % 4)
-    weighted = fit(data, groups=groups, weights="n")
+    weighted = fit(data, groups=groups, weights="n", weight_type="frequency")
     repeated = fit(data.loc[data.index.repeat(data["n"])], groups=groups)
     assert weighted.loglik == pytest.approx(repeated.loglik)
     assert weighted.n_units == repeated.n_units
@@ -181,7 +181,7 @@ def test_consistent_units_are_labelled_and_counted(draw):
     mix = fit(data, "binary", groups="g")
     found = mix.consistent(fdr=0.01)
     assert list(mix.posterior.index) == sorted(set(data["g"]))
-    assert 1 - mix.posterior.loc[found["a"], "a"].mean() <= 0.01
+    assert 1 - found.posterior.loc[found["a"], "a"].mean() <= 0.01
     assert found.shares["b"] == len(found["b"]) / 60
     with pytest.raises(pr.OptionError, match="Unknown theory"):
         found["c"]

@@ -29,7 +29,8 @@ def test_all_three_match_their_definitions(anes):
     assert vuong.preferred() == "second" and "the second model" in vuong.to_text()
     clarke, wins = pr.nonnested_test(*models, test="clarke"), (gaps > np.log(n) / 2 / n).sum()
     assert clarke.statistic == wins
-    assert clarke.p == pytest.approx(stats.binomtest(wins, n).pvalue, rel=1e-9, abs=0)
+    textbook = clarke.to_frame()["p_textbook"][2]
+    assert textbook == pytest.approx(stats.binomtest(wins, n).pvalue, rel=1e-9, abs=0)
     joint = smf.probit(f"{FIRST} + rival", anes.assign(rival=models[1].fittedvalues)).fit(disp=0)
     j = pr.nonnested_test(*models, test="j")
     assert j.statistic["first"] == pytest.approx(joint.tvalues["rival"], rel=1e-5)
@@ -40,10 +41,13 @@ def test_all_three_match_their_definitions(anes):
 @pytest.mark.parametrize("family", ["ordinal", "multinomial", "linear", "poisson"])
 def test_weights_equal_repeated_rows(anes, test, family):
     formulas = "PID ~ age + income", "PID ~ selfLR"
-    weighted = pr.nonnested_test(*pair(anes, *formulas, family=family, weights="w"), test=test)
+    options = {"family": family, "weights": "w", "weight_type": "frequency"}
+    weighted = pr.nonnested_test(*pair(anes, *formulas, **options), test=test)
     long = anes.loc[anes.index.repeat(anes["w"])]
     repeated = pr.nonnested_test(*pair(long, *formulas, family=family), test=test)
-    pd.testing.assert_frame_equal(weighted.to_frame(), repeated.to_frame())
+    ours, theirs = weighted.to_frame(), repeated.to_frame()
+    np.testing.assert_allclose(ours.pop("p"), theirs.pop("p"), rtol=0.1, atol=0.003)  # simulated
+    pd.testing.assert_frame_equal(ours, theirs)
     assert "5% level" in weighted.to_text()
 
 
@@ -66,8 +70,9 @@ def test_clusters_undo_duplicated_rows(anes):
     assert pr.nonnested_test(*pair(tripled), cluster="person").statistic == pytest.approx(z)
     robust = pr.nonnested_test(*pair(anes, cov_type="robust"), test="j").statistic
     np.testing.assert_allclose(pr.nonnested_test(*clustered, test="j").statistic, robust, 1e-6)
-    with pytest.raises(pr.ModelError, match="independent rows"):
-        pr.nonnested_test(*clustered, test="clarke")
+    for test in ("vuong", "clarke"):
+        p = pr.nonnested_test(*once, test=test).p
+        assert pr.nonnested_test(*clustered, test=test).p == pytest.approx(p, rel=0.05)
 
 
 def test_clarke_leaves_ties_out():
@@ -75,7 +80,10 @@ def test_clarke_leaves_ties_out():
     first = np.where(np.arange(40) < 10, 0.2 + 0.6 * y, 0.5)
     models = pr.from_predictions(y, first), pr.from_predictions(y, np.full(40, 0.5))
     result = pr.nonnested_test(*models, test="clarke")
-    assert (result.statistic, result.p) == pytest.approx((10, 2 / 2**10))
+    assert (result.statistic, result.to_frame()["p_textbook"][0]) == pytest.approx((10, 2 / 2**10))
+    assert np.isnan(result.p) and "new_data=True" in result.to_text()
+    held_out = [pr.from_predictions(y, p, new_data=True) for p in (first, np.full(40, 0.5))]
+    assert pr.nonnested_test(*held_out, test="clarke").preferred() == "first"
     assert result.to_frame()["statistic"].isna().tolist() == [False, True, True]
 
 
@@ -115,7 +123,7 @@ def test_invalid_pairs_are_refused(anes):
     with pytest.raises(pr.DataError, match="different rows"):
         pr.nonnested_test(pr.fit(FIRST, anes), pr.fit(SECOND, anes[5:]))
     with pytest.raises(pr.ModelError, match="sampling weights"):
-        pr.nonnested_test(*pair(anes, weights=anes["w"] / 7))
+        pr.nonnested_test(*pair(anes, weights=anes["w"] / 7), correction="bic")
     counts, amounts = (pr.fit("TVnews ~ age", anes, family=f) for f in ("poisson", "linear"))
     with pytest.raises(pr.ModelError, match="density"):
         pr.nonnested_test(counts, amounts)

@@ -78,12 +78,14 @@ def test_nonnested(case, library):
 
     clarke, expected = pr.nonnested_test(*pair, test="clarke"), values["clarke"]
     assert clarke.statistic == expected["statistic"]
-    assert clarke.p == pytest.approx(expected["p_two_sided"], rel=p_rel, abs=0)
+    textbook = clarke.to_frame()["p_textbook"][2]
+    assert textbook == pytest.approx(expected["p_two_sided"], rel=p_rel, abs=0)
     assert clarke.to_frame()["statistic"][0] == expected["statistic_uncorrected"]
 
     for fitted in ("link", "response"):
         expected = values.get(f"j_test_{fitted}") or values["j_test"]
         rows = pr.nonnested_test(*pair, test="j", fitted=fitted).to_frame().to_dict("records")
         for ours, theirs in zip(rows, expected.values(), strict=True):
+            ours["p"] = ours["p_textbook"]
             for key, value in theirs.items():
                 assert ours[key] == pytest.approx(value, rel=p_rel if key == "p" else rel, abs=0)
