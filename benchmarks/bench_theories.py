@@ -1,6 +1,7 @@
 """Mixtures beside R's flexmix, and non-nested tests beside pscl and statsmodels."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -83,13 +84,20 @@ def cases():
     job = "fit_mixture, linear, rows as units"
     yield Case(job, rows(usual), partial(linear, usual), "flexmix (2 starts, scaled)", peer)
     yield Case(job, rows(huge), partial(linear, huge))
-    ordinal = partial(mixture, usual, "support", family="ordinal", weights="n")
+    ordinal = partial(
+        mixture, usual, "support", family="ordinal", weights="n", weight_type="frequency"
+    )
     yield Case("fit_mixture, 5 ordered categories, weighted", rows(usual), ordinal)
+
+    yield Case(
+        "fit_mixture, Bayesian, 4,000 draws", rows(usual), partial(mixture, usual, method="bayes")
+    )
 
     for data in (usual, huge):
         mix = linear(data)
-        yield Case("Mixture.consistent", rows(data), mix.consistent)
+        yield Case("Mixture.consistent", rows(data), lambda mix=mix: replace(mix).consistent())
         yield Case("Mixture.mixing_curve", rows(data), mix.mixing_curve)
+        yield Case("Mixture.predict", rows(data), partial(mix.predict, data))
 
     for data in (usual, large):
         formulas = [f"vote ~ {terms}" for terms in (FACTORS, INDUSTRIES)]

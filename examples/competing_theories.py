@@ -27,7 +27,7 @@ def main(folder):
 
     # An all-or-nothing contest finds no clear winner, and the J test rejects both theories.
     rivals = [pr.fit(formula, women, cluster="district") for formula in THEORIES.values()]
-    print(pr.nonnested_test(*rivals, test="vuong", correction="bic"), end="\n\n")
+    print(pr.nonnested_test(*rivals, test="vuong"), end="\n\n")
     print(pr.nonnested_test(*rivals, test="j"), end="\n\n")
 
     # So let each district follow one of them, and list the districts that clearly do.

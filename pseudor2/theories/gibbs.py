@@ -72,7 +72,7 @@ class Gibbs:
         self.params = both[chosen]
         return posterior[chosen]
 
-    def _draw_mixing(self, counts: Array) -> None:
+    def _draw_mixing(self, counts: np.ndarray) -> None:
         """Each equation in turn, as a logit of its theory against all the others."""
         likelihood, units = self.likelihood, self.likelihood.units
         own, copies = likelihood.slices[-1], counts.sum(axis=1)
@@ -108,7 +108,7 @@ def _draw_logit(sample: Sample, params: Array, prior: Prior, rng: np.random.Gene
     offset = 0.0 if sample.offset is None else sample.offset
     eta = sample.design.times(params[:, None])[:, 0] + offset
     trials = np.repeat(np.arange(eta.size), np.rint(sample.weights).astype(int).ravel())
-    omega = np.zeros(eta.shape)
+    omega: np.ndarray = np.zeros(eta.shape)
     if len(trials):
         drawn = draw_polya_gamma(eta.ravel()[trials], rng)
         omega = np.bincount(trials, drawn, eta.size).reshape(eta.shape)
@@ -143,4 +143,4 @@ def _draw_normal(
     precision = design.gram(precisions[:, None])[:, 0] + prior.precision
     shift = design.project(targets[:, None])[:, 0] + prior.centre @ prior.precision
     shift += np.vecdot(np.linalg.cholesky(precision), rng.standard_normal(shift.shape)[:, None])
-    return np.linalg.solve(precision, shift[..., None])[..., 0]
+    return np.linalg.solve(precision, shift[..., None])[..., 0].astype(float)

@@ -53,6 +53,6 @@ class Influence:
             up, down = (self.scores_at(self.params + step * error) for step in (_STEP, -_STEP))
             bent += (down - up) * (amounts / (2 * _STEP))
             drift += (up + down - 2 * self.scores) @ units.weights / (2 * _STEP**2)
-        reach = np.maximum(np.vecdot(own, units.totals(self.scores), axis=0), 1e-300)
-        leverage = np.clip(np.vecdot(own, units.totals(bent), axis=0) / reach, 0, 0.75)
+        reach = np.maximum((own * units.totals(self.scores)).sum(axis=0), 1e-300)
+        leverage = np.clip((own * units.totals(bent)).sum(axis=0) / reach, 0, 0.75)
         return units.by_row(leverage[None])[0], self.bread @ (drift - bent @ units.weights)

@@ -96,7 +96,7 @@ def _partial_out(wider: Fits, n_new: int) -> tuple[Indices, Indices, Array, Arra
     """
     family = wider.family
     information = evaluate(family, wider.sample, wider.params).information[0]
-    places = family.split(np.arange(wider.params.size)[None])[0][0]
+    places = np.arange(wider.params.size - family.n_ancillary).reshape(family.n_equations, -1)
     tested = places[:, -n_new:].ravel()
     # A normal variance is orthogonal to the mean, though not in the observed information.
     k = places.size if family.least_squares else wider.params.size
@@ -114,7 +114,7 @@ def _sandwich(model: Fits, scores: Array, units: Units) -> tuple[Array, float]:
     X = np.vstack([model.sample.design.dense()[0], np.ones(len(units.weights))])
     sums = units.totals(X)
     solved = np.linalg.pinv((X * units.weights) @ X.T, hermitian=True) @ sums
-    leverage = np.vecdot(sums, solved, axis=0) / sums[-1]
+    leverage = (sums * solved).sum(axis=0) / sums[-1]
     totals = units.totals(scores) / np.sqrt(1 - np.where(leverage < 0.99, leverage, 0))
     spread = root((totals * units.copies) @ totals.T)
     shares, rank = ((np.linalg.pinv(spread) @ totals) ** 2).sum(axis=0), spread.shape[1]

@@ -42,7 +42,7 @@ class Gaps:
 
     def overfit(self, moves: Array) -> Array:
         """How much of each gap would go if the models were fitted without the row's unit."""
-        return np.vecdot(self.slopes, self.units.by_row(self.units.totals(moves)), axis=0)
+        return np.einsum("kn,kn->n", self.slopes, self.units.by_row(self.units.totals(moves)))
 
 
 def vuong(gaps: Gaps, penalties: Array) -> tuple[pd.DataFrame, float]:
@@ -68,11 +68,11 @@ def _mean_test(gaps: Gaps, variance: float) -> tuple[float, float]:
         moves = gaps.moves
         curvatures = _curvatures(gaps, moves)
     values = gaps.values - gaps.overfit(moves) / 2
-    lead, variance = values @ units.weights, units.covariance(values[None]).item()
+    lead, variance = float(values @ units.weights), units.covariance(values[None]).item()
     z = abs(lead) / np.sqrt(variance)
     if distinct:
         return units.p_value(special.ndtr(-z), z), lead
-    return units.p_value(np.mean(np.abs(_chance_z(curvatures, variance)) >= z) / 2, z), lead
+    return units.p_value(float(np.mean(np.abs(_chance_z(curvatures, variance)) >= z)) / 2, z), lead
 
 
 def _curvatures(gaps: Gaps, moves: Array) -> Array:
@@ -133,6 +133,6 @@ def _sign_test(gaps: Gaps) -> tuple[float, float]:
     counts = z @ shared + signs @ units.weights - signs[near] @ units.weights[near]
     for rows in np.array_split(near, len(near) // 128 + 1):
         counts += np.sign(z @ moves[:, rows] + values[rows]) @ units.weights[rows]
-    below = special.ndtr(-counts / own).mean()
+    below = float(special.ndtr(-counts / own).mean())
     normal = counts.mean() / np.hypot(counts.std(), own)
     return units.p_value(min(below, 1 - below), normal), 0.5 - below

@@ -56,7 +56,7 @@ class Mixture(Model):
         return ("mixture", *self.family.kinds)
 
     @property
-    def labels(self) -> list[Label]:  # type: ignore[override]
+    def labels(self) -> list[Label]:
         return self.specification.labels
 
     @cached_property
@@ -64,11 +64,13 @@ class Mixture(Model):
         """The terms by name, each with its places among the parameters of all equations."""
         found: dict[str, Term] = {}
         spec = self.specification
-        places = spec.split(np.arange(len(self.labels))[None])
+        places = spec.split(np.arange(len(self.labels), dtype=float)[None])
         for source, basis, own in zip(self.part_sources, spec.bases, places, strict=True):
             for term in source.terms:
                 before = found[term.name].columns if term.name in found else ()
-                at = basis.family.split(own)[0][..., list(term.columns)].ravel().tolist()
+                at = (
+                    basis.family.split(own)[0][..., list(term.columns)].ravel().astype(int).tolist()
+                )
                 found[term.name] = term._replace(columns=(*before, *at))
         return found
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ..adapters.registry import as_model
 from ..core.arrays import Array
 from ..core.fits import Fits
 from ..core.information import invert
@@ -20,6 +21,7 @@ from ..inference.lineup import records_of
 from ..inference.nesting import why_not_nested
 from ..inference.samples import require_same_rows
 from ..models.estimation import maximum_likelihood
+from ..models.new_data import Given
 from .influence import Influence
 from .jtest import j_p_value
 from .leads import TIE, Gaps, clarke, vuong
@@ -42,6 +44,7 @@ def nonnested_test(
     correction: str | None = None,
     fitted: str | None = None,
     cluster: Any = None,
+    new_data: bool = False,
 ) -> NonNestedTest:
     """Test two models against each other, when neither is a special case of the other.
 
@@ -63,6 +66,8 @@ def nonnested_test(
     cluster
         A column name or values, for rows that are not independent. By default, the models' own
         clusters.
+    new_data
+        Say that bare predictions are for other rows than their models were fitted to.
 
     References
     ----------
@@ -82,6 +87,8 @@ def nonnested_test(
             "correction is for Vuong's and Clarke's tests, and fitted for the J test."
         )
     a, b = records_of([first, second]).values()
+    if new_data:
+        a, b = (m if m.held_out else as_model(m, Given(new_data=True)) for m in (a, b))
     require_same_rows([a, b])
     _refuse_nested(a, b)
     units, notes = Units(_variance(a, b, cluster), a.sample), []

@@ -86,7 +86,7 @@ class Modes:
             return Derivatives(*map(np.add, likelihood.derivatives(params), own))
 
         end = maximize(objective, starts, concave=False, tol=1e-4, max_iter=40)
-        roots = np.linalg.cholesky(dense(end.inverse))
+        roots = np.linalg.cholesky(dense(end.inverse)).astype(float)
         volumes = np.linalg.slogdet(roots)[1] + np.linalg.slogdet(precisions)[1] / 2
         return cls(end.params, roots, special.softmax(end.value + volumes))
 

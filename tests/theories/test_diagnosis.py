@@ -111,7 +111,7 @@ def test_binary_rows_with_only_dummies_are_not_identified(draw):
         ({"theories": {"a": "y ~ x1", "b": "w ~ x2"}}, "same outcome"),
         ({"family": "weibull"}, "Unknown family"),
         ({"starts": 0}, "starts must be"),
-        ({"weights": np.linspace(0.5, 2, 100)}, "whole numbers"),
+        ({"weights": np.arange(100) + 500}, "weight_type"),
     ],
 )
 def test_bad_input_names_its_cause(draw, options, message):

@@ -46,7 +46,7 @@ def test_j_equals_a_bootstrap_that_refits_both_models():
     z = rng.normal(size=(7, n))
     z[2] += 0.3 * z[0]
     y = z[0] + 0.25 * z[3] + rng.normal(size=n)
-    X, Z = (np.linalg.qr(np.vstack([np.ones(n), own]).T)[0] for own in (z[:2], z[1:][1:]))
+    X, Z = (np.linalg.qr(np.vstack([np.ones(n), own]).T)[0] for own in (z[:2], z[2:]))
 
     def off(values):
         return values - values @ X @ X.T

@@ -82,8 +82,7 @@ def test_clarke_leaves_ties_out():
     result = pr.nonnested_test(*models, test="clarke")
     assert (result.statistic, result.to_frame()["p_textbook"][0]) == pytest.approx((10, 2 / 2**10))
     assert np.isnan(result.p) and "new_data=True" in result.to_text()
-    held_out = [pr.from_predictions(y, p, new_data=True) for p in (first, np.full(40, 0.5))]
-    assert pr.nonnested_test(*held_out, test="clarke").preferred() == "first"
+    assert pr.nonnested_test(*models, test="clarke", new_data=True).preferred() == "first"
     assert result.to_frame()["statistic"].isna().tolist() == [False, True, True]
 
 
