@@ -5,7 +5,7 @@ degrees of freedom and the units to resample. So none of them can forget the clu
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -24,6 +24,17 @@ class Variance:
     name = "classical"
     trusts_model = True
     """Whether the inverse information is the estimates' covariance."""
+    kinds: ClassVar[tuple[str, ...]] = ()
+    """Names that select further measures."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of the data that this variance reads."""
+        return ()
+
+    def on(self, frame: Any, rows: Indices) -> "Variance":
+        """The like variance for some rows of other data, which hold the `columns`."""
+        return self
 
     @property
     def df(self) -> float:
@@ -93,7 +104,7 @@ class Variance:
         else:
             n = sample.n_rows if units is None else int(units.max()) + 1
             drawn = weigh(_for_rows(rng.standard_gamma(times, (draws, n)), units), weights)
-        return drawn * (sample.row_weights.sum() / drawn.sum(axis=1))[:, None]
+        return rescaled(drawn, sample)
 
     def _counts_units(self, sample: Sample) -> bool:
         """Whether a weight stands for so many independent units."""
@@ -136,6 +147,15 @@ class Clustered(Variance):
         return variance
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.label,) if self.label else ()
+
+    def on(self, frame: Any, rows: Indices) -> Variance:
+        if not self.label:
+            return INDEPENDENT
+        return self.of(frame[self.label].iloc[rows].factorize()[0], self.label)
+
+    @property
     def n_clusters(self) -> int:
         return int(self.codes.max()) + 1
 
@@ -166,6 +186,11 @@ class Clustered(Variance):
 
 
 INDEPENDENT = Variance()
+
+
+def rescaled(weights: Array, sample: Sample) -> Array:
+    """Give each of a batch of weightings the total of a single sample's own weights."""
+    return weights * (sample.row_weights.sum() / weights.sum(axis=1))[:, None]
 
 
 def _for_rows(values: Array, units: Indices | None) -> Array:

@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..core.family import CategoricalFamily
 from ..core.firth import solve_firth
+from ..core.frames import as_frame
 from ..core.model import Model
-from ..core.variance import Clustered, Robust
+from ..core.survey import Survey
 from ..errors import OptionError, check_choice
+from .dependence import Dependence
 from .estimation import estimate
 from .preparation import prepare
+from .subpopulation import noting, subpopulation
 
 
 def fit(
@@ -26,6 +31,8 @@ def fit(
     offset: Any = None,
     cov_type: str = "classical",
     cluster: Any = None,
+    survey: Survey | None = None,
+    where: Any = None,
     penalty: str | None = None,
     context: Mapping[str, Any] | None = None,
     **options: Any,
@@ -57,6 +64,11 @@ def fit(
     cov_type, cluster
         "classical" or "robust" standard errors; or a column to cluster them by. Sampling
         weights always give robust ones.
+    survey
+        A `Survey`, which holds the weights, strata and clusters, or the replicate weights.
+    where
+        The subpopulation to fit: a condition such as ``"age >= 18"``, or True or False for each
+        row. Unlike dropping the other rows first, this keeps a survey's design whole.
     penalty
         "firth" for Firth's penalised binary fit, which stays finite under separation.
     context
@@ -72,11 +84,15 @@ def fit(
     >>> round(fit("GRADE ~ GPA + TUCE + PSI", data).loglik, 3)
     -12.89
     """
-    check_choice("cov_type", cov_type, ("classical", "robust"))
     check_choice("penalty", penalty, (None, "firth"))
+    frame, design = as_frame(data), Dependence(cov_type, cluster, survey)
+    weights, weight_type = design.weights(frame, weights, weight_type)
+    within = subpopulation(frame, where)
+    if within is not None:
+        frame = frame.assign(_within=np.where(within, 1.0, np.nan))
     problem = prepare(
         formula,
-        data,
+        frame,
         family=family,
         link=link,
         categories=categories,
@@ -85,7 +101,7 @@ def fit(
         weight_type=weight_type,
         offset=offset,
         context=context,
-        also=[cluster] if isinstance(cluster, str) else [],
+        also=[*design.columns, *([] if within is None else ["_within"])],
         **options,
     )
     fitted = problem.family
@@ -93,14 +109,7 @@ def fit(
         name = problem.categories[fitted.base]
         note = f"The offset is added to each category's log-odds against {name}."
         problem = replace(problem, notes=(*problem.notes, note))
-    if cluster is not None:
-        codes, label = (
-            problem.source.groups(cluster)[0],
-            cluster if isinstance(cluster, str) else "",
-        )
-        problem = replace(problem, variance=Clustered.of(codes, label))
-    elif cov_type == "robust":
-        problem = replace(problem, variance=Robust())
+    problem = design.attach(noting(problem, where, within), frame)
     if penalty is not None:
         if fitted.name != "binary":
             raise OptionError(f"Firth's penalty is for binary models, not {fitted.name} ones.")

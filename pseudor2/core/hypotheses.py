@@ -1,0 +1,115 @@
+"""Wald, likelihood-ratio and score tests of a batch of fits, under any `Variance`.
+
+A hypothesis is a matrix of `restrictions`, (q, k) or (batch, q, k), on the working parameters
+`fits.params`. Redundant rows are not counted. A test that cannot be made has a p of NaN.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .arrays import Array
+from .fits import Fits
+from .quadratic_forms import tail_of_ratio
+
+_REDUNDANT = 1e-11
+
+
+class Test(NamedTuple):
+    """Arrays (batch,). `denominator_df` is infinite for a χ² test."""
+
+    statistic: Array
+    df: Array
+    denominator_df: Array
+    p: Array
+
+
+def denominator_df(fits: Fits) -> float:
+    """That of the fits' t and F tests; infinite where they are z and χ²."""
+    df = fits.variance.residual_df(fits.n_params - fits.n_params_null)
+    if fits.family.least_squares and np.isinf(df):
+        return max(float(fits.nobs[0]) - fits.n_params + fits.family.n_ancillary, 1)
+    return df
+
+
+def refer(chi2: Any, df: Any, denominator: Any = np.inf) -> Test:
+    """Refer a quadratic form to χ², or with a finite denominator its mean square to F."""
+    chi2, df, denominator = np.broadcast_arrays(*map(np.atleast_1d, (chi2, df, denominator)))
+    some, limit = np.where(df > 0, df, np.nan), np.isinf(denominator)
+    by_f = special.fdtrc(some, np.where(limit, 1, denominator), chi2 / some)
+    p = np.where(limit, special.chdtrc(some, chi2), by_f)
+    return Test(np.where(limit, chi2, chi2 / some), df, denominator, p)
+
+
+def wald(
+    fits: Fits, restrictions: Array, values: Any = 0.0, covariance: Array | None = None
+) -> Test:
+    """Test that restrictions · params = values. The statistic is χ², or F under a design.
+
+    `covariance` replaces the fits' own, as a model's `working_vcov` does.
+    """
+    tested, turn, df = _standardised(fits, restrictions)
+    gap = turn @ ((restrictions @ fits.params[:, :, None]) - np.asarray(values)[..., None])
+    chi2 = _form(gap[:, :, 0], _effects(fits, tested, covariance), df)
+    return refer(chi2, df, denominator_df(fits))
+
+
+def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | None = None) -> Test:
+    """Test twice the log-likelihood that the fits lose under the restrictions.
+
+    The statistic is `chi2` itself. Unless the variance trusts the model, it is referred to a sum
+    of χ² variables weighted by the design effects (Rao and Scott 1984).
+    """
+    chi2 = np.maximum(np.broadcast_to(chi2, fits.batch), 0.0)
+    if fits.variance.trusts_model:
+        return refer(chi2, _standardised(fits, restrictions)[2])
+    effects = design_effects(fits, restrictions, covariance)
+    df, denominator = _standardised(fits, restrictions)[2], denominator_df(fits)
+    p = np.where(df < fits.variance.df, tail_of_ratio(chi2, effects, denominator), np.nan)
+    return Test(chi2, df, np.full(len(p), denominator), p)
+
+
+def score(fits: Fits, restrictions: Array) -> Test:
+    """Test restrictions that hold at `fits.params`, where they maximise the likelihood.
+
+    So `fits` is the larger model at the smaller's estimates. The statistic is χ², or F under a
+    design.
+    """
+    tested, _, df = _standardised(fits, restrictions)
+    reach = tested @ fits.covariance
+    step = (reach @ fits.scores.total(fits.sample.weights)[:, :, None])[:, :, 0]
+    if fits.variance.trusts_model:
+        return refer(np.vecdot(step, step), df)
+    spread = reach @ fits.variance.of_total(fits.scores, fits.sample) @ reach.mT
+    return refer(_form(step, spread, df), df, denominator_df(fits))
+
+
+def design_effects(fits: Fits, restrictions: Array, covariance: Array | None = None) -> Array:
+    """How many times its model-based variance each tested direction has: (batch, q), rising."""
+    effects = _effects(fits, _standardised(fits, restrictions)[0], covariance)
+    broken = ~np.isfinite(effects).all(axis=(1, 2))
+    values = np.linalg.eigvalsh(np.where(broken[:, None, None], 0, effects))
+    return np.where(broken[:, None], np.nan, np.maximum(values, 0))
+
+
+def _standardised(fits: Fits, restrictions: Array) -> tuple[Array, Array, Array]:
+    """Restrictions of unit model-based covariance, the matrix that makes them, and their rank."""
+    moments = np.nan_to_num(restrictions @ fits.covariance @ restrictions.mT)
+    lengths = np.sqrt(np.maximum(np.diagonal(moments, axis1=1, axis2=2), 1e-300))
+    values, vectors = np.linalg.eigh(moments / lengths[:, :, None] / lengths[:, None, :])
+    kept = values > _REDUNDANT
+    turn = (vectors * (kept / np.sqrt(np.where(kept, values, 1)))[:, None, :]).mT / lengths[:, None]
+    return turn @ restrictions, turn, kept.sum(axis=1)
+
+
+def _effects(fits: Fits, tested: Array, covariance: Array | None) -> Array:
+    return tested @ (fits.sampling_covariance if covariance is None else covariance) @ tested.mT
+
+
+def _form(vectors: Array, covariance: Array, rank: Array) -> Array:
+    """v' C⁻ v; NaN where the covariance has less than the rank, as with too few clusters."""
+    values, axes = np.linalg.eigh(np.nan_to_num(covariance))
+    kept = values > _REDUNDANT * values.max(axis=1, keepdims=True, initial=0)
+    parts = (vectors[:, None] @ axes)[:, 0] ** 2 * kept / np.where(kept, values, 1)
+    return np.where(kept.sum(axis=1) < rank, np.nan, parts.sum(axis=1))

@@ -1,0 +1,75 @@
+"""The rows that `where=` selects."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.frames import value_labels
+from ..core.problem import Problem
+from ..core.source import Source
+from ..errors import DataError, OptionError
+
+_NUMBER = r"[\[(\s]*-?\.?\d"
+_COMPARED = r"\s*(?:[<>]=?|[=!]=|(?:not\s+)?in\b|\.isin|\.between)"
+
+
+def subpopulation(frame: pd.DataFrame, where: Any) -> np.ndarray | None:
+    """Which of the frame's rows meet a condition, given as text or as a value for each row."""
+    if where is None:
+        return None
+    values = _evaluate(where, frame) if isinstance(where, str) else where
+    if np.shape(values) != (len(frame),):
+        raise OptionError(f"where must be true or false for each of the {len(frame):,} rows.")
+    source = Source(n_given=len(frame), index=frame.index)
+    return _as_mask(source.column(values, "where"))
+
+
+def noting(problem: Problem, where: Any, within: np.ndarray | None) -> Problem:
+    """Record how many rows lie outside the subpopulation, for results to state."""
+    if within is None or within.all():
+        return problem
+    cause = f"as not meeting {where}" if isinstance(where, str) else "as outside the subpopulation"
+    left_out = {cause: int((~within).sum()), **problem.source.left_out}
+    return replace(problem, source=replace(problem.source, left_out=left_out))
+
+
+def _evaluate(expression: str, frame: pd.DataFrame) -> Any:
+    """Evaluate a pandas expression. A comparison with a missing value is itself missing."""
+    named = [name for name in frame.columns if isinstance(name, str) and name in expression]
+    columns = pd.DataFrame({name: _comparable(frame, name, expression) for name in named})
+    try:
+        return columns.eval(expression, engine="python", local_dict={}, global_dict={})
+    except Exception as error:
+        raise OptionError(
+            f"Cannot evaluate where={expression!r}: {error}. Write a condition on the columns, "
+            "such as \"age >= 18 and region == 'north'\"."
+        ) from error
+
+
+def _as_mask(values: pd.Series) -> np.ndarray:
+    """Take True and False, or 1 and 0. A row of unknown standing is outside."""
+    if not values.dropna().isin([0, 1, True, False]).all():
+        raise OptionError("where must be true or false for each row, as 'age >= 18' is.")
+    mask = values.astype("boolean").to_numpy(bool, na_value=False)
+    if not mask.any():
+        raise DataError("No rows are left to fit: where is false in all of them.")
+    return mask
+
+
+def _comparable(frame: pd.DataFrame, name: str, expression: str) -> pd.Series:
+    """A column with gaps that propagate; a labelled one as codes if it meets a number."""
+    column, labels = frame[name], value_labels(frame, name)
+    spelt = rf"`?(?<!\w){re.escape(name)}(?!\w)`?"
+    by_number = re.search(rf"{spelt}{_COMPARED}{_NUMBER}|\d{_COMPARED}\s*{spelt}", expression)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        if labels and by_number:
+            codes = {label: code for code, label in labels.items()}
+            column = column.astype(object).map(lambda value: codes.get(value, value))
+        elif column.hasnans and not column.cat.ordered:
+            column = column.astype(object)
+    elif labels and not by_number and re.search(rf"{spelt}{_COMPARED}[\[(\s]*['\"]", expression):
+        column = column.map(labels)
+    return column.convert_dtypes() if column.hasnans or column.dtype == object else column
