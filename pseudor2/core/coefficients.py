@@ -11,6 +11,7 @@ from ..tables import Section, format_number, format_p
 from .arrays import Array
 from .family import Label
 
+_NO_GAIN = 1e-6  # an LR statistic below this is the rounding of two equal maxima
 _HEADINGS = {"cut": "Cut-points", "scale": "Scale"}
 
 
@@ -27,6 +28,23 @@ def two_sided_p(statistic: Any, df: Any = np.inf) -> Any:
     return (
         2 * np.where(np.isinf(df), special.ndtr(size), special.stdtr(np.minimum(df, 1e9), size))[()]
     )
+
+
+def boundary_p(chi2: float, df: float) -> float:
+    """The p-value of an LR test of `df` parameters, of which one is a variance set to 0.
+
+    It comes from an equal mixture of χ²(df - 1) and χ²(df) (Self and Liang 1987). If several
+    variances are set to 0, it is an upper bound.
+
+    Examples
+    --------
+    >>> round(boundary_p(2.706, 1), 3), boundary_p(0.0, 1)
+    (0.05, 1.0)
+    """
+    if chi2 < _NO_GAIN:
+        return 1.0
+    fewer = special.chdtrc(df - 1, chi2) if df > 1 else 0.0
+    return float(special.chdtrc(df, chi2) + fewer) / 2
 
 
 def coefficient_frame(

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.runner import progress_bar
 from ..errors import ModelError, OptionError, check_count, warn
 from .convergence import Targets, diagnose
 
@@ -113,11 +115,7 @@ def run_chains(
 
 
 def _stretch(sampler: Sampler[Kept], schedule: Schedule, thin: int) -> Kept:
-    from tqdm.auto import tqdm
-
-    hidden, delay = (None, 1) if schedule.progress is None else (not schedule.progress, 0)
     warmup = schedule.warmup * min(2 * thin - 1, 8)
-    total = warmup + schedule.draws * thin
-    with tqdm(total=total, unit="sweep", disable=hidden, delay=delay, leave=False) as bar:
-        sampler.warm_up(warmup, bar.update, struggling=thin > 1)
-        return sampler.sample(schedule.draws, thin, bar.update)
+    with progress_bar(schedule.progress, warmup + schedule.draws * thin, "sweep") as advance:
+        sampler.warm_up(warmup, partial(advance, 1), struggling=thin > 1)
+        return sampler.sample(schedule.draws, thin, partial(advance, 1))

@@ -1,112 +1,172 @@
-"""The design as both estimators work on it: rows sorted by group, columns well conditioned."""
+"""A model as both methods work on it: rows sorted by group, columns well conditioned."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from ..core.arrays import Array, Indices
-from ..core.basis import Basis
-from ..core.sample import Sample
-from ..families import Family
-from .design import Design
+from ..core.arrays import Array, Indices, group_sums
+from ..core.family import CategoricalFamily
+from .hierarchy import Hierarchy
+from .outcomes import Events, Measured, Ordered, Outcome
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """Working columns X (p, rows) and Z (q, rows), and the way back to the user's.
+class Factor:
+    """One group term: each row's group, and the columns Z (q, rows) that vary between groups."""
 
-    Attributes
-    ----------
-    codes : each row's group, in rising order. A pooled model is one group with q = 0.
-    columns, fixed_map : the user's coefficients `columns` are ``fixed_map @ beta``.
-    varying_map : the user's group effects are ``varying_map @ u``.
-    """
-
-    family: Family
-    y: np.ndarray
-    X: Array
-    Z: Array
-    offset: Array | None
     codes: Indices
-    columns: Indices
-    fixed_map: Array
-    varying_map: Array
+    Z: Array
 
-    @classmethod
-    def of(cls, design: Design) -> Self:
-        """Arrange a design. The dummies of a large factor become groups, which is far quicker."""
-        n, family, dummies = len(design.y), design.problem.family, design.dummies
-        codes, Z, varying_map = np.zeros(n, dtype=np.intp), np.empty((0, n)), np.eye(0)
-        if design.grouping is not None:
-            codes, Z = design.grouping.codes, design.grouping.Z
-            R = np.linalg.qr(Z.T, mode="r") / np.sqrt(n)
-            varying_map = design.unit * np.linalg.inv(R * np.sign(np.diag(R))[:, None])
-            Z = varying_map.T @ Z
-        elif len(dummies):
-            Z, varying_map = np.zeros((1, n)), np.eye(1)  # the base level's rows keep a zero
-            for code, j in enumerate(dummies):
-                rows = np.flatnonzero(design.X[j])
-                codes[rows], Z[0, rows] = code, 1.0
-        order = np.argsort(codes, kind="stable")
-        columns = np.setdiff1d(design.basis.kept, dummies)
-        X = design.X[np.ix_(columns, order)]
-        fixed_map = Basis.of(family, X).forward if len(X) else None
-        if fixed_map is None:
-            fixed_map = np.diag(np.sqrt(n / np.vecdot(X, X)))
-        offset = design.problem.sample.offset
-        return cls(
-            family,
-            design.y[order],
-            fixed_map.T @ X,
-            np.ascontiguousarray(Z[:, order]),
-            None if offset is None else offset[0, order],
-            codes[order],
-            columns,
-            fixed_map,
-            varying_map,
-        )
-
-    @cached_property
-    def sample(self) -> Sample:
-        return Sample(
-            self.y[None], self.X[None], offset=None if self.offset is None else self.offset[None]
-        )
-
-    @cached_property
-    def starts(self) -> Indices:
-        """The first row of each group."""
-        return np.flatnonzero(np.diff(self.codes, prepend=-1))
+    @property
+    def q(self) -> int:
+        return len(self.Z)
 
     @cached_property
     def sizes(self) -> Indices:
-        return np.diff(self.starts, append=len(self.codes))
+        return np.bincount(self.codes)
 
     @property
     def n_groups(self) -> int:
-        return len(self.starts)
+        return len(self.sizes)
 
     @cached_property
-    def _ones(self) -> list[bool]:
-        return [bool(np.abs(z - 1).max() < 1e-13) for z in self.Z]
+    def starts(self) -> Indices | None:
+        """The first row of each group, if the rows are in the groups' order."""
+        return None if (np.diff(self.codes) < 0).any() else self.sizes.cumsum() - self.sizes
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether the intercept alone varies."""
+        return self.q == 1 and bool((self.Z == 1).all())
 
     def total(self, values: Array) -> Array:
         """Sum values (..., rows) within groups."""
+        if self.starts is None:
+            return group_sums(values, self.codes, self.n_groups)
         return np.add.reduceat(values, self.starts, axis=-1)
 
     def spread(self, values: Array) -> Array:
         """Give each row its group's values (..., groups)."""
+        if self.starts is None:
+            return values.take(self.codes, axis=-1)
         return values.repeat(self.sizes, axis=-1)
+
+    def project(self, values: Array) -> Array:
+        """Sum values (..., rows) times each column within groups: (q, ..., groups)."""
+        if self.plain:
+            return self.total(values)[None]
+        return np.array([self.total(values * z) for z in self.Z])
+
+    def predict(self, effects: Array) -> Array:
+        """What effects (q, ..., groups) add to each row: (..., rows)."""
+        if self.plain:
+            return self.spread(effects[0])
+        return np.einsum("q...n,qn->...n", self.spread(effects), self.Z)
+
+    def parents(self, other: "Factor") -> Indices | None:
+        """For each group, the group of `other` that holds all its rows; None unless nested."""
+        parents = np.empty(self.n_groups, dtype=np.intp)
+        parents[self.codes] = other.codes
+        return parents if np.array_equal(parents[self.codes], other.codes) else None
+
+    def runs(self, rows: Indices) -> "Factor":
+        """Some rows, in which each group stands together, with the groups numbered afresh."""
+        return Factor((np.diff(self.codes[rows], prepend=-1) != 0).cumsum() - 1, self.Z[:, rows])
+
+    def repeated(self, times: int) -> "Factor":
+        """So many copies of the rows, each with groups of its own."""
+        codes = np.add.outer(np.arange(times) * self.n_groups, self.codes)
+        return Factor(codes.ravel(), np.tile(self.Z, times))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The outcome, the working columns X (p, rows), and the group terms in the formula's order.
+
+    Attributes
+    ----------
+    to_user, origin
+        The user's parameters are ``origin + to_user @ (beta, log SD or gaps)``.
+    effect_maps
+        For each factor, the matrix that turns its working effects into the user's.
+    """
+
+    outcome: Outcome
+    X: Array
+    offset: Array | float
+    factors: tuple[Factor, ...]
+    to_user: Array
+    origin: Array
+    effect_maps: tuple[Array, ...]
+
+    @cached_property
+    def outward(self) -> list[int]:
+        """The factors' positions, from the one with the most groups to the one with the fewest."""
+        sizes = [(-factor.n_groups, -factor.q) for factor in self.factors]
+        return sorted(range(len(sizes)), key=sizes.__getitem__)
+
+    @cached_property
+    def nested(self) -> bool:
+        """Whether each factor's groups lie within those of the next coarser one."""
+        factors = [self.factors[t] for t in self.outward]
+        return all(inner.parents(outer) is not None for inner, outer in pairwise(factors))
 
     def fixed(self, beta: Array) -> Array:
         """The fixed part, offset included, for coefficients (..., p)."""
         eta = beta @ self.X
-        return eta if self.offset is None else eta + self.offset
-
-    def predictor(self, beta: Array, effects: Array) -> Array:
-        """The linear predictor for coefficients (..., p) and effects (q, ..., groups)."""
-        eta = self.fixed(beta)
-        for z, ones, effect in zip(self.Z, self._ones, effects, strict=True):
-            eta += self.spread(effect) if ones else self.spread(effect) * z
+        eta += self.offset
         return eta
+
+    def pooled(self) -> Self:
+        return replace(self, factors=(), effect_maps=())
+
+
+def arrange(hierarchy: Hierarchy, dummies: Sequence[int] | Indices = ()) -> Layout:
+    """Lay a model out. The `dummies` of a large fixed factor become groups, which is quicker."""
+    family, unit, n = hierarchy.problem.family, hierarchy.unit, len(hierarchy.y)
+    maps = [whitening(grouping.Z) for grouping in hierarchy.groupings]
+    factors = [Factor(g.codes, M.T @ g.Z) for g, M in zip(hierarchy.groupings, maps, strict=True)]
+    if len(dummies):
+        levels = hierarchy.X[np.asarray(dummies)]  # the base level's rows keep a zero
+        factors, maps = [Factor(levels.argmax(axis=0), levels.max(axis=0)[None])], [np.eye(1)]
+    finest = max(factors, key=lambda factor: (factor.n_groups, factor.q), default=None)
+    order = np.arange(n) if finest is None else np.argsort(finest.codes, kind="stable")
+    columns = np.setdiff1d(hierarchy.kept, dummies).astype(np.intp)
+    X, y = hierarchy.X[np.ix_(columns, order)], hierarchy.y[order]
+    offset = hierarchy.problem.sample.offset
+    shift: Array | float = 0.0 if offset is None else offset[0, order]
+    if not family.has_intercept:
+        X = np.vstack([np.ones(n), X])
+    M, p, k = whitening(X), len(X), len(hierarchy.problem.labels)
+    X, origin, outcome = M.T @ X, np.zeros(k), outcome_of(hierarchy, y)
+    to_user = np.zeros((k, p + len(outcome.start()[0])))
+    to_user[columns, :p] = unit * M[p - len(columns) :]
+    if isinstance(outcome, Ordered):
+        cuts = slice(len(hierarchy.X), None)
+        to_user[cuts, :p], to_user[cuts, p:] = -M[0], outcome.steps
+    elif outcome.normal:  # what least squares leaves, in the outcome's SDs
+        least = X @ (y - shift) / n
+        outcome, shift = Measured((y - shift - least @ X) / unit), 0.0
+        origin[columns], origin[-1], to_user[-1, -1] = M @ least, np.log(unit), 1
+    factors = [Factor(f.codes[order], np.ascontiguousarray(f.Z[:, order])) for f in factors]
+    return Layout(outcome, X, shift, (*factors,), to_user, origin, tuple(unit * M for M in maps))
+
+
+def outcome_of(hierarchy: Hierarchy, y: np.ndarray) -> Outcome:
+    family = hierarchy.problem.family
+    if not isinstance(family, CategoricalFamily):
+        return Measured(y)
+    return Events(y, family.link) if family.has_intercept else Ordered.of(y, family.link)
+
+
+def whitening(columns: Array) -> Array:
+    """The upper-triangular M for which M' `columns` are orthogonal, with a mean square of 1."""
+    R = np.linalg.qr(columns.T, mode="r") / np.sqrt(columns.shape[1])
+    R *= np.sign(np.diag(R))[:, None]
+    if len(R) and (columns[0] == 1).all():
+        R[0, 0] = 1  # exactly, so that a constant stays one
+    return np.linalg.inv(R)

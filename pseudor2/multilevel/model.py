@@ -1,275 +1,328 @@
-"""The result of `fit_multilevel`."""
+"""The result of `fit_multilevel`: what its two methods have in common."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import CACHE_FLOATS, Array
+from ..core.arrays import CACHE_FLOATS, Array, Indices
+from ..core.coefficients import coefficient_rows
+from ..core.fits import Known
 from ..core.frames import as_frame
-from ..core.model import Record
-from ..errors import MissingExtraError, ModelError, check_level
-from ..mcmc.chains import Run
-from ..models.new_data import new_offset
-from ..tables import Result, Section, Table, format_number, format_p
-from .checks import PredictiveCheck, Statistics, predictive_check
-from .criteria import log_likelihood, pointwise, predictor
-from .design import Design, Grouping
-from .priors import Prior
-from .record import MultilevelRecord
+from ..core.model import Model
+from ..core.reasons import Reason
+from ..core.runner import generator
+from ..core.sample import Sample
+from ..errors import ModelError, OptionError, check_choice, check_count, check_level, listing
+from ..measures.multilevel import MultilevelFits, Variances
+from ..measures.registry import Measure
+from ..tables import Section, Table, format_number
+from .draws import Draws
+from .grouping import group_part
+from .hierarchy import Hierarchy
 from .shrinkage import Shrinkage, shrinkage
-from .supplied import PosteriorMeasures
 from .within_between import WithinBetween, within_between
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_NO_BATCH = Reason("multilevel", "it needs a model without group effects or priors")
 
-@dataclass(frozen=True, eq=False, repr=False)
-class MultilevelModel(Result):
-    """A model from `fit_multilevel`, for `fitstat`, `compare`, `regression_table` or `simulate`."""
 
-    record: Record
-    _design: Design
-    _prior: Prior | None = None
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class MultilevelModel(Model):
+    """A model from `fit_multilevel`, for `fitstat`, `compare`, `regression_table` or `simulate`.
+
+    Its `estimates` are the fixed part, and its `fits` predict with each group's estimated effects.
+    `point` holds both, with the groups' covariances, as a single draw.
+    """
+
+    hierarchy: Hierarchy
+    point: Draws
+
+    @classmethod
+    def around(
+        cls,
+        hierarchy: Hierarchy,
+        point: Draws,
+        evidence: dict[str, Any],
+        known: Known,
+        lacks: dict[str, Reason],
+        notes: Sequence[str],
+        **fields: Any,
+    ) -> Self:
+        """Build the model at its estimates. `evidence` is what its measures read of the fit."""
+        problem, basis = hierarchy.problem, hierarchy.basis
+        effects = hierarchy.group_part(point) if hierarchy.groupings else None
+        fits = MultilevelFits(
+            problem.family,
+            replace(basis.working(problem.sample), effects=effects),
+            basis.reduce(point.params),
+            at_maximum=False,
+            known={"n_params": len(hierarchy.labels), **known},
+            parts=hierarchy.variances(point),
+            n_groups=max((grouping.n_groups for grouping in hierarchy.groupings), default=0),
+            **evidence,
+        )
+        if aliased := listing(problem.labels[j].term for j in np.flatnonzero(basis.aliased)):
+            notes = [f"Collinear with other columns, and left out: {aliased}.", *notes]
+        own = {"estimates": point.params[0], "basis": basis, "hierarchy": hierarchy, "point": point}
+        return cls.of(problem, fits, {"design": _NO_BATCH, **lacks}, notes, **own, **fields)
+
+    # What it is
+
+    def describe(self) -> tuple[str, ...]:
+        return (*super().describe(), *(grouping.describe() for grouping in self.hierarchy.distinct))
+
+    @property
+    def spread_labels(self) -> dict[str, str]:
+        """A readable label for each term of kind "scale"."""
+        return self.hierarchy.spread_labels
+
+    @property
+    def variance_terms(self) -> frozenset[str]:
+        """The spreads in full, so that those of two models can be matched."""
+        names = []
+        for grouping in self.hierarchy.groupings:
+            groups, terms = ":".join(sorted(grouping.columns)), sorted(grouping.terms)
+            names += [f"sd: {term} | {groups}" for term in terms]
+            names += [f"cor: {a}, {b} | {groups}" for a, b in combinations(terms, 2)]
+        return frozenset(names)
+
+    @property
+    def group_variables(self) -> tuple[str, ...]:
+        """The columns that `group_offsets` reads."""
+        return tuple(dict.fromkeys(v for g in self.hierarchy.groupings for v in g.variables))
+
+    # Estimates
 
     @property
     def params(self) -> pd.Series:
-        """The posterior means, or the estimates, by term."""
-        return self.to_frame().set_index("term")["mean"]
+        """The estimates, or the posterior means, by term. The spreads come last."""
+        return pd.Series(self._summary[0], self._terms, name="estimate", copy=True)
 
     @property
-    def nobs(self) -> float:
-        return self.record.nobs
+    def se(self) -> pd.Series:
+        """The standard errors, or the posterior SDs, labelled as `params`."""
+        return pd.Series(self._summary[1], self._terms, name="se", copy=True)
 
     @property
-    def loglik(self) -> float:
-        """The maximised log-likelihood, with the group effects integrated out."""
-        self.record.demand("give the log-likelihood", "maximum")
-        return float(self.record.fits.loglik[0])
-
-    @property
-    def draws(self) -> dict[str, Array]:
-        """The posterior draws (chain, draw) of each term of `to_frame`."""
-        return {term: values.copy() for term, values in self._run("give draws").named.items()}
-
-    @property
-    def priors(self) -> pd.DataFrame:
-        """Every prior in use, the defaults included: term, prior."""
-        self._run("list priors")
-        assert self._prior is not None
-        return self._prior.to_frame(self._design)
+    def posterior(self) -> Array | None:
+        """Draws (draws, k) in the layout of `estimates`; None for maximum likelihood."""
+        return None
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """One row a parameter: term, mean, sd, lower, upper, ess, rhat.
+        """One row a parameter: term, mean, sd, lower, upper, ess, rhat, and any model's columns.
 
-        For maximum likelihood, mean and sd are the estimate and its standard error, and ess
-        and rhat are NaN. A collinear column that was left out has no row.
+        `mean` and `sd` repeat `estimate` and `se`. Maximum likelihood has no `ess` or `rhat`, and
+        a Bayesian fit no `statistic` or `p`. A collinear column that was left out has no row.
         """
-        frame = self.record.coefficients(check_level("level", level))
-        frame = frame.drop(index=self._design.basis.aliased).reset_index(drop=True)
-        frame = frame.rename(columns={"estimate": "mean", "se": "sd"})
-        if self._design.linear and not isinstance(self.record, MultilevelRecord):
-            last, limits = len(frame) - 1, ["mean", "lower", "upper"]  # the core keeps log sigma
-            frame.loc[last, limits] = np.exp(frame.loc[last, limits].astype(float))
-            frame.loc[last, "sd"] *= frame.loc[last, "mean"]
-            frame.loc[last, "term"] = next(iter(self._design.spread_labels))
-        run = getattr(self.record, "run", None)
-        ess, rhat = (np.nan, np.nan) if run is None else (run.ess, run.rhat)
-        return frame[["term", "mean", "sd", "lower", "upper"]].assign(ess=ess, rhat=rhat)
+        frame = self._coefficients(check_level("level", level))
+        frame = frame.assign(mean=frame["estimate"], sd=frame["se"])
+        first = ["term", "mean", "sd", "lower", "upper", "ess", "rhat"]
+        return frame.reindex(columns=list(dict.fromkeys([*first, *frame.columns])))
+
+    def table(self, digits: int = 3) -> Table:
+        frame = self.to_frame()
+        header, rows = self._columns(
+            frame.assign(term=frame["term"].replace(self.spread_labels)), digits
+        )
+        rows = [Section("Spread") if row == Section("Scale") else row for row in rows]
+        lead = [*self.describe(), self._how(digits)]
+        return Table(header, rows, title=self.title, lead=lead, notes=[*self.notes, *self._remarks])
 
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each group's deviation from the common coefficients: group, term, n, mean, sd, limits.
 
-        For maximum likelihood these are the conditional modes and their conditional SDs.
+        For maximum likelihood these are the conditional modes and their conditional SDs. With
+        several group terms, the column `factor` says which one a row belongs to.
         """
-        from scipy.special import ndtri
+        self._grouping(None, "give group effects")
+        tails, frames = 0.5 + np.array([-0.5, 0.5]) * check_level("level", level), []
+        for t, grouping in enumerate(self.hierarchy.groupings):
+            sd, (lower, upper) = self._effect_spread(t, tails)
+            frame = grouping.frame(mean=self.point.effects[t][0], sd=sd, lower=lower, upper=upper)
+            frames.append(frame.assign(factor=grouping.name))
+        return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frame
 
-        record, grouping = self._hierarchy("give group effects")
-        tails = 0.5 + np.array([-0.5, 0.5]) * check_level("level", level)
-        mean = record.estimate.effects[0]
-        if record.maximum is not None:
-            sd = record.maximum.effect_sd
-            limits = mean + ndtri(tails)[:, None, None] * sd
-        else:
-            effects = self._run("").draws.effects
-            sd, limits = effects.std(axis=0, ddof=1), np.quantile(effects, tails, axis=0)
-        q = len(grouping.terms)
-        columns = zip(("mean", "sd", "lower", "upper"), (mean, sd, *limits), strict=True)
-        return pd.DataFrame(
-            {
-                "group": grouping.labels.repeat(q),
-                "term": np.tile(grouping.terms, grouping.n_groups),
-                "n": grouping.sizes.repeat(q),
-                **{name: values.T.ravel() for name, values in columns},
-            }
-        )
+    # What it can do
 
-    def predict(self, data: Any = None, *, groups: bool = True, offset: Any = None) -> pd.Series:
-        """The probability of the event, or the expected outcome, of the fitted or of new rows.
-
-        A Bayesian fit averages it over the posterior. ``groups=False`` sets the group effects
-        to zero, which describes a typical group and needs no group column.
-        """
-        record, source = self.record, self.record.source
-        assert source.frame is not None and record.params is not None
-        once = np.unique(source.positions, return_index=True)[1]
-        if data is None:
-            frame, rows = source.frame.iloc[source.positions[once]], record.sample.rows(once)
-            X, shift = rows.X[0], rows.offset
-        else:
-            frame = as_frame(data)
-            X, shift = source.design(frame), new_offset(record, frame, offset, len(frame))
-        posterior = getattr(record, "posterior", None)
-        params = record.params[None] if posterior is None else posterior
-        means, step = np.empty(len(frame)), 8 * CACHE_FLOATS // len(params) + 1
-        for part in (slice(start, start + step) for start in range(0, len(frame), step)):
-            eta = params[:, : len(X)] @ X[:, part] + (0 if shift is None else shift[:, part])
-            if groups and isinstance(record, MultilevelRecord):
-                eta += record.group_offsets(frame.iloc[part], np.arange(len(params)))
-            means[part] = record.family.mean(eta[:, None], params[:, len(X) :])[:, -1].mean(axis=0)
-        return pd.Series(means, index=frame.index, name=record.outcome)
-
-    def pointwise(self, *, smooth_all: bool = False) -> pd.DataFrame:
-        """Each observation's part of the criteria: lppd, p_waic, elpd_loo and pareto_k.
-
-        A row whose importance ratios all stay below twice their mean needs no smoothing, and has
-        no `pareto_k`, unless `smooth_all` asks for it.
-        """
-        run, supplied = self._run("give pointwise criteria"), self.record.supplied
-        assert isinstance(supplied, PosteriorMeasures)
-        if smooth_all:
-            rows = pointwise(self._design, run.draws, smooth_all=True)
-        else:
-            rows = supplied.posterior.pointwise
-        columns = {k: getattr(rows, k) for k in ("lppd", "p_waic", "elpd_loo", "pareto_k")}
-        return pd.DataFrame(columns, index=self.record.source.labels)
-
-    def predictive_check(
+    def predict(  # type: ignore[override]
         self,
-        statistics: Statistics = None,
+        data: Any = None,
         *,
-        by_group: bool = False,
-        groups: Any = None,
-        new_groups: bool = False,
-        draws: int = 1000,
-        rng: Any = None,
-    ) -> PredictiveCheck:
-        """Compare statistics of the outcome with those of data replicated from the posterior.
+        groups: bool = True,
+        allow_new_groups: bool = False,
+        offset: Any = None,
+        params: Any = None,
+    ) -> pd.Series | pd.DataFrame:
+        """The event's probability or the expected outcome; if ordinal, a column for each category.
+
+        A Bayesian fit averages over the posterior.
 
         Parameters
         ----------
-        statistics
-            Built-in names or functions: one, a list, or a dict by name. The names are "mean",
-            "sd", "min", "max", "sd_of_group_means", "groups_with_no_event" and
-            "groups_with_only_events". A function takes the outcome as an array, or the outcome
-            and the data's rows, and returns a number.
-        by_group
-            Compute each statistic within each group; by default the mean.
+        data, offset
+            New rows, and their offset. By default, the fitted rows.
         groups
-            A column or values. The default is the model's groups, which a pooled model lacks.
-        new_groups
-            Draw fresh group effects, which tests their normal distribution as well.
-        draws, rng
-            The number of replications, at most one a posterior draw, and a seed or generator.
+            False sets the group effects to zero, which describes a typical group and needs no
+            group column.
+        allow_new_groups
+            Do that only for groups that the model has not seen, instead of refusing them.
+        params
+            Other values of the coefficients and cut-points, in the order of `estimates`.
         """
-        posterior = self._run("check predictions").draws
-        if new_groups:
-            self._hierarchy("draw new groups")
-        return predictive_check(
-            self._design, posterior, statistics, by_group, groups, new_groups, draws, rng
+        draws, family, groupings = self._draws, self.family, self.hierarchy.groupings
+        if params is not None:
+            if np.shape(params) != (len(self.labels),):
+                raise OptionError(
+                    f"params must hold {len(self.labels)} numbers, as model.estimates does."
+                )
+            draws = replace(self.point, params=np.nan_to_num(np.array([params], dtype=float)))
+        if data is None:
+            once = np.unique(self.source.positions, return_index=True)[1]
+            sample, index = self.sample.rows(once), self.source.labels[once]
+            places = [(grouping.codes[once], grouping.Z[:, once]) for grouping in groupings]
+        else:
+            frame = as_frame(data)
+            sample, index = Model.sample_for(self, frame, offset), frame.index
+            places = [g.locate(frame, allow_new=allow_new_groups) for g in groupings if groups]
+        means, step = [], 8 * CACHE_FLOATS // len(draws.params) + 1
+        for rows in (slice(start, start + step) for start in range(0, max(len(index), 1), step)):
+            eta = family.predictors(sample.rows(rows), draws.params)
+            for effects, (codes, Z) in zip(draws.effects, places if groups else (), strict=False):
+                eta[:, 0] += group_part(effects, codes[rows], Z[:, rows])
+            means.append(family.mean(eta, family.ancillary(draws.params)).mean(axis=0))
+        if family.has_intercept:
+            return pd.Series(np.hstack(means)[-1], index=index, name=self.outcome)
+        return pd.DataFrame(np.hstack(means).T, index=index, columns=list(self.categories))
+
+    def sample_for(self, data: Any, offset: Any = None) -> Sample:
+        """The design, the offset and the estimated group effects of new rows."""
+        sample = super().sample_for(data, offset)
+        return (
+            replace(sample, effects=self.group_offsets(as_frame(data)))
+            if self.hierarchy.groupings
+            else sample
         )
 
-    def shrinkage(self) -> Shrinkage:
-        """Set each group's own, unpooled estimate beside its partially pooled one."""
-        return shrinkage(self._design, self._hierarchy("show shrinkage")[0].estimate)
+    def group_offsets(self, frame: pd.DataFrame, draws: Indices | None = None) -> Array:
+        """Each row's group effects on the linear predictor: (draws or 1, rows).
 
-    def plot_shrinkage(self, term: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """Plot `shrinkage` for one varying term; by default the first."""
-        return self.shrinkage().plot(term, ax=ax)
-
-    def within_between(self) -> WithinBetween:
-        """Test whether the group effects correlate with the predictors (Mundlak 1978)."""
-        record = self._hierarchy("compare effects within and between groups")[0]
-        return within_between(self._design, getattr(record.supplied, "points", 1))
-
-    def to_arviz(self, *, log_likelihood: bool = False) -> Any:
-        """Export the draws, with the group effects, to ArviZ (``pip install arviz``).
-
-        `log_likelihood` adds the whole draws × rows matrix, which ArviZ's `loo` needs.
+        `draws` picks posterior draws; None, and maximum likelihood, give the point estimates.
         """
-        groups, layout = self._arviz_groups(log_likelihood)
-        try:
-            from arviz_base import from_dict
+        drawn, total = draws is not None and self.posterior is not None, np.zeros((1, len(frame)))
+        for t, grouping in enumerate(self.hierarchy.groupings):
+            (codes, Z), effects = grouping.locate(frame), self.point.effects[t]
+            if drawn:
+                used, codes = np.unique(codes, return_inverse=True)
+                effects = self._draws.effects[t][np.ix_(draws, np.arange(len(Z)), used)]  # type: ignore[arg-type]
+            total = total + group_part(effects, codes, Z)
+        return total
 
-            return from_dict(groups, **layout)
-        except ImportError:
-            pass
-        try:
-            import arviz  # before version 1
-        except ImportError as error:
-            raise MissingExtraError(
-                "Exporting needs ArviZ: pip install arviz. The plain arrays are in .draws."
-            ) from error
-        return arviz.from_dict(**groups, **layout)
+    def draw_outcomes(
+        self, draws: int = 1, *, new_groups: bool = True, rng: Any = None
+    ) -> np.ndarray:
+        """Simulate the fitted rows' outcomes: (draws, observations), categories as codes from 0.
 
-    def table(self, digits: int = 3) -> Table:
-        record, run = self.record, getattr(self.record, "run", None)
-        labels, rows = self._design.spread_labels, list[Sequence[str] | Section]()
-        tests = record.coefficients().set_index("term")
-        for row in self.to_frame().itertuples():
-            if row.term == next(iter(labels), None):
-                rows.append(Section("Spread"))
-            mean, sd, lower, upper = (
-                format_number(value, digits, keep_small=True)
-                for value in (row.mean, row.sd, row.lower, row.upper)
+        Each draw has fresh group effects; ``new_groups=False`` keeps the estimated ones. A
+        Bayesian fit takes each draw's parameters from the posterior.
+        """
+        source, n, known = generator(rng), len(self.hierarchy.y), self._draws
+        picked = source.integers(len(known.params), size=check_count("draws", draws, 1, 10**9 // n))
+        blocks = np.array_split(picked, min(draws, draws * n // CACHE_FLOATS + 1))
+        return np.concatenate(
+            [self.hierarchy.draw(known.take(b), source, new_groups=new_groups) for b in blocks]
+        )
+
+    def scores(self) -> pd.DataFrame:
+        if self.hierarchy.groupings:
+            raise ModelError(
+                "The rows of a group share their likelihood, so a row has no score of its own."
             )
-            if run is not None:
-                last = [f"{row.ess:,.0f}", format_number(row.rhat, 3)]
-            else:
-                last = ["" if row.term in labels else format_p(tests.loc[row.term, "p"])]
-            interval = f"[{lower}, {upper}]" if lower else ""
-            rows.append([labels.get(row.term, row.term), mean or "n/a", sd, interval, *last])
-        if run is None:
-            header = ["", "Estimate", "Std. error", "95% interval", "p"]
-            how = f"Log-likelihood: {format_number(self.loglik, digits)}"
-        else:
-            header = ["", "Mean", "SD", "95% interval", "ESS", "R-hat"]
-            chains, draws = next(iter(run.named.values())).shape
-            how = f"Draws: {draws:,} in each of {chains} chain{'s' * (chains > 1)}"
-            how += f", one kept in {run.thin} sweeps" * (run.thin > 1)
-        lead = [*record.describe(), how]
-        notes = [note for note in record.notes if not note.startswith("Unless a label")]
-        return Table(header, rows, title=record.title, lead=lead, notes=notes)
+        return super().scores()
 
-    def _arviz_groups(self, with_likelihood: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-        design, draws, named = self._design, self._run("export draws").draws, self.draws
-        shape, outcome = next(iter(named.values())).shape, self.record.outcome
-        coords: dict[str, Any] = {"observation": np.arange(len(design.y))}
-        dims = {outcome: ["observation"]}
-        if (grouping := design.grouping) is not None:
-            coords |= {"varying": list(grouping.terms), "group": list(grouping.labels)}
-            dims["group_effects"] = ["varying", "group"]
-            named["group_effects"] = draws.effects.reshape(*shape, *draws.effects.shape[1:]).copy()
-        groups = {"posterior": named, "observed_data": {outcome: design.y.copy()}}
-        if with_likelihood:
-            eta = predictor(design, draws.params, draws.effects)
-            matrix = log_likelihood(design, eta, draws.params, slice(None))
-            groups["log_likelihood"] = {outcome: matrix.reshape(*shape, -1)}
-        return groups, {"coords": coords, "dims": dims}
+    def shrinkage(self, group: str | None = None) -> Shrinkage:
+        """Set each group's own, unpooled estimate beside its partially pooled one.
 
-    def _run(self, purpose: str) -> Run:
-        run: Run | None = getattr(self.record, "run", None)
-        if run is None:
-            raise ModelError(f"Cannot {purpose} for a maximum-likelihood fit. Use method='bayes'.")
-        return run
+        `group` picks among several group terms by name; by default the first.
+        """
+        return shrinkage(self.hierarchy, self.point, self._grouping(group, "show shrinkage"))
 
-    def _hierarchy(self, purpose: str) -> tuple[MultilevelRecord, Grouping]:
-        if self._design.grouping is None:
+    def plot_shrinkage(
+        self, term: str | None = None, *, group: str | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Plot `shrinkage` for one varying term; by default the first."""
+        return self.shrinkage(group).plot(term, ax=ax)
+
+    def within_between(self, group: str | None = None) -> WithinBetween:
+        """Test whether the group effects correlate with the predictors (Mundlak 1978)."""
+        t = self._grouping(group, "compare effects within and between groups")
+        return within_between(self.hierarchy, self.hierarchy.groupings[t], self._points)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name in ("draws", "priors", "pointwise", "predictive_check", "to_arviz"):
+            raise NotBayesianError(f"A maximum-likelihood fit has no {name}. Use method='bayes'.")
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    # What each method supplies. These defaults serve a pooled model fitted by maximum likelihood.
+
+    _points = None
+    _remarks = ()
+
+    @property
+    def _draws(self) -> Draws:
+        return self.point
+
+    @cached_property
+    def _summary(self) -> tuple[Array, Array]:
+        frame = self._coefficients(0.95)
+        return frame["estimate"].to_numpy(), frame["se"].to_numpy()
+
+    def _coefficients(self, level: float) -> pd.DataFrame:
+        frame = super().to_frame(level)[~self.hierarchy.basis.aliased].reset_index(drop=True)
+        if self.hierarchy.linear:  # the family keeps the logarithm of sigma
+            last, limits = len(frame) - 1, ["estimate", "lower", "upper"]
+            frame.loc[last, limits] = np.exp(frame.loc[last, limits].astype(float))
+            frame.loc[last, "se"] *= frame.loc[last, "estimate"]
+            frame.loc[last, "term"] = self._terms[-1]
+        return frame
+
+    def _columns(self, frame: pd.DataFrame, digits: int) -> tuple[list[str], list[Any]]:
+        statistic = "z" if np.isinf(self.df).all() else "t"
+        return ["", "Estimate", "Std. error", statistic, "p", "95% interval"], coefficient_rows(
+            frame, digits
+        )
+
+    def _how(self, digits: int) -> str:
+        return f"Log-likelihood: {format_number(self.loglik, digits)}"
+
+    def _effect_spread(self, t: int, tails: Array) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    # Helpers
+
+    @property
+    def _terms(self) -> pd.Index:
+        return pd.Index([label.term for label in self.hierarchy.labels], name="term")
+
+    def _over(self, measure: Measure, parts: Variances, level: float) -> tuple[Array, Array]:
+        """A measure's values for a batch of parts of the variance, and their two quantiles."""
+        values = measure(replace(self.fits, parts=parts))  # type: ignore[call-arg]
+        return values, np.quantile(values, [0.5 - level / 2, 0.5 + level / 2], axis=0)
+
+    def _grouping(self, name: str | None, purpose: str) -> int:
+        names = [grouping.name for grouping in self.hierarchy.groupings]
+        if not names:
             raise ModelError(f"Cannot {purpose}: the model has no group term such as (1 | g).")
-        assert isinstance(self.record, MultilevelRecord)
-        return self.record, self._design.grouping
+        return 0 if name is None else names.index(check_choice("group", name, names))
+
+
+class NotBayesianError(ModelError, AttributeError):
+    """A maximum-likelihood fit was asked for something that only a posterior has."""

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ..core.arrays import Array
 from ..errors import check_choice
 from ..tables import Result, Table, format_number, style
-from .design import Design
-from .gibbs import Draws
-from .laplace import Marginal
-from .layout import Layout
+from .draws import Draws
+from .hierarchy import Hierarchy
+from .layout import Factor, outcome_of, whitening
+from .ml.laplace import Laplace
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_ALIKE = 1.25  # sizes within this ratio would pile up on an axis of size
 _FLAT = 1e4  # a prior SD, in the model's own units, that leaves estimates where they are
 
 
@@ -50,15 +52,18 @@ class Shrinkage(Result):
         )
 
     def plot(self, term: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """Join each group's two estimates, against its size. Triangles mark infinite ones."""
+        """Join each group's two estimates, against its size, or its rank if sizes are alike.
+
+        Triangles mark infinite estimates.
+        """
         terms = self._frame["term"].unique()
         term = check_choice("varying term", term or terms[0], terms)
         frame, ax = self._frame[self._frame["term"] == term], style.axes(ax)
         n, own, pooled = (frame[name].to_numpy() for name in ("n", "fixed_effect", "multilevel"))
         finite = np.isfinite(own)
         edge = 1.15 * np.abs([*own[finite], *pooled]).max()
-        rank = frame.groupby("n").cumcount() / frame.groupby("n")["n"].transform("size")
-        x = n * (1 + 0.04 * rank.to_numpy())  # groups of one size stand side by side
+        alike = n.max() <= _ALIKE * n.min()
+        x = pooled.argsort().argsort() + 1 if alike else _side_by_side(n, pooled)
         ax.axhline(0, color="0.6", linewidth=0.8)
         ax.vlines(x, np.clip(own, -edge, edge), pooled, "0.75", linewidth=0.8)
         hollow = {"linestyle": "", "color": style.color(1), "fillstyle": "none", "markersize": 5}
@@ -70,30 +75,45 @@ class Shrinkage(Result):
         if n.max() > 10 * n.min():
             ax.set_xscale("log")
             ax.xaxis.set_major_formatter("{x:,.0f}")
-        ax.set_xlabel(style.plain(f"Observations in the {self.group}"))
+        label = (
+            f"Rank of the {self.group}, by its estimate"
+            if alike
+            else f"Observations in the {self.group}"
+        )
+        ax.set_xlabel(style.plain(label))
+        if n.max() <= 10 * n.min():
+            ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         ax.set_ylabel(style.plain(f"Group effect: {term}"))
         ax.legend(frameon=False)
         return ax
 
 
-def shrinkage(design: Design, estimate: Draws) -> Shrinkage:
-    """Find the unpooled estimates as the modes under a flat prior."""
-    grouping, layout = design.grouping, Layout.of(design)
-    assert grouping is not None
-    p, q, T = len(design.X), len(grouping.terms), layout.varying_map
-    beta = np.linalg.lstsq(layout.fixed_map, estimate.params[0, layout.columns])[0]
-    at = Marginal(layout).modes(layout.fixed(beta), _FLAT * np.eye(q), estimate.params[0, p:])
-    own = _FLAT * T @ at.v
-    left = np.einsum("gii->ig", T @ at.covariance @ T.T) / np.diag(T @ T.T)[:, None]
+def _side_by_side(n: Array, estimates: Array) -> Array:
+    """Set groups of one size next to each other, without reaching the next size."""
+    ranks = pd.Series(estimates).groupby(n)
+    share = ((ranks.rank(method="first") - 0.5) / ranks.transform("size")).to_numpy()
+    return n + 0.6 * (share - 0.5)
+
+
+def shrinkage(hierarchy: Hierarchy, estimate: Draws, t: int) -> Shrinkage:
+    """Find the unpooled estimates of group term `t` as the modes under a flat prior."""
+    grouping, y, family = hierarchy.groupings[t], hierarchy.y, hierarchy.problem.family
+    others = tuple(0 * own if s == t else own for s, own in enumerate(estimate.effects))
+    fixed = hierarchy.predictor(replace(estimate, effects=others))[0]
+    outcome, ancillary = outcome_of(hierarchy, y), family.ancillary(estimate.params)[0]
+    if not family.has_intercept:  # its cut-points are centred, so the predictor moves instead
+        fixed -= ancillary[0] - outcome.steps[0] @ np.diff(ancillary)  # type: ignore[attr-defined]
+        ancillary = np.log(np.diff(ancillary))
+    T = _FLAT * hierarchy.unit * whitening(grouping.Z)
+    at = Laplace(outcome, [Factor(grouping.codes, grouping.Z)]).modes(fixed, [T], ancillary)
+    own = T @ at.v[0]
+    left = (
+        np.einsum("ia,abg,ib->ig", T, at.curvature.covariances()[0], T) / np.vecdot(T, T)[:, None]
+    )
     own[left > 1e-4] = np.nan  # the share of the flat prior's variance that the rows leave
-    if not design.linear and grouping.terms[0] == "Intercept":
-        shares = grouping.means(design.y.astype(float))
-        own[0, shares == 0], own[0, shares == 1] = -np.inf, np.inf
-    columns = {
-        "group": grouping.labels.repeat(q),
-        "term": np.tile(grouping.terms, grouping.n_groups),
-        "n": grouping.sizes.repeat(q),
-        "fixed_effect": own.T.ravel(),
-        "multilevel": estimate.effects[0].T.ravel(),
-    }
-    return Shrinkage(pd.DataFrame(columns), grouping.name)
+    if not hierarchy.linear and grouping.terms[0] == "Intercept":
+        means = grouping.means(y.astype(float))
+        own[0, means == 0], own[0, means == y.max()] = -np.inf, np.inf
+    return Shrinkage(
+        grouping.frame(fixed_effect=own, multilevel=estimate.effects[t][0]), grouping.name
+    )

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ..core.coefficients import two_sided_p
 from ..errors import ModelError
 from ..tables import Result, Table, format_number, format_p
-from .design import Design
-from .laplace import maximise
+from .grouping import Grouping
+from .hierarchy import Hierarchy
+from .ml.maximum import maximise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,14 +23,14 @@ class WithinBetween(Result):
     chi2, df
         The Wald statistic for all the differences together, and their number.
     p, df_groups
-        Its p-value, from an F distribution with `df_groups` denominator degrees of freedom:
-        the groups, less the group-level coefficients.
+        Its p-value, from an F distribution with `df_groups` denominator degrees of freedom.
+        Like the model's own tests, it allows for the number of groups.
     """
 
     _frame: pd.DataFrame
     chi2: float
     df: int
-    df_groups: int
+    df_groups: float
     p: float
 
     def to_frame(self) -> pd.DataFrame:
@@ -56,43 +58,40 @@ class WithinBetween(Result):
         )
 
 
-def within_between(design: Design, points: int) -> WithinBetween:
+def within_between(hierarchy: Hierarchy, grouping: Grouping, points: int | None) -> WithinBetween:
     """Refit with the group means of the predictors, whose coefficients are the differences."""
-    problem, grouping, p = design.problem, design.grouping, len(design.X)
-    assert grouping is not None
-    kept = design.basis.kept
-    inner = kept[grouping.varies_within(design.X[kept])]
-    means = grouping.means(design.X[inner])
-    differ = np.ptp(means, axis=1) > 1e-9 * np.abs(design.X[inner]).max(axis=1, initial=0)
-    inner, X = inner[differ], np.vstack([design.X, means[differ][:, grouping.codes]])
-    terms = (*problem.terms, *(f"mean of {problem.terms[j]}" for j in inner))
-    sample = replace(problem.sample, X=X[None])
-    wider = Design(replace(problem, sample=sample, terms=terms), grouping)
-    added = wider.basis.kept[wider.basis.kept >= p]
+    problem, X, p = hierarchy.problem, hierarchy.X, len(hierarchy.X)
+    inner = hierarchy.kept[grouping.varies_within(X[hierarchy.kept])]
+    means = grouping.means(X[inner])
+    differ = np.ptp(means, axis=1) > 1e-9 * np.abs(X[inner]).max(axis=1, initial=0)
+    inner, means = inner[differ], means[differ][:, grouping.codes]
+    names = (*problem.columns, *(f"mean of {problem.columns[j]}" for j in inner))
+    sample = replace(problem.sample, design=problem.sample.design.plus(means[None]))
+    source = replace(problem.source, columns=names)
+    wider = Hierarchy(replace(problem, sample=sample, source=source), hierarchy.groupings)
+    added = wider.kept[wider.kept >= p]
     inner = inner[added - p]
     if not len(added):
         raise ModelError(
             "No predictor varies both within and between groups, beyond the group means that the "
             "model holds already, so there is nothing to check."
         )
-    df_groups = grouping.n_groups - int((~grouping.varies_within(X[wider.basis.kept])).sum())
-    if df_groups < 2:
+    if grouping.n_groups - wider.count_between(grouping) < 2:
         raise ModelError(
             f"{grouping.n_groups} groups are too few to estimate {len(added)} more group-level "
             "coefficients. Use fewer predictors, or fixed effects."
         )
     maximum = maximise(wider, points)
     params, covariance = maximum.estimate.params[0], maximum.covariance
-    pick, columns = np.eye(len(params)), {"term": [problem.terms[j] for j in inner]}
+    pick, columns = np.eye(len(params)), {"term": [problem.columns[j] for j in inner]}
     contrasts = pick[inner], pick[inner] + pick[added], pick[added]
     for name, contrast in zip(("within", "between", "difference"), contrasts, strict=True):
         columns[name] = contrast @ params
         columns[f"{name}_se"] = np.sqrt(np.vecdot(contrast @ covariance, contrast))
-    frame = pd.DataFrame(columns)
-    # Maximum likelihood divides the groups' variance by their number, not by what is left of it.
-    deflation = df_groups / grouping.n_groups
-    t = params[added] / frame["difference_se"].to_numpy()
-    frame["p"] = special.fdtrc(1, df_groups, deflation * t * t)
-    chi2 = float(params[added] @ np.linalg.solve(covariance[np.ix_(added, added)], params[added]))
-    joint = float(special.fdtrc(len(added), df_groups, deflation * chi2 / len(added)))
-    return WithinBetween(frame, chi2, len(added), df_groups, joint)
+    gaps, tested = params[added], maximum.wide_covariance[np.ix_(added, added)]
+    p_values = two_sided_p(gaps / np.sqrt(np.diag(tested)), maximum.df(pick[added]))
+    chi2, df_groups = float(gaps @ np.linalg.solve(tested, gaps)), maximum.joint_df(pick[added])
+    joint = float(special.fdtrc(len(added), df_groups, chi2 / len(added)))
+    return WithinBetween(
+        pd.DataFrame(columns).assign(p=p_values), chi2, len(added), df_groups, joint
+    )

@@ -8,27 +8,30 @@ from pseudor2.multilevel.terms import GroupTerm, split_formula
 
 
 @pytest.mark.parametrize(
-    ("formula", "fixed", "term"),
+    ("formula", "fixed", "terms"),
     [
-        ("y ~ x + (1 | g)", "y ~ x", ("1", "g")),
-        ("y~(1+x|g)+x", "y~ 1 +x", ("1+x", "g")),
-        ("y ~ (1 | g)", "y ~ 1", ("1", "g")),
-        ("y ~ 0 + x + (0 + x | C(g)) - z", "y ~ 0 + x - z", ("0 + x", "g")),
-        ("y ~ I((a | b)) + (log(x) | `my (g|h)`)", "y ~ I((a | b))", ("log(x)", "my (g|h)")),
-        ("y ~ {a | b}", "y ~ {a | b}", None),
+        ("y ~ x + (1 | g)", "y ~ x", [("1", "g")]),
+        ("y~(1+x|g)+x", "y~ 1 +x", [("1+x", "g")]),
+        ("y ~ (1 | g) + (1 | h)", "y ~ 1", [("1", "g"), ("1", "h")]),
+        ("y ~ x + (1 | a/b : C(c))", "y ~ x", [("1", "a"), ("1", "a", "b", "c")]),
+        ("y ~ (1 | `a/b`:c) + x", "y ~ 1 + x", [("1", "a/b", "c")]),
+        ("y ~ 0 + x + (0 + x | C(g)) - z", "y ~ 0 + x - z", [("0 + x", "g")]),
+        ("y ~ I((a | b)) + (log(x) | `my (g|h)`)", "y ~ I((a | b))", [("log(x)", "my (g|h)")]),
+        ("y ~ {a | b}", "y ~ {a | b}", []),
     ],
 )
-def test_splitting(formula, fixed, term):
-    assert split_formula(formula) == (fixed, term and GroupTerm(*term))
+def test_splitting(formula, fixed, terms):
+    assert split_formula(formula) == (fixed, [GroupTerm(term[0], term[1:]) for term in terms])
 
 
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ x + (1 | g) + (1 | h)", "2 group terms"),
-        ("y ~ x + (1 + x || g)", "Uncorrelated"),
-        ("y ~ x + (1 | g/h)", "nested and crossed"),
-        ("y ~ x + (1 | g:h)", "nested and crossed"),
+        ("y ~ x + (1 | g) + (x | g)", "cannot be told apart"),
+        ("y ~ x + (1 + x || g)", "separate terms"),
+        ("y ~ x + (1 | g/h)", "cannot be told apart"),
+        ("y ~ x + (1 | g + h)", "a term each"),
+        ("y ~ x + (1 | g/)", "a term each"),
         ("y ~ x * (1 | g)", "only be added"),
         ("y ~ x + 1 | g", "brackets"),
         ("y ~ x + (1 | g", "does not close"),
@@ -58,7 +61,7 @@ def test_refused_formulas(data, formula, message):
     ("options", "message"),
     [
         ({"method": "reml"}, "Unknown method"),
-        ({"family": "ordinal"}, "Unknown family"),
+        ({"family": "multinomial"}, "Unknown family"),
         ({"draws": 10}, "draws"),
         ({"draws": 10**6, "chains": 64}, "past the limit"),
         ({"chains": 0}, "chains"),
@@ -66,9 +69,12 @@ def test_refused_formulas(data, formula, message):
         ({"priors": pr.Priors(coef_sd={"z": 1})}, "term in the priors"),
         ({"priors": pr.Priors(wishart=(1, 1))}, "degrees of freedom"),
         ({"quadrature": 5}, "method='ml'"),
-        ({"quadrature": 5, "method": "ml"}, "single varying term"),
+        ({"link": "probit"}, "method='ml'"),
+        ({"link": "cauchit", "method": "ml"}, "Unknown link"),
+        ({"weights": np.full(300, 2)}, "weight_type='frequency'"),
+        ({"weights": np.full(300, 2), "weight_type": "sampling"}, "frequency weights only"),
         ({"weights": np.full(300, 0.5)}, "frequency weights only"),
-        ({"weights": np.full(300, 1e9)}, "past the limit"),
+        ({"weights": np.full(300, 1e9), "weight_type": "frequency"}, "past the limit"),
         ({"rng": "seed"}, "rng"),
     ],
 )

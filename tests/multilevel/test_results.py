@@ -25,12 +25,12 @@ def predictors(model, data):
     draws = {term: values.reshape(-1, 1) for term, values in model.draws.items()}
     fixed = draws["Intercept"] + draws["x"] * data["x"].to_numpy()
     fixed += draws["level"] * data["level"].to_numpy()
-    return fixed, model.record.group_offsets(data, np.arange(len(fixed)))
+    return fixed, model.group_offsets(data, np.arange(len(fixed)))
 
 
 def test_the_frame_summarises_the_draws(bayes):
     frame = bayes.to_frame(0.9)
-    assert list(frame) == ["term", "mean", "sd", "lower", "upper", "ess", "rhat"]
+    assert list(frame)[:7] == ["term", "mean", "sd", "lower", "upper", "ess", "rhat"]
     assert list(frame["term"]) == list(bayes.draws) == ["Intercept", "x", "level", "sd_intercept"]
     for row, values in zip(frame.itertuples(), bayes.draws.values(), strict=True):
         assert values.shape == (4, 250)
@@ -98,7 +98,7 @@ def test_reports(bayes, data):
     frame = pr.compare(*fits).to_frame()
     p = frame.loc[frame["measure"] == "lr_test_p", "estimate"]
     assert p.iloc[0] == pytest.approx(pr.fitstat(fits[1])["lr_pooled_p"]) and p.notna().all()
-    assert "null has one intercept" in pr.regression_table(fits).to_text().replace("\n ", "")
+    assert "null has no predictors" in pr.regression_table(fits).to_text().replace("\n ", "")
 
 
 def test_predictions_and_simulate(bayes, data):
@@ -176,9 +176,9 @@ def test_within_between(bayes, data):
 def test_what_a_fit_cannot_give(bayes, data):
     model = pr.fit_multilevel("y ~ x + (1 | g)", data, method="ml")
     assert model.to_frame()[["ess", "rhat"]].isna().all(axis=None)
-    for ask in (lambda: model.draws, model.predictive_check, model.pointwise, model.to_arviz):
+    for ask in ("draws", "priors", "predictive_check", "pointwise", "to_arviz"):
         with pytest.raises(pr.ModelError, match="method='bayes'"):
-            ask()
+            getattr(model, ask)
     with pytest.raises(pr.ModelError, match="does not maximise"):
         _ = bayes.loglik
 

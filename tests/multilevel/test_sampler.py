@@ -8,86 +8,94 @@ import pytest
 from scipy import special, stats
 
 import pseudor2 as pr
-from pseudor2.multilevel.design import Design, build_design
-from pseudor2.multilevel.gibbs import Sampler
-from pseudor2.multilevel.priors import resolve
+from pseudor2.multilevel.bayes.gibbs import Sampler
+from pseudor2.multilevel.bayes.priors import resolve
+from pseudor2.multilevel.preparation import build_hierarchy
 
 PRIORS = pr.Priors(coef_sd=1, group_sd=1, sigma_sd=1.5, lkj=2)
 
 
-def from_prior(q, groups, size, rng):
-    """Coefficients, SDs, correlation matrices, group effects and sigma, under PRIORS."""
-    sd = np.abs(rng.normal(size=(size, q)))
-    spread = rng.normal(size=(size, q, q + 3))  # a Wishart's correlations are LKJ((df - q + 1) / 2)
-    spread /= np.linalg.norm(spread, axis=2, keepdims=True)
-    effects = (sd[:, :, None] * spread) @ rng.normal(size=(size, q + 3, groups))
-    correlations = (spread @ spread.mT)[:, *np.triu_indices(q, 1)]
-    sigma = 1.5 * np.abs(rng.normal(size=(size, 1)))
-    return rng.normal(size=(size, 2)), np.hstack([sd, correlations]), effects, sigma
+def from_prior(hierarchy, size, rng):
+    """Under PRIORS: the coefficients, the ancillary parameters, all that is compared, and eta."""
+    beta, compared = rng.normal(size=(size, len(hierarchy.X))), []
+    ancillary = np.sort(rng.normal(size=(size, hierarchy.problem.family.n_ancillary)))
+    if hierarchy.linear:
+        ancillary = np.log(1.5 * np.abs(ancillary))
+    offset, firsts = hierarchy.problem.sample.offset, []
+    eta = beta @ hierarchy.X + (0 if offset is None else offset)
+    for grouping in hierarchy.groupings:
+        q = len(grouping.terms)
+        sd = np.abs(rng.normal(size=(size, q)))
+        root = rng.normal(
+            size=(size, q, q + 3)
+        )  # a Wishart's correlations are LKJ((df - q + 1) / 2)
+        root /= np.linalg.norm(root, axis=2, keepdims=True)
+        effects = (sd[:, :, None] * root) @ rng.normal(size=(size, q + 3, grouping.n_groups))
+        eta = eta + (effects[:, :, grouping.codes] * grouping.Z).sum(axis=1)
+        compared += [sd, (root @ root.mT)[:, *np.triu_indices(q, 1)]]
+        firsts.append(effects[:, :, 0])
+    return ancillary, np.hstack([beta, ancillary, *compared, *firsts]), eta
 
 
-def predictors(design, beta, effects):
-    grouping, offset = design.grouping, design.problem.sample.offset
-    eta = beta @ design.X + (effects[:, :, grouping.codes] * grouping.Z).sum(axis=1)
-    return eta + (0 if offset is None else offset)
+def compared(draws):
+    return np.hstack([draws.params, draws.spreads, *(own[:, :, 0] for own in draws.effects)])
 
 
-@pytest.mark.filterwarnings("ignore:.*only 3 groups")
 @pytest.mark.parametrize(
-    ("varying", "family", "jumps"),
+    ("terms", "family", "jumps"),
     [
-        ("1", "binary", False),
-        ("1 + x", "binary", True),
-        ("1 + x + z", "binary", False),
-        ("1", "linear", False),
+        ("(1 | g)", "binary", False),
+        ("(1 + x | g)", "binary", True),
+        ("(1 + x + z | g)", "binary", False),
+        ("(1 | g)", "linear", False),
+        ("(1 | g)", "ordinal", False),
+        ("(1 | g/h)", "ordinal", True),
+        ("(1 | g) + (x | g:h)", "binary", False),
+        ("(1 | g) + (1 | h)", "linear", False),
     ],
 )
-def test_a_tiny_posterior_matches_importance_sampling(varying, family, jumps):
+def test_a_tiny_posterior_matches_importance_sampling(terms, family, jumps):
     rng = np.random.default_rng(2)
-    n = 15 if family == "binary" else 6
+    n = {"binary": 15, "ordinal": 7, "linear": 6}[family]
     data = pd.DataFrame({"g": np.arange(n) % 3, "x": rng.normal(1, 1, n), "z": rng.normal(size=n)})
-    data["y"] = 1 * (data["g"] + rng.normal(size=n) > 1.2) + (family == "linear") * data["z"]
-    design = build_design(
-        f"y ~ x + ({varying} | g)", data, None, family=family, offset=data["z"] / 2
-    )
-    beta, spreads, effects, sigma = from_prior(len(design.grouping.terms), 3, 120_000, rng)
-    eta, exact = predictors(design, beta, effects), [beta, spreads, effects[:, :, 0]]
+    data["h"], data["y"] = np.arange(n) % 2, 1 * (data["g"] + rng.normal(size=n) > 1.2)
+    data["y"] = {"binary": data["y"], "ordinal": np.arange(n) % 4, "linear": data["y"] + data["z"]}[
+        family
+    ]
+    hierarchy = build_hierarchy(f"y ~ x + {terms}", data, family=family, offset=data["z"] / 2)
+    ancillary, exact, eta = from_prior(hierarchy, 120_000, rng)
     if family == "linear":
-        weights, beta = stats.norm.pdf(design.y, eta, sigma).prod(axis=1), np.hstack([beta, sigma])
-        exact[0] = beta
+        weights = stats.norm.pdf(hierarchy.y, eta, np.exp(ancillary)).prod(axis=1)
     else:
-        weights = special.expit((2 * design.y - 1) * eta).prod(axis=1)
-    exact, weights = np.hstack(exact), weights / weights.sum()
+        cuts = ancillary if family == "ordinal" else np.zeros((len(eta), 1))
+        edges = np.pad(cuts, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
+        below, above = (special.expit(edges[:, hierarchy.y + j] - eta) for j in (0, 1))
+        weights = (above - below).prod(axis=1)
+    weights /= weights.sum()
     mean = weights @ exact
     sd = np.sqrt(weights @ (exact - mean) ** 2)
 
-    sampler = Sampler(design, resolve(PRIORS, design), 48, rng)
+    sampler = Sampler(hierarchy, resolve(PRIORS, hierarchy), 48, rng)
     sampler.warm_up(60, lambda: None)
-    sampler.directions = list(0.3 * rng.normal(size=(2, 5))) if jumps else None
-    draws = sampler.sample(150, 1, lambda: None)
-    draws.params[:, 2:] = np.exp(draws.params[:, 2:])
-    found = np.hstack([draws.params, draws.spreads, draws.effects[:, :, 0]])
+    sampler.directions = list(0.3 * rng.normal(size=(2, sampler.state.shape[1]))) if jumps else None
+    found = compared(sampler.sample(150, 1, lambda: None))
     error = np.sqrt(weights @ weights + 3 / len(found))
     np.testing.assert_allclose((found.mean(axis=0) - mean) / sd, 0, atol=4 * error)
     np.testing.assert_allclose(found.std(axis=0) / sd, 1, atol=4 * error)
 
 
-@pytest.mark.parametrize(("varying", "family"), [("1", "binary"), ("1 + x", "linear")])
-def test_simulation_based_calibration(clustered, varying, family, replications=40):
+@pytest.mark.parametrize(("terms", "family"), [("(1 | h/g)", "binary"), ("(1 + x | g)", "linear")])
+def test_simulation_based_calibration(clustered, terms, family, replications=40):
     """The truth's rank among the draws is uniform, if the truth comes from the prior."""
     rng, ranks = np.random.default_rng(3), []
-    base = build_design(f"y ~ x + ({varying} | g)", clustered(8, 8), None, family=family)
+    base = build_hierarchy(f"y ~ x + {terms}", clustered(8, 8).eval("h = g // 2"), family=family)
     for _ in range(replications):
-        beta, spreads, effects, sigma = from_prior(len(base.grouping.terms), 8, 1, rng)
-        ancillary = np.log(sigma[:, : base.linear])
-        y = base.problem.family.draw(predictors(base, beta, effects)[:, None], ancillary, rng)
-        problem = replace(base.problem, sample=replace(base.problem.sample, y=y))
-        design = Design(problem, base.grouping)
-        sampler = Sampler(design, resolve(PRIORS, design), 8, rng)
+        ancillary, truth, eta = from_prior(base, 1, rng)
+        y = base.problem.family.draw(eta[:, None], ancillary, rng)
+        hierarchy = base.on(replace(base.problem, sample=replace(base.problem.sample, y=y)))
+        sampler = Sampler(hierarchy, resolve(PRIORS, hierarchy), 8, rng)
         sampler.warm_up(30, lambda: None)
-        draws = sampler.sample(4, 2, lambda: None)
-        found = np.hstack([draws.params, draws.spreads, draws.effects[:, :, 0]])
-        ranks.append((found < np.hstack([beta, ancillary, spreads, effects[:, :, 0]])).sum(axis=0))
+        ranks.append((compared(sampler.sample(4, 2, lambda: None)) < truth).sum(axis=0))
     shares = (ranks + rng.random(np.shape(ranks))) / 33
     for values in (shares, 2 * np.abs(shares - 0.5)):  # a shift, then a wrong width
         assert stats.kstest(values, "uniform", axis=0).pvalue.min() > 0.002

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import CACHE_FLOATS, Array, Indices
-from ..core.runner import generator
-from ..errors import OptionError, check_choice, check_count, check_level
-from ..tables import Result, Table, format_number, style
-from .criteria import predictor
-from .design import Design
-from .gibbs import Draws
+from ...core.arrays import CACHE_FLOATS, Array, Indices
+from ...core.runner import generator
+from ...errors import OptionError, check_choice, check_count, check_level
+from ...tables import Result, Table, format_number, style
+from ..draws import Draws
+from ..hierarchy import Hierarchy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -157,7 +156,7 @@ class PredictiveCheck(Result):
 class _Scorer:
     """Computes statistics within `parts`, which is all rows unless the check is by group."""
 
-    design: Design
+    hierarchy: Hierarchy
     parts: Partition
     groups: Partition | None
 
@@ -167,7 +166,7 @@ class _Scorer:
 
     @cached_property
     def frames(self) -> list[pd.DataFrame]:
-        source = self.design.problem.source
+        source = self.hierarchy.problem.source
         assert source.frame is not None
         return [source.frame.iloc[source.positions[rows]] for rows in self.rows]
 
@@ -187,7 +186,7 @@ class _Scorer:
 
 
 def predictive_check(
-    design: Design,
+    hierarchy: Hierarchy,
     posterior: Draws,
     statistics: Statistics,
     by_group: bool,
@@ -197,41 +196,46 @@ def predictive_check(
     rng: Any,
 ) -> PredictiveCheck:
     """Replicate the outcome a few draws at a time. See `MultilevelModel.predictive_check`."""
-    problem, n, source = design.problem, len(design.y), generator(rng)
+    problem, n, source = hierarchy.problem, len(hierarchy.y), generator(rng)
     draws = min(check_count("draws", draws, 20), len(posterior.params))
-    groups = design.group_column if groups is None else groups
-    codes, labels = (None, None) if groups is None else problem.source.groups(groups, "groups")
+    if groups is None and hierarchy.groupings:
+        first = hierarchy.groupings[0]
+        groups, codes, labels = first.name, first.codes, first.names
+    else:
+        groups = hierarchy.fixed_groups if groups is None else groups
+        codes, labels = (None, None) if groups is None else problem.source.groups(groups, "groups")
     partition = None if codes is None else Partition(codes)
-    chosen = _choose(statistics, design.linear, by_group, partition is not None)
+    chosen = _choose(statistics, len(problem.categories), by_group, partition is not None)
     whole = Partition(np.zeros(n, dtype=np.intp))
-    score = _Scorer(design, partition if partition and by_group else whole, partition)
-    observed = {k: score(k, s, design.y[None].astype(float))[0] for k, s in chosen.items()}
+    score = _Scorer(hierarchy, partition if partition and by_group else whole, partition)
+    observed = {k: score(k, s, hierarchy.y[None].astype(float))[0] for k, s in chosen.items()}
     found: dict[str, list[Array]] = {name: [] for name in chosen}
     picked = np.linspace(0, len(posterior.params) - 1, draws).round().astype(int)
     for some in np.array_split(picked, min(draws, draws * n // CACHE_FLOATS + 1)):
-        params, effects = posterior.params[some], posterior.effects[some]
-        if new_groups:
-            values, vectors = np.linalg.eigh(posterior.covariance[some])
-            effects = vectors * np.sqrt(values.clip(0))[:, None] @ source.normal(size=effects.shape)
-        eta = predictor(design, params, effects)[:, None]
-        y = problem.family.draw(eta, params[:, len(design.X) :], source).astype(float)
+        y = hierarchy.draw(posterior.take(some), source, new_groups=new_groups).astype(float)
         for name, statistic in chosen.items():
             found[name].append(score(name, statistic, y))
     replicated = {name: np.concatenate(parts).astype(float) for name, parts in found.items()}
     if not by_group:
         observed = {name: float(values[0]) for name, values in observed.items()}
         replicated = {name: values[:, 0] for name, values in replicated.items()}
-    lead = f"{draws:,} replications of {problem.outcome}" + ", with new group effects" * new_groups
-    lead += f"; groups: {groups}" * isinstance(groups, str)
+    lead = f"{draws:,} replications of {problem.outcome}"
+    if new_groups:
+        lead += ", with new group effects"
+    if isinstance(groups, str):
+        lead += f"; groups: {groups}"
     return PredictiveCheck(observed, replicated, labels if by_group else None, (lead,))
 
 
-def _choose(given: Statistics, linear: bool, by_group: bool, grouped: bool) -> dict[str, Statistic]:
+def _choose(
+    given: Statistics, n_categories: int, by_group: bool, grouped: bool
+) -> dict[str, Statistic]:
     """Name the statistics, and check that each built-in one applies."""
-    of_groups = [] if by_group else list(_OF_GROUP_MEANS)[: 1 if linear else None]
+    of_groups = [] if by_group else list(_OF_GROUP_MEANS)[: None if n_categories == 2 else 1]
     if given is None:
-        of_rows = _OF_ROWS if linear and not by_group else ("mean",)
-        given = [*of_groups[:2] * grouped, *of_rows]
+        of_rows = _OF_ROWS[:2] if n_categories else _OF_ROWS
+        given = [*of_groups[:2]] if grouped else []
+        given += ["mean"] if by_group or n_categories == 2 else of_rows
     if not isinstance(given, Mapping):
         several = (
             list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

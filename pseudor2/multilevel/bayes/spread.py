@@ -6,17 +6,46 @@ distribution fitted during the warm-up, or from around the current value.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
-from .priors import Prior
-from .triangles import Vector, cholesky, forward
+from ...core.arrays import Array
+from ..triangles import Vector, cholesky, forward
+from .priors import GroupPrior
 
 _DF = 5
 _TRIES = 11
 _BATCH = 32
 _LOG_PRIOR, _LOG_RATIO = -2, -1
+
+
+class Move(NamedTuple):
+    """A proposed covariance, the effects that go with it, and the gain in its log prior."""
+
+    candidate: Array
+    effects: Array
+    gain: Array | float
+
+
+class Known:
+    """The prior SDs of a factor's dummies, in the place of a `Spread`: there is nothing to draw."""
+
+    size = 0
+
+    def __init__(self, sd: Array, chains: int) -> None:
+        self.sd, self.precision = sd, sd.reshape(1, 1, 1, -1) ** -2.0
+        self.params = self.current = np.empty((chains, 0))
+
+    def update(self, information: Array, score: Vector, *, tuning: bool) -> None: ...
+
+    def adapt(self, history: Array) -> None: ...
+
+    def colour(self, noise: Array) -> Array:
+        return noise * self.sd
+
+    def stretch(self, step: Array, effects: Array) -> Move:
+        return Move(self.current, effects, 0.0)
 
 
 class Spread:
@@ -27,8 +56,14 @@ class Spread:
     """
 
     def __init__(
-        self, prior: Prior, to_prior: Array, n_groups: int, chains: int, rng: np.random.Generator
+        self,
+        prior: GroupPrior,
+        to_user: Array,
+        n_groups: int,
+        chains: int,
+        rng: np.random.Generator,
     ) -> None:
+        to_prior = prior.contrasts @ to_user
         self.prior, self.to_prior, self.n_groups, self.rng = prior, to_prior, n_groups, rng
         self.q = q = len(to_prior)
         self.size = q * (q + 1) // 2
@@ -54,7 +89,8 @@ class Spread:
         self._choose(next(self._independent), _LOG_RATIO, information, score)
 
     def adapt(self, history: Array) -> None:
-        """Fit the proposal to recent parameters (draws, size)."""
+        """Fit the proposal to recent parameters (sweeps, chains, size)."""
+        history = history.reshape(-1, self.size)
         covariance = np.atleast_2d(np.cov(history.T)) + 0.02 * self.root @ self.root.T
         root = np.linalg.cholesky(covariance).astype(float)
         self._propose_from(history.mean(axis=0), root, self.params)
@@ -95,7 +131,18 @@ class Spread:
         cells = precision.reshape(*params.shape[:-1], q * q)
         return np.concatenate([params, cells, known[..., None], ratio[..., None]], axis=-1)
 
-    def log_prior(self, candidates: Array) -> Array:
+    def colour(self, noise: Array) -> Array:
+        """Turn standard normal noise (q, chains, groups) into effects with this covariance."""
+        return _transform(self.factor(self.params), noise)
+
+    def stretch(self, step: Array, effects: Array) -> Move:
+        """Propose other parameters, holding the standardised effects."""
+        moved = self.candidates(self.params + step)
+        ratio = self.factor(moved[:, : self.size]) @ np.linalg.inv(self.factor(self.params))
+        gain = self._log_prior(moved) - self._log_prior(self.current)
+        return Move(moved, _transform(ratio, effects), gain)
+
+    def _log_prior(self, candidates: Array) -> Array:
         """The prior density of the candidates' parameters."""
         diagonal = np.einsum("...ii->...i", self.factor(candidates[..., : self.size]))
         return candidates[..., _LOG_PRIOR] + self.n_groups * np.log(diagonal).sum(axis=-1)
@@ -139,3 +186,7 @@ class Spread:
         total = wheel[:, -1]
         pointer = (wheel[here] - within * weights[here] + (0.4 + 0.2 * turn) * total) % total
         self.current = candidates[chains, (wheel > pointer[:, None]).argmax(axis=1)]
+
+
+def _transform(matrices: Array, effects: Array) -> Array:
+    return (matrices @ effects.swapaxes(0, 1)).swapaxes(0, 1)

@@ -1,0 +1,1 @@
+"""Maximum likelihood, with the group effects integrated out."""

@@ -1,0 +1,156 @@
+"""Find the maximum of the marginal likelihood, and its curvature."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...errors import ModelError
+from ..layout import Layout
+from .marginal import Marginal, Points, first_choice, refine
+
+Objective = Callable[[Array], tuple[float, Array]]
+Tick = Callable[[], object]
+
+_STEP = 1e-4
+_FLAT = 1e-6
+_ZERO = 2e-3  # a cell of L this many of its standard errors from zero is zero
+
+
+class Summit(NamedTuple):
+    """A maximum. ``scale @ scale.T`` is the inverse of the information there."""
+
+    marginal: Marginal
+    params: Array
+    value: float
+    scale: Array
+
+
+def ascend(
+    objective: Objective, start: Array, scale: Array, tolerance: float, most_steps: int = 300
+) -> tuple[Array, float]:
+    """Climb by BFGS. `scale` turns steps of about one standard error into the parameters' own."""
+    from scipy.optimize import minimize
+
+    def downhill(x: Array) -> tuple[float, Array]:
+        try:
+            value, gradient = objective(start + scale @ x)
+        except np.linalg.LinAlgError:
+            value, gradient = np.nan, x
+        usable = np.isfinite(value) and np.isfinite(gradient).all()
+        return (-value, -gradient @ scale) if usable else (np.inf, np.zeros(len(x)))
+
+    origin = np.zeros(len(start))
+    found = minimize(
+        downhill,
+        origin,
+        jac=True,
+        method="BFGS",
+        options={"gtol": tolerance, "maxiter": most_steps},
+    )
+    return start + scale @ found.x, -found.fun
+
+
+def bends(objective: Objective, params: Array, gradient: Array, directions: Array) -> Array:
+    """The information times each of `directions` (parameters, some), by finite differences."""
+    return np.transpose([gradient - objective(params + _STEP * d)[1] for d in directions.T]) / _STEP
+
+
+def rescale(scale: Array, information: Array) -> Array:
+    """Make a `scale` exact, given the information in its units."""
+    values, vectors = np.linalg.eigh((information + information.T) / 2)
+    return scale @ vectors / np.sqrt(np.maximum(np.abs(values), _FLAT))
+
+
+def ticking(objective: Objective, tick: Tick) -> Objective:
+    def counted(params: Array) -> tuple[float, Array]:
+        tick()
+        return objective(params)
+
+    return counted
+
+
+def pooled_fit(layout: Layout) -> tuple[Array, float]:
+    """The parameters and the log-likelihood without group effects."""
+    marginal, outcome = Marginal(layout.pooled()), layout.outcome
+    ancillary, errors = outcome.start()
+    beta = np.zeros(len(layout.X))
+    if outcome.normal:
+        beta = layout.X @ (outcome.y - layout.offset) / len(outcome.y)
+        params = np.append(beta, np.log(np.mean((outcome.y - layout.fixed(beta)) ** 2)) / 2)
+        return params, marginal.value(params)
+    params, value = np.append(beta - layout.X.mean(axis=1) * np.mean(layout.offset), ancillary), 0.0
+    for tolerance in (3, 1e-5):
+        beta, _, ancillary = marginal.split(params)
+        weight = outcome.at(layout.fixed(beta), ancillary).weight
+        scale = _block_scale((layout.X * weight) @ layout.X.T, errors)
+        params, value = ascend(marginal, params, scale, tolerance)
+    return params, value
+
+
+def climb(layout: Layout, pooled: Array, points: Points | None, tick: Tick) -> Summit:
+    """Climb from the `pooled` fit. Without `points`, use as many as the likelihood needs."""
+    rough = Marginal(layout)
+    beta, ancillary = pooled[: rough.p], pooled[rough.p :]
+    size = 0.6 * layout.outcome.residual_sd(ancillary)
+    params = rough.join(beta, [size * np.eye(f.q) for f in layout.factors], ancillary)
+    scale = standard_units(rough, params)
+    params = ascend(ticking(rough, tick), params, scale, 1.0, most_steps=12)[0]
+    if points is None:
+        marginal = first_choice(rough, params, standard_units(rough, params))
+    else:
+        marginal = Marginal(layout, points) if max(points) > 1 else rough
+    for _ in range(8):
+        objective, scale = ticking(marginal, tick), standard_units(rough, params)
+        params = ascend(objective, params, scale, 2e-3)[0]
+        if points is None and (finer := refine(marginal, params)) is not marginal:
+            marginal = finer
+            continue
+        value, gradient = objective(params)
+        information = scale.T @ bends(objective, params, gradient, scale)
+        if not np.isfinite(information).all():
+            break
+        values, vectors = np.linalg.eigh((information + information.T) / 2)
+        if values[0] < -1e-3:  # a saddle, as at an SD of zero when a larger one fits better
+            params = params + scale @ vectors[:, 0]
+            continue
+        exact = rescale(scale, information)
+        for _ in range(30):  # Newton's method, which is slow only at a singular fit
+            step = exact.T @ gradient
+            params = params + exact @ step / max(np.linalg.norm(step), 1)
+            value, gradient = objective(params)
+            if step @ step < 1e-8:
+                cells = slice(marginal.k, None)
+                params[cells] *= np.abs(params[cells]) > _ZERO * np.diag(scale)[cells]
+                return Summit(marginal, params, value, exact)
+    raise ModelError(
+        "The likelihood's maximum was not reached, as when the group effects predict the "
+        "outcome all but exactly. Let fewer terms vary, or use method='bayes'."
+    )
+
+
+def standard_units(marginal: Marginal, params: Array) -> Array:
+    """A rough `scale`, from the curvature at the modes."""
+    layout, at = marginal.layout, marginal.modes(params)
+    factors, Ls, weight = at.curvature.factors, at.curvature.Ls, at.curve.weight
+    weighted = layout.X * weight
+    cross = [np.tensordot(L.T, f.project(weighted), 1) for f, L in zip(factors, Ls, strict=True)]
+    information = weighted @ layout.X.T
+    for own, solved in zip(cross, at.curvature.solve(cross), strict=True):
+        information -= np.tensordot(own, solved, ([0, 2], [0, 2]))
+    errors = [layout.outcome.start()[1]]
+    for factor, L in zip(layout.factors, marginal.split(params).Ls, strict=True):
+        noise = factor.n_groups / (factor.Z**2 @ weight)
+        errors.append(
+            np.sqrt((np.vecdot(L, L) + noise) / factor.n_groups)[np.tril_indices(len(L))[0]]
+        )
+    return _block_scale(information, np.concatenate(errors))
+
+
+def _block_scale(information: Array, errors: Array) -> Array:
+    values, vectors = np.linalg.eigh(information)
+    p = len(values)
+    scale = np.diag(np.append(np.ones(p), errors))
+    scale[:p, :p] = vectors / np.sqrt(np.maximum(values, 1e-15 * values.max(initial=0)))
+    return scale

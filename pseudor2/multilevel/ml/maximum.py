@@ -1,0 +1,185 @@
+"""The maximum of the marginal likelihood in the user's terms, and its uncertainty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import special
+
+from ...core.arrays import Array
+from ...core.runner import progress_bar
+from ...errors import ModelError, OptionError
+from ...measures.multilevel import Variances
+from ..draws import Draws, spreads
+from ..hierarchy import Hierarchy
+from ..layout import arrange
+from .climbing import Summit, climb, pooled_fit
+from .marginal import MOST_NODES, count_nodes, everywhere
+from .profile import Profile
+from .restricted import Restricted
+
+_MOST_DF = 1e7
+
+
+def maximise(hierarchy: Hierarchy, points: int | None, progress: bool | None = None) -> "Maximum":
+    """Fit with so many quadrature `points` in each dimension; with None, with enough of them."""
+    layout = arrange(hierarchy)
+    chosen = None if points is None else everywhere(layout, points)
+    if chosen and (nodes := count_nodes(layout, chosen)) > MOST_NODES:
+        raise OptionError(
+            f"quadrature={points} in each of this model's dimensions makes {nodes:,} points a row, "
+            f"past the limit of {MOST_NODES:,}. Leave quadrature out, to get as many as are needed."
+        )
+    with np.errstate(all="ignore"), progress_bar(progress, unit="step") as advance:
+        pooled, value = pooled_fit(layout)
+        return Maximum(hierarchy, climb(layout, pooled, chosen, partial(advance, 1)), value, points)
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    """`summit` and `pooled_value` are in working units; `asked` is the user's choice of points."""
+
+    hierarchy: Hierarchy
+    summit: Summit
+    pooled_value: float
+    asked: int | None
+    plausible: dict[float, Variances] = field(default_factory=dict)  # remembered, by level
+
+    @property
+    def loglik(self) -> float:
+        return self.summit.value - len(self.hierarchy.y) * float(np.log(self.hierarchy.unit))
+
+    @property
+    def loglik_pooled(self) -> float:
+        return self.loglik - self.summit.value + self.pooled_value
+
+    @cached_property
+    def loglik_null_groups(self) -> float:
+        try:
+            return maximise(self.hierarchy.null(), self.asked).loglik
+        except ModelError:
+            return np.nan
+
+    @property
+    def n_spreads(self) -> int:
+        return len(self.summit.params) - self.summit.marginal.k
+
+    @property
+    def singular(self) -> bool:
+        return not all(np.diag(L).all() for L in self.summit.marginal.split(self.summit.params).Ls)
+
+    def at(self, working: Array) -> Draws:
+        """The user's parameters and covariances for working parameters (some, all)."""
+        marginal, layout = self.summit.marginal, self.summit.marginal.layout
+        beta, Ls, ancillary = marginal.split(working)
+        params = np.hstack([beta, layout.outcome.natural(ancillary)[0]]) @ layout.to_user.T
+        roots = [T @ L for T, L in zip(layout.effect_maps, Ls, strict=True)]
+        return Draws(layout.origin + params, tuple(root @ root.mT for root in roots))
+
+    @cached_property
+    def estimate(self) -> Draws:
+        """The estimates as a single draw, whose effects are the conditional modes."""
+        point = self.at(self.summit.params[None])
+        return Draws(point.params, point.covariances, tuple(mode[None] for mode, _ in self.modes))
+
+    @cached_property
+    def modes(self) -> list[tuple[Array, Array]]:
+        """For each group term, the conditional modes (q, groups) and their conditional SDs."""
+        marginal, params = self.summit.marginal, self.summit.params
+        at, found = marginal.modes(params), []
+        each = marginal.formula_order(list(zip(at.v, at.curvature.covariances(), strict=True)))
+        for T, L, (v, C) in zip(
+            marginal.layout.effect_maps, marginal.split(params).Ls, each, strict=True
+        ):
+            found.append((T @ L @ v, np.sqrt(np.einsum("ia,abg,ib->ig", T @ L, C, T @ L))))
+        return found
+
+    @cached_property
+    def restricted(self) -> Restricted:
+        return Restricted(self.summit)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """That of the user's parameters: the inverse information, or if linear, as in lme4."""
+        marginal, params = self.summit.marginal, self.summit.params
+        layout, p, k = marginal.layout, marginal.p, marginal.k
+        working = self.summit.scale[:k] @ self.summit.scale[:k].T
+        if layout.outcome.normal:
+            working[:p], working[:, :p] = 0, 0
+            working[:p, :p] = np.linalg.inv(self.restricted.information(params))
+        jacobian = layout.to_user * np.append(np.ones(p), layout.outcome.natural(params[p:k])[1])
+        return jacobian @ working @ jacobian.T
+
+    @cached_property
+    def wide_covariance(self) -> Array:
+        """The `covariance` under the restricted spreads, for tests and intervals."""
+        return self.covariance + self._fixed_map @ self.restricted.widening @ self._fixed_map.T
+
+    def df(self, contrasts: Array) -> Array:
+        """Satterthwaite's degrees of freedom for each of contrasts (some, parameters)."""
+        working = contrasts @ self._fixed_map
+        noise = np.square(np.vecdot(working @ self.restricted.wobbles, working)).sum(axis=0)
+        variance = np.vecdot(contrasts @ self.wide_covariance, contrasts)
+        return np.maximum(2 / (noise / np.maximum(variance**2, 1e-300) + 2 / _MOST_DF), 1)
+
+    def joint_df(self, contrasts: Array) -> float:
+        """The denominator degrees of freedom of their joint F test (Fai and Cornelius 1996)."""
+        covariance = contrasts @ self.wide_covariance @ contrasts.T
+        scale = np.diag(covariance) ** -0.5
+        vectors = np.linalg.eigh(covariance * np.outer(scale, scale))[1]
+        df = self.df(vectors.T * scale @ contrasts)
+        if df.min() <= 2:
+            return float(df.min())
+        mean = np.mean(df / (df - 2))
+        return float(2 * mean / (mean - 1))
+
+    @cached_property
+    def spread_errors(self) -> Array:
+        """Standard errors of the SDs and correlations. One that lies on its bound has none."""
+        params, scale = self.summit.params, 1e-5 * self.summit.scale.T
+        moves = self._spreads(params + scale) - self._spreads(params - scale)
+        values, (low, high) = self._spreads(params), np.transpose(self._bounds)
+        inside = (values > low + 1e-9 * np.abs(low)) & (values < high * (1 - 1e-9))
+        return np.where(inside, np.linalg.norm(moves, axis=0) / 2e-5, np.nan)
+
+    def spread_limits(self, level: float) -> Array:
+        """Their profile limits (2, spreads), stretched if need be to hold the estimates."""
+        z, values = special.ndtri(0.5 + level / 2), self._spreads(self.summit.params)
+        with np.errstate(all="ignore"), progress_bar(None, len(values), "interval") as advance:
+            limits = []
+            for profile in self._profiles:
+                limits.append([profile.limit(-z), profile.limit(z)])
+                advance(1)
+        lower, upper = np.transpose(limits)
+        return np.array([np.fmin(lower, values), np.fmax(upper, values)])
+
+    def profile(self, function: Callable[[Array], Array]) -> Profile:
+        return Profile(self.restricted, function)
+
+    @property
+    def _fixed_map(self) -> Array:
+        return self.summit.marginal.layout.to_user[:, : self.summit.marginal.p]
+
+    @property
+    def _bounds(self) -> list[tuple[float, float]]:
+        bounds: list[tuple[float, float]] = []
+        for q in (len(grouping.terms) for grouping in self.hierarchy.groupings):
+            bounds += [(0, np.inf)] * q + [(-1, 1)] * (q * (q - 1) // 2)
+        return [*bounds, (0, np.inf)] if self.hierarchy.linear else bounds
+
+    @cached_property
+    def _profiles(self) -> list[Profile]:
+        return [
+            Profile(self.restricted, partial(self._spreads, place=j), bounds)
+            for j, bounds in enumerate(self._bounds)
+        ]
+
+    def _spreads(self, working: Array, place: int | slice = slice(None)) -> Array:
+        """The SDs and correlations, then any residual SD, for parameters (..., all)."""
+        marginal, layout = self.summit.marginal, self.summit.marginal.layout
+        _, Ls, ancillary = marginal.split(working)
+        parts = [spreads(T @ L @ (T @ L).mT) for T, L in zip(layout.effect_maps, Ls, strict=True)]
+        if layout.outcome.normal:
+            parts.append(self.hierarchy.unit * np.exp(ancillary))
+        return np.concatenate(parts, axis=-1)[..., place]

@@ -1,0 +1,178 @@
+"""A multilevel model fitted by maximum likelihood."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ...core.arrays import Array
+from ...core.coefficients import coefficient_frame
+from ...core.family import CategoricalFamily
+from ...core.reasons import NO_INTERCEPT, Reason
+from ...core.separation import separating_columns
+from ...core.solver import solve
+from ...errors import ModelError, listing, warn
+from ...measures.multilevel import SHARES, Variances
+from ...measures.registry import Measure
+from ...models.estimation import maximum_likelihood
+from ..draws import Draws
+from ..hierarchy import Hierarchy
+from ..model import MultilevelModel
+from .maximum import Maximum, maximise
+from .shares import plausible_variances
+
+_TWOFOLD = Reason("multilevel", "use the marginal and the conditional R²")
+_NORMAL_DF = 1e5  # from here Student's t is the normal to five digits
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class MarginalModel(MultilevelModel):
+    """`se` and `covariance` are the classical ones. Tests and intervals use `vcov` and `df`,
+    which allow for the number of groups."""
+
+    maximum: Maximum
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return ("multilevel", *super().kinds)
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        return pd.DataFrame(self.maximum.covariance, self._index, self._index, copy=True)
+
+    @cached_property
+    def vcov(self) -> Array:
+        return self.maximum.wide_covariance
+
+    @cached_property
+    def working_vcov(self) -> Array:
+        return self.hierarchy.basis.reduce(self.hierarchy.basis.reduce(self.vcov).T)
+
+    @cached_property
+    def df(self) -> Array:
+        """Satterthwaite's degrees of freedom for each of `estimates`."""
+        df = self.maximum.df(np.eye(len(self.labels)))
+        return np.where(df > _NORMAL_DF, np.inf, df)
+
+    def contrast_df(self, contrasts: Array) -> float:
+        """The denominator degrees of freedom of the joint test of contrasts (some, estimates)."""
+        return self.maximum.joint_df(np.atleast_2d(contrasts))
+
+    def own_value(self, measure: Measure, level: float | None) -> Any:
+        if level is None or measure.name not in SHARES:
+            return None
+        estimate, (_, (lower, upper)) = (
+            measure(self.fits)[0],
+            self._over(measure, self._plausible(level), level),
+        )
+        return estimate, np.minimum(lower, estimate), np.maximum(upper, estimate)
+
+    def _plausible(self, level: float) -> Variances:
+        if level not in self.maximum.plausible:
+            self.maximum.plausible[level] = plausible_variances(self.maximum, level)
+        return self.maximum.plausible[level]
+
+    @property
+    def _points(self) -> int | None:  # type: ignore[override]
+        return self.maximum.asked
+
+    @property
+    def _remarks(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (
+            "Tests and intervals allow for the number of groups, so they can be wider than the "
+            "standard errors imply. Those of the spreads come from the profile likelihood.",
+        )
+
+    @cached_property
+    def _summary(self) -> tuple[Array, Array]:
+        errors = np.sqrt(np.diag(self.maximum.covariance))[self.hierarchy.shown]
+        return self.hierarchy.values(self.point)[0], np.append(errors, self.maximum.spread_errors)
+
+    def _coefficients(self, level: float) -> pd.DataFrame:
+        shown, (estimate, se) = self.hierarchy.shown, self._summary
+        untested = np.full(len(se) - len(shown), np.nan)
+        wide, df = (np.append(a[shown], untested) for a in (np.sqrt(np.diag(self.vcov)), self.df))
+        frame = coefficient_frame(self.hierarchy.labels, estimate, wide, level, df)
+        frame.loc[len(shown) :, ["lower", "upper"]] = self.maximum.spread_limits(level).T
+        return frame.assign(se=se, df=df)
+
+    def _effect_spread(self, t: int, tails: Array) -> tuple[Array, Array]:
+        mode, sd = self.maximum.modes[t]
+        return sd, mode + special.ndtri(tails)[:, None, None] * sd
+
+
+def fit_pooled(hierarchy: Hierarchy, **fields: Any) -> MultilevelModel:
+    """The ordinary fit, in the form that `fit_multilevel` returns."""
+    model = maximum_likelihood(hierarchy.problem)
+    own = {name: getattr(model, name) for name in model.__dataclass_fields__} | fields
+    return MultilevelModel(**own, hierarchy=hierarchy, point=Draws(own["estimates"][None]))
+
+
+def fit_marginal(
+    hierarchy: Hierarchy, points: int | None, progress: bool | None, **fields: Any
+) -> MarginalModel:
+    """Maximise the likelihood with the group effects integrated out."""
+    _refuse_separation(hierarchy)
+    maximum = maximise(hierarchy, points, progress)
+    notes, lacks = [], dict[str, Reason]()
+    if maximum.singular:
+        notes.append(
+            "The fit is singular: a group SD is estimated as 0, or a correlation as 1 or -1. "
+            "Its interval shows what else the data allow. Fewer varying terms may do."
+        )
+        warn(notes[-1])
+    if not hierarchy.basis.spans_constant:
+        lacks["nested"] = NO_INTERCEPT
+    fit_notes = ["Unless a label names another, the null has no predictors and no group effects."]
+    if hierarchy.linear:
+        lacks |= dict.fromkeys(("r_squared", "r_squared_adj", "mcfadden_groups"), _TWOFOLD)
+    else:
+        fit_notes.append(
+            "Measures of prediction, and McKelvey-Zavoina R², use each group's estimated effects."
+        )
+    if maximum.n_spreads > 1:
+        fit_notes.append(
+            "With several spreads, the p-value against the pooled model is an upper bound."
+        )
+    return MarginalModel.around(
+        hierarchy,
+        maximum.estimate,
+        {"maximum": maximum},
+        {"loglik": np.array([maximum.loglik])},
+        lacks,
+        notes,
+        name=f"Multilevel {hierarchy.problem.family.title.lower()} ({_method(maximum)})",
+        fit_notes=tuple(fit_notes),
+        maximum=maximum,
+        **fields,
+    )
+
+
+def _method(maximum: Maximum) -> str:
+    marginal = maximum.summit.marginal
+    points = [count for count in marginal.points if count > 1]
+    if not points:
+        return "ML" if maximum.hierarchy.linear else "ML, Laplace"
+    rule = f"ML, {' × '.join(map(str, points))}-point quadrature"
+    if len(points) == len(marginal.points):
+        return rule
+    return (
+        f"{rule} for {maximum.hierarchy.groupings[marginal.layout.outward[0]].name}, else Laplace"
+    )
+
+
+def _refuse_separation(hierarchy: Hierarchy) -> None:
+    problem, family = hierarchy.problem, hierarchy.problem.family
+    if not isinstance(family, CategoricalFamily):
+        return
+    if solve(family, hierarchy.basis.working(problem.sample)).ok[0]:
+        return
+    if len(columns := separating_columns(family, problem.sample)):
+        raise ModelError(
+            f"Separation by {listing(problem.columns[j] for j in columns)} makes the "
+            "maximum-likelihood coefficients infinite. Drop or merge that term, or use "
+            "method='bayes' with the logit link, whose priors keep them finite."
+        )

@@ -1,0 +1,96 @@
+"""The profile of the restricted likelihood along any function of the spreads.
+
+A maximum of the likelihood less a penalty on the function's distance from a target is a point
+of the profile, wherever it lands. So no constraint has to be solved.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...core.arrays import Array
+from .climbing import ascend
+from .restricted import Restricted
+
+_STIFFNESS = 50.0
+_NEAR = 0.03
+_MOST_STEPS = 14
+
+
+class Profile:
+    """Points (z, value, params), z being the signed root of the likelihood-ratio statistic.
+
+    `function` maps parameters (..., all) to values (...) that lie within `bounds`.
+    """
+
+    def __init__(
+        self,
+        restricted: Restricted,
+        function: Callable[[Array], Array],
+        bounds: tuple[float, float] = (0, np.inf),
+    ) -> None:
+        self.restricted, self.function, self.bounds = restricted, function, bounds
+        self.peak = restricted.peak
+        self.points = [(0.0, float(function(self.peak.params)), self.peak.params)]
+
+    def limit(self, z: float) -> float:
+        """The function's value where the signed root is `z`, or the bound that comes first."""
+        side, bound = np.sign(z), self.bounds[int(z > 0)]
+        for _ in range(_MOST_STEPS):
+            known = sorted((p for p in self.points if p[0] * side >= 0), key=lambda p: abs(p[0]))
+            beyond = next((i for i, p in enumerate(known) if abs(p[0]) >= abs(z)), len(known) - 1)
+            (z0, value0, _), (z1, value1, _) = known[max(beyond - 1, 0)], known[beyond]
+            nearest = min(known, key=lambda p: abs(p[0] - z))
+            start = self.restricted.off_the_edge(nearest[2])
+            error = float(np.linalg.norm(self._slopes(start)))
+            pace = error if z1 == z0 else max((value1 - value0) / (z1 - z0), 1e-3 * error)
+            farthest = max(3 * abs(z1 - z0), abs(z) / 2) if z1 else abs(z)
+            target = value1 + pace * np.clip(z - z1, -farthest, farthest)
+            if abs(nearest[0] - z) < _NEAR:
+                return float(np.clip(target, *self.bounds))
+            if abs(z1) < abs(z) and abs(value1 - bound) <= 0.02 * error:
+                return bound
+            slack = z * error**2 / (pace * _STIFFNESS)  # by which the penalty will fall short
+            self._visit(float(np.clip(target + slack, *self.bounds)), start, side)
+        return bound if abs(z1) < abs(z) else target
+
+    def trace(self, z: Array) -> Array:
+        """The parameters (some, all) along the points that `limit` has visited."""
+        known = sorted(self.points, key=lambda p: p[:2])
+        roots, params = [p[0] for p in known], np.array([p[2] for p in known])
+        return np.transpose([np.interp(z, roots, column) for column in params.T])
+
+    def _slopes(self, params: Array) -> Array:
+        """The function's gradient, in standard errors."""
+        return self._gradient(params) @ self.peak.scale
+
+    def _gradient(self, params: Array) -> Array:
+        sizes = 1e-6 * self.restricted.units
+        steps, gradient = np.diag(sizes)[self.restricted.spreads], np.zeros(len(params))
+        gradient[self.restricted.spreads] = self.function(params + steps) - self.function(
+            params - steps
+        )
+        return np.nan_to_num(gradient / (2 * sizes))
+
+    def _visit(self, target: float, start: Array, side: float) -> None:
+        slopes, scale = self._slopes(start), self.peak.scale
+        error = max(float(np.linalg.norm(slopes)), 1e-300)
+        along, stiffness = slopes / error, _STIFFNESS / error**2
+
+        def penalised(params: Array) -> tuple[float, Array]:
+            value, gradient = self.restricted(params)
+            miss = self.function(params) - target
+            return value - stiffness * miss**2 / 2, gradient - stiffness * miss * self._gradient(
+                params
+            )
+
+        distance = (target - self.function(start)) / error
+        guess = start + scale @ along * distance
+        if abs(self.function(guess) - target) < abs(distance) * error:
+            start = guess
+        narrowed = scale - np.outer(scale @ along, along) * (1 - (1 + _STIFFNESS) ** -0.5)
+        params, value = ascend(penalised, start, narrowed, 0.03)
+        reached = float(self.function(params))
+        drop = self.peak.value - value - stiffness * (reached - target) ** 2 / 2
+        if np.isfinite(drop):
+            self.points.append((side * np.sqrt(max(2 * drop, 1e-6)), reached, params))
