@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Array, Indices
+from ..core.arrays import Array, Indices, weigh
+from ..core.family import Family
 from ..core.fits import Fits
 from ..core.information import invert
 from ..core.solver import evaluate
@@ -21,56 +22,78 @@ _DRAWS = (1_000, 10_000)
 
 def j_p_value(model: Fits, rival: Fits, added: Array, units: Units) -> float:
     """Test `model` against the columns `added` (columns, rows), which come from `rival`."""
-    weights, Z = units.weights, rival.sample.design.dense()[0]
-    new, coordinates = _new_columns(model, np.vstack([added, Z]), weights)
+    family, columns = model.family, np.vstack([added, rival.sample.design.dense()[0]])
+    new, coordinates = _new_columns(model, columns)
     wider = _widened(model, new)
-    tested, own, along, information = _partial_out(wider, len(new))
-    every = wider.scores.dense()[0]
-    scores = every[tested] - along @ every[own]
-    if not units.variance.trusts_model:
-        spread, dimension = _sandwich(model, scores, units)
-    else:
-        spread, dimension = root(information), np.inf
-        if model.family.least_squares:
+    _, gradient, information = evaluate(family, wider.sample, wider.params)
+    efficient, own = _partial_out(family, information[0], len(new))
+    if units.variance.trusts_model:
+        spread, dimension = root(efficient @ information[0] @ efficient.T), np.inf
+        if family.least_squares:
             dimension = units.count - model.sample.n_columns
             spread *= np.sqrt(units.count / dimension)
-    whiten = np.linalg.pinv(spread)
-    observed = whiten @ scores @ weights
+    else:
+        spread, dimension = _sandwich(model, efficient @ wider.scores.dense()[0], units)
+    whiten = np.linalg.pinv(spread) @ efficient
+    observed, rank, m = whiten @ gradient[0], len(whiten), family.n_equations
 
-    # How the added columns move with the model's scores, through the rival's coefficients.
-    changes = _score_changes(wider)
-    changes = np.vstack([whiten @ (changes[tested] - along @ changes[own]), changes[own]])
-    moves = rival.covariance[0] @ _score_changes(rival)
-    pull = _regress(moves, changes, weights)[:, : len(whiten)].T
-    eta = rival.linear_predictor[0]
-    precision = weights * ((whiten @ scores) ** 2).sum(axis=0)
-    slopes = _regress(added, np.vstack([eta, np.ones(len(weights))]), precision)[:, :-1]
-    pull = slopes @ rival.family.split(pull)[0] @ coordinates[len(added) :]
+    def statistic(scores: Array, directions: Array) -> Array:
+        tested = np.tensordot(directions, spread.reshape(m, len(new), rank), (2, 1))
+        return _projected(scores, tested.reshape(len(scores), -1, rank))
 
-    rank, m = len(observed), model.family.n_equations
-    count = int(np.clip(2e6 // (rank * m * len(added)), *_DRAWS))
-    draws = np.vstack([observed, _null_scores(count, rank, dimension)])
-    directions = coordinates[: len(added)] + np.tensordot(draws - observed, pull, 1)
-    directions = np.tensordot(directions, spread.reshape(m, len(new), rank), (2, 1))
-    statistics = _projected(draws, directions.reshape(len(draws), -1, rank))
-    simulated = (1 + np.count_nonzero(statistics[1:] >= statistics[0] * (1 - 1e-9))) / len(draws)
+    found = statistic(observed[None], coordinates[None, : len(added)])[0]
     # No choice of direction can find more than the joint test of all of them.
-    bound = _joint_tail(statistics[0], rank, dimension)
-    return bound if rank <= m * len(added) else min(simulated, bound)
+    bound = _joint_tail(found, rank, dimension)
+    count = int(np.clip(2e6 // (rank * m * len(added)), *_DRAWS))
+    if rank <= m * len(added) or bound < 1 / count:
+        return bound
+    rows = _telling_rows(np.vstack([new, model.sample.design.dense()[0]]))
+    pull = _pull(_on(wider, rows), _on(rival, rows), added[:, rows], whiten, own, rival.covariance)
+    draws = _null_scores(count, rank, dimension)
+    moves = np.tensordot(draws - observed, pull @ coordinates[len(added) :], 1)
+    beyond = statistic(draws, coordinates[: len(added)] + moves) >= found * (1 - 1e-9)
+    return min((1 + np.count_nonzero(beyond)) / (1 + count), bound)
 
 
-def _new_columns(model: Fits, columns: Array, weights: Array) -> tuple[Array, Array]:
+def _pull(
+    wider: Fits, rival: Fits, added: Array, whiten: Array, own: Indices, covariance: Array
+) -> Array:
+    """How the rival's share of each added column moves with each whitened score.
+
+    The shape is (scores, added, the rival's columns). With a canonical link, both models' scores
+    are linear in the outcome, so the regression between their changes is exact.
+    """
+    weights, changes = wider.sample.row_weights, _score_changes(wider)
+    moves = covariance[0] @ _score_changes(rival)
+    pull = _regress(moves, np.vstack([whiten @ changes, changes[own]]), weights)[:, : len(whiten)]
+    precisions = weights * ((whiten @ wider.scores.dense()[0]) ** 2).sum(axis=0)
+    eta = np.vstack([rival.linear_predictor[0], np.ones(len(weights))])
+    return _regress(added, eta, precisions)[:, :-1] @ rival.family.split(pull.T)[0]
+
+
+def _telling_rows(columns: Array) -> Indices:
+    """Enough rows for an exact regression: evenly spaced ones, and each column's extremes."""
+    spaced = np.arange(0, columns.shape[1], columns.shape[1] // (2000 + 20 * len(columns)) + 1)
+    return np.unique(np.concatenate([spaced, columns.argmax(axis=1), columns.argmin(axis=1)]))
+
+
+def _on(fits: Fits, rows: Indices) -> Fits:
+    return Fits(fits.family, fits.sample.rows(rows), fits.params)
+
+
+def _new_columns(model: Fits, columns: Array) -> tuple[Array, Array]:
     """An orthonormal basis of what `columns` add to the model's, and their coordinates in it."""
-    own, scale = model.sample.design.dense()[0], np.sqrt(weights)
+    design, weights = model.sample.design, model.sample.row_weights
     if not model.family.has_intercept:
-        own = np.vstack([own, np.ones(len(weights))])
-    lengths = np.maximum(np.linalg.norm(columns * scale, axis=1, keepdims=True), 1e-300)
-    span = np.linalg.qr((own * scale).T)[0]
-    left = columns * scale / lengths
-    left -= left @ span @ span.T
-    vectors, sizes, basis = np.linalg.svd(left, full_matrices=False)
-    kept = sizes > 1e-9
-    return basis[kept] / scale, lengths * vectors[:, kept] * sizes[kept]
+        design = design.plus(np.ones((1, 1, len(weights))))
+    weighted = weigh(columns[None], model.sample.weights)
+    lengths = np.sqrt(np.maximum(np.vecdot(weighted[0], columns), 1e-300))[:, None]
+    inverse = invert(design.gram(weights[None, None])[0])[0]
+    left = columns - design.times(design.project(weighted) @ inverse)[0]
+    gram = weigh(left[None], model.sample.weights)[0] @ left.T
+    squares, vectors = np.linalg.eigh(gram / lengths / lengths.T)
+    sizes, vectors = np.sqrt(squares[squares > 1e-14]), vectors[:, squares > 1e-14]
+    return (vectors / sizes / lengths).T @ left, lengths * vectors * sizes
 
 
 def _widened(model: Fits, new: Array) -> Fits:
@@ -88,22 +111,17 @@ def _score_changes(fits: Fits) -> Array:
     return (Fits(fits.family, other, fits.params).scores.dense() - fits.scores.dense())[0]
 
 
-def _partial_out(wider: Fits, n_new: int) -> tuple[Indices, Indices, Array, Array]:
-    """Set the last columns' parameters against the model's own.
-
-    Returns the places of both, the slopes of the new scores on the own ones, and the information
-    that is left for the new parameters.
-    """
-    family = wider.family
-    information = evaluate(family, wider.sample, wider.params).information[0]
-    places = np.arange(wider.params.size - family.n_ancillary).reshape(family.n_equations, -1)
+def _partial_out(family: Family, information: Array, n_new: int) -> tuple[Array, Indices]:
+    """The map from all scores to the last columns' efficient ones, and the other scores' places."""
+    k = len(information)
+    places = np.arange(k - family.n_ancillary).reshape(family.n_equations, -1)
     tested = places[:, -n_new:].ravel()
     # A normal variance is orthogonal to the mean, though not in the observed information.
-    k = places.size if family.least_squares else wider.params.size
-    own = np.setdiff1d(np.arange(k), tested)
-    cross = information[np.ix_(tested, own)]
-    along = cross @ invert(information[np.ix_(own, own)][None], concave=False)[0][0]
-    return tested, own, along, information[np.ix_(tested, tested)] - along @ cross.T
+    own = np.setdiff1d(np.arange(places.size if family.least_squares else k), tested)
+    inverse = invert(information[np.ix_(own, own)][None], concave=False)[0][0]
+    efficient = np.eye(k)[tested]
+    efficient[:, own] = -information[np.ix_(tested, own)] @ inverse
+    return efficient, own
 
 
 def _sandwich(model: Fits, scores: Array, units: Units) -> tuple[Array, float]:

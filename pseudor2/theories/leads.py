@@ -8,14 +8,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import linalg, special
 
 from ..core.arrays import Array
+from ..core.coefficients import two_sided_p
 from .influence import Influence
 from .sampling import SEED, Units, root
 
 TIE = 1e-7  # log-likelihoods this close differ by the solvers' rounding
-_DISTINCT = 100  # a lead whose variance is so many times that of the estimation is normal
+_DISTINCT = 30  # a lead whose variance is so many times that of the estimation is normal
 _VUONG_DRAWS = 20_000
 _CLARKE_DRAWS = 1_000
 
@@ -40,9 +41,10 @@ class Gaps:
         models = self.first, self.second
         return np.vstack([model.moves / (1 - model.second_order[0]) for model in models])
 
-    def overfit(self, moves: Array) -> Array:
+    @property
+    def overfit(self) -> Array:
         """How much of each gap would go if the models were fitted without the row's unit."""
-        return np.einsum("kn,kn->n", self.slopes, self.units.by_row(self.units.totals(moves)))
+        return np.einsum("kn,kn->n", self.slopes, self.units.by_row(self.units.totals(self.moves)))
 
 
 def vuong(gaps: Gaps, penalties: Array) -> tuple[pd.DataFrame, float]:
@@ -61,24 +63,23 @@ def _mean_test(gaps: Gaps, variance: float) -> tuple[float, float]:
 
     Estimates fit their own unit better than those parameters do, and other units worse by as much.
     """
-    units, moves = gaps.units, np.vstack([gaps.first.moves, gaps.second.moves])
-    curvatures = _curvatures(gaps, moves)
-    distinct = variance > _DISTINCT * (curvatures @ curvatures)
-    if not distinct:
-        moves = gaps.moves
-        curvatures = _curvatures(gaps, moves)
-    values = gaps.values - gaps.overfit(moves) / 2
+    units = gaps.units
+    bread = linalg.block_diag(gaps.first.bread, -gaps.second.bread)
+    bending = bread @ units.covariance(gaps.slopes)
+    if variance > _DISTINCT * np.trace(bending @ bending):
+        lead = float(gaps.values @ units.weights - np.trace(bending) / 2)
+        return float(two_sided_p(lead / np.sqrt(variance), units.df)), lead
+    values = gaps.values - gaps.overfit / 2
     lead, variance = float(values @ units.weights), units.covariance(values[None]).item()
     z = abs(lead) / np.sqrt(variance)
-    if distinct:
-        return units.p_value(special.ndtr(-z), z), lead
+    curvatures = _curvatures(gaps)
     return units.p_value(float(np.mean(np.abs(_chance_z(curvatures, variance)) >= z)) / 2, z), lead
 
 
-def _curvatures(gaps: Gaps, moves: Array) -> Array:
+def _curvatures(gaps: Gaps) -> Array:
     """The weights of the χ² terms that the estimation adds to twice the lead, in rising order."""
-    k = len(moves)
-    cross = gaps.units.covariance(np.vstack([gaps.slopes, moves]))[:k, k:]
+    k = len(gaps.moves)
+    cross = gaps.units.covariance(np.vstack([gaps.slopes, gaps.moves]))[:k, k:]
     return np.sort(np.linalg.eigvals(cross).real)
 
 
@@ -120,7 +121,7 @@ def _sign_test(gaps: Gaps) -> tuple[float, float]:
     """
     units = gaps.units
     bias = np.concatenate([gaps.first.second_order[1], gaps.second.second_order[1]])
-    values = gaps.values - gaps.overfit(gaps.moves) - bias @ gaps.slopes
+    values = gaps.values - gaps.overfit - bias @ gaps.slopes
     signs = np.sign(values) * (np.abs(values) > TIE)
     covariance = units.covariance(np.vstack([signs, gaps.moves]))
     errors = root(covariance[1:, 1:])
@@ -135,4 +136,4 @@ def _sign_test(gaps: Gaps) -> tuple[float, float]:
         counts += np.sign(z @ moves[:, rows] + values[rows]) @ units.weights[rows]
     below = float(special.ndtr(-counts / own).mean())
     normal = counts.mean() / np.hypot(counts.std(), own)
-    return units.p_value(min(below, 1 - below), normal), 0.5 - below
+    return units.p_value(min(below, 1 - below), float(normal)), 0.5 - below

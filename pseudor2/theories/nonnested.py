@@ -9,6 +9,7 @@ from scipy import special
 
 from ..adapters.registry import as_model
 from ..core.arrays import Array
+from ..core.coefficients import two_sided_p
 from ..core.fits import Fits
 from ..core.information import invert
 from ..core.model import Model
@@ -245,22 +246,25 @@ def _j(model: Model, rival: Model, fitted: str, units: Units) -> dict[str, float
     )
     joint = maximum_likelihood(problem)
     joint.demand("run the J test", "covariance")
-    rows = joint.to_frame().dropna(subset="estimate")
-    rows = rows[rows["term"] == columns[-1]]
-    if rows.empty:
+    assert joint.estimates is not None and joint.vcov is not None and joint.basis is not None
+    new = np.flatnonzero(
+        np.array([label.term == columns[-1] for label in joint.labels]) & ~joint.basis.aliased
+    )
+    if not len(new):
         raise ModelError(
             "The rival's fit is a linear function of one model's own predictors, so the J test "
             "has nothing to add. For models that differ only in their link, use fitted='response'."
         )
-    found = {key: rows[key].iloc[0] for key in ("estimate", "se", "statistic")}
-    textbook = rows["p"].iloc[0]
-    if len(rows) > 1:
-        estimates, covariance = rows["estimate"].to_numpy(), np.asarray(joint.vcov)
-        wald = estimates @ np.linalg.solve(covariance[np.ix_(rows.index, rows.index)], estimates)
-        found = {"estimate": np.nan, "se": np.nan, "statistic": wald}
-        textbook = special.chdtrc(len(rows), wald)
+    estimates, covariance = joint.estimates[new], joint.vcov[np.ix_(new, new)]
+    if len(new) == 1:
+        estimate, se = estimates.item(), np.sqrt(covariance.item())
+        statistic, textbook = estimate / se, two_sided_p(estimate / se, joint.df)
+    else:
+        estimate, se, statistic = np.nan, np.nan, estimates @ np.linalg.solve(covariance, estimates)
+        textbook = special.chdtrc(len(new), statistic)
     p = j_p_value(model.fits, rival.fits, added, units)
-    return found | {"p": p, "df": len(rows), "p_textbook": textbook}
+    found = {"estimate": estimate, "se": se, "statistic": statistic, "p": p}
+    return found | {"df": len(new), "p_textbook": textbook}
 
 
 def _rival_columns(model: Model, rival: Model, fitted: str) -> Array:

@@ -36,6 +36,10 @@ class Units:
         return float(self.sample.size[0] if self.clusters is None else self.clusters.max() + 1)
 
     @property
+    def df(self) -> float:
+        return min(self.variance.df, self.count - 1)
+
+    @property
     def copies(self) -> Array:
         """How many units each column of `totals` stands for."""
         if self.clusters is None and not self.sample.sampling:
@@ -67,7 +71,7 @@ class Units:
             z = max(abs(z), -special.ndtri(_RESOLVED))
         else:
             z = -special.ndtri(min(tail, 0.5))
-        return float(two_sided_p(z, min(self.variance.df, self.count - 1)))
+        return float(two_sided_p(z, self.df))
 
 
 def root(covariance: Array) -> Array:
