@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from ..core.coefficients import boundary_p
 from ..core.model import Model
 from ..measures.registry import get_measure
 from .fitstat import measure_entries
-from .nesting import boundary_p, why_not_nested
+from .nesting import why_not_nested
 
+_ENOUGH_DF = 40  # between groups; with fewer, a ratio for a predictor of groups outgrows its χ²
 _UNTESTABLE = {
     "mixture": "a mixture's likelihood ratio has no χ² distribution",
     "bayesian": "a Bayesian fit does not maximise the likelihood",
@@ -45,6 +47,8 @@ def nested_test(small: Model, large: Model, df: float) -> LikelihoodRatio:
         return LikelihoodRatio(note="with clusters or sampling weights, the ratio is not χ²")
     chi2 = max(2 * (value_of(large, "loglik") - value_of(small, "loglik")), 0.0)
     at_boundary = _on_boundary(small, large)
+    if not at_boundary and (few := _with_few_groups(small, large, chi2, df)):
+        return few
     p = boundary_p(chi2, df) if at_boundary else float(special.chdtrc(df, chi2))
     if at_boundary > 1:
         note = "variances of 0 lie on the boundary, so p is an upper bound"
@@ -58,6 +62,26 @@ def nested_test(small: Model, large: Model, df: float) -> LikelihoodRatio:
     else:
         note = ""
     return LikelihoodRatio(chi2, df, p, note)
+
+
+def _with_few_groups(small: Model, large: Model, chi2: float, df: float) -> LikelihoodRatio | None:
+    """Take p from the Wald F where a multilevel model has few groups to test the new terms on."""
+    if not hasattr(large, "contrast_df"):
+        return None
+    added = np.array([label not in small.labels for label in large.labels])
+    if large.df[added].min(initial=np.inf) >= _ENOUGH_DF:
+        return None
+    if added.sum() != df or large.estimates is None or large.vcov is None:
+        cure = "write the larger formula as the smaller plus some terms, to get an F test"
+        return LikelihoodRatio(note=f"with so few groups the ratio is not χ²; {cure}")
+    slopes, covariance = large.estimates[added], large.vcov[np.ix_(added, added)]
+    f = float(slopes @ np.linalg.solve(covariance, slopes)) / df
+    denominator = large.contrast_df(np.eye(len(added))[added])
+    note = (
+        "with so few groups the ratio is not χ², so p is that of the Wald test, "
+        f"F({df:g}, {denominator:.1f}) = {f:.2f}"
+    )
+    return LikelihoodRatio(chi2, df, float(special.fdtrc(df, denominator, f)), note)
 
 
 def value_of(model: Model, measure: str) -> float:

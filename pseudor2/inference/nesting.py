@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
 from ..core.arrays import Array
 from ..core.basis import Columns
@@ -14,25 +13,7 @@ from ..core.sample import Sample
 _IN_SPAN = 1e-4  # how much of a unit column may lie outside; rounding and single precision pass
 _PROBES = 3
 _MOST_STEPS = 2000
-_NO_GAIN = 1e-6  # an LR statistic below this is the rounding of two equal maxima
 _OTHER_FAMILY = "models of different families are not nested"
-
-
-def boundary_p(chi2: float, df: float) -> float:
-    """The p-value of an LR test of `df` parameters, of which one is a variance set to 0.
-
-    It comes from an equal mixture of χ²(df - 1) and χ²(df) (Self and Liang 1987). If several
-    variances are set to 0, it is an upper bound.
-
-    Examples
-    --------
-    >>> round(boundary_p(2.706, 1), 3), boundary_p(0.0, 1)
-    (0.05, 1.0)
-    """
-    if chi2 < _NO_GAIN:
-        return 1.0
-    fewer = special.chdtrc(df - 1, chi2) if df > 1 else 0.0
-    return float(special.chdtrc(df, chi2) + fewer) / 2
 
 
 def why_not_nested(family: Family, small: Sample, wider: Family, large: Sample) -> str:

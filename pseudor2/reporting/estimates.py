@@ -125,9 +125,9 @@ def estimates_of(model: Model, level: float) -> list[Estimate]:
     if model.estimates is None:
         return []
     estimates = _read(model.to_frame(level))
-    if model.family.least_squares:  # whose tables do not list log sigma
-        unlisted = {(name, "scale") for name in model.family.ancillary_names}
-        estimates = [e for e in estimates if (e.term, e.kind) not in unlisted]
+    if model.family.least_squares:  # whose tables list log sigma only if equations differ in it
+        unlisted = {(None, name, "scale") for name in model.family.ancillary_names}
+        estimates = [e for e in estimates if (e.equation, e.term, e.kind) not in unlisted]
     reason = model.lacks.get("covariance")
     if reason and reason.code == "separation" and model.infinite is None:  # any may be infinite
         return [Estimate(e.equation, e.term, e.kind, note=reason.text) for e in estimates]

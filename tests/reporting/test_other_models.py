@@ -36,3 +36,24 @@ def test_a_mixture_has_a_column_for_each_equation(voters):
     test = pr.compare(pr.fit("TVnews ~ age", voters, family="poisson"), mixture).tests.iloc[0]
     assert np.isnan(test["lr_p"])
     assert test["favours"] == "(2)"
+
+
+def test_a_linear_mixture_lists_the_scale_of_each_theory(voters):
+    theories = {"a": "income ~ age", "b": "income ~ educ"}
+    mixture = pr.fit_mixture(theories, voters, family="linear", starts=2, rng=0)
+    scales = pr.regression_table(mixture).to_frame().query("kind == 'scale'")
+    assert list(scales["equation"]) == ["a", "b"]
+
+
+def test_a_predictor_of_few_groups_gets_the_test_of_their_means():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(8), 20)
+    z, x = rng.normal(size=8), rng.normal(size=160)
+    data = {"g": g, "z": z[g], "x": x, "y": (z + rng.normal(size=8))[g] + rng.normal(size=160)}
+    empty, between, within = (
+        pr.fit_multilevel(f"y ~ {terms} + (1 | g)", data, family="linear", method="ml")
+        for terms in ("1", "z", "z + x")
+    )
+    tests = pr.compare(empty, between, within).tests
+    exact = stats.linregress(z, data["y"].reshape(8, 20).mean(axis=1)).pvalue
+    assert tests["lr_p"][0] == pytest.approx(exact, rel=0.05)
+    assert tests["lr_p"][1] == pytest.approx(stats.chi2.sf(tests["lr_chi2"][1], 1))
