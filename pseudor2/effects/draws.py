@@ -1,4 +1,4 @@
-"""Draws of a model's parameters: (draws, k), in the layout of `Record.params`."""
+"""Draws of a model's parameters: (draws, k), in the layout of `Model.params`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.covariance import sandwich
 from ..core.frames import as_frame, is_frame, numeric
-from ..core.model import Record
+from ..core.model import Model
 from ..errors import DataError, ModelError, listing, warn
 from ..families import Ordinal
 from ..inference.bootstrap import bootstrap_params
@@ -18,25 +18,25 @@ _ROUNDING = 1e-14  # an eigenvalue of the correlations below this counts as zero
 _VAGUE_DISPERSION = 0.5  # from this standard error on, log alpha is far from normal
 
 
-def parameter_names(record: Record) -> list[str]:
+def parameter_names(record: Model) -> list[str]:
     """Each term, as ``category:term`` in a multinomial model, then cut-points or the scale."""
     prefixes = [f"{equation}:" for equation in record.equations] or [""]
-    return [prefix + term for prefix in prefixes for term in record.terms] + [
+    return [prefix + term for prefix in prefixes for term in record.columns] + [
         *record.ancillary_names
     ]
 
 
-def point_estimates(record: Record) -> Array:
-    assert record.params is not None
-    return _unbiased_scale(record, record.params[None])[0]
+def point_estimates(record: Model) -> Array:
+    assert record.estimates is not None
+    return _unbiased_scale(record, record.estimates[None])[0]
 
 
 def normal_draws(
-    record: Record, centre: Array, count: int, rng: np.random.Generator
+    record: Model, centre: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, list[str]]:
     """Draw from the estimates' sampling distribution. Also return any doubts about it."""
     record.demand("simulate", "covariance")
-    if record.covariance is None:
+    if record.vcov is None:
         raise ModelError(
             f"Cannot simulate: {record.title} has no covariance. Refit it so that it has standard "
             "errors, or pass your own parameter draws as draws=."
@@ -70,11 +70,11 @@ def normal_draws(
     return centre + steps, doubts
 
 
-def bootstrap_draws(record: Record, count: int, cluster: Any, rng: np.random.Generator) -> Array:
+def bootstrap_draws(record: Model, count: int, cluster: Any, rng: np.random.Generator) -> Array:
     return _unbiased_scale(record, bootstrap_params(record, draws=count, cluster=cluster, rng=rng))
 
 
-def imputation_centres(records: Sequence[Record], points: Array) -> Array:
+def imputation_centres(records: Sequence[Model], points: Array) -> Array:
     """Spread m fits' estimates, so that their pooled draws have Rubin's total variance.
 
     Pooling alone gives (m - 1) / m of the variance between fits; his rule asks for (m + 1) / m.
@@ -93,14 +93,14 @@ def imputation_centres(records: Sequence[Record], points: Array) -> Array:
     return free
 
 
-def supplied_draws(record: Record, given: Any, rng: np.random.Generator) -> tuple[Array, list[str]]:
+def supplied_draws(record: Model, given: Any, rng: np.random.Generator) -> tuple[Array, list[str]]:
     """Check the user's draws, and bring them into the record's layout."""
     names, point, family = parameter_names(record), point_estimates(record), record.family
     edge = len(names) - family.n_ancillary
     if is_frame(given):
         given = _by_name(as_frame(given), names, edge)
     draws = np.array(numeric(given, "draws"))
-    if draws.ndim == 3 and draws.shape[1:] == (len(record.terms), len(record.equations)):
+    if draws.ndim == 3 and draws.shape[1:] == (len(record.columns), len(record.equations)):
         draws = draws.mT.reshape(len(draws), -1)  # MNLogit's layout
     widths = {len(names)} | (set() if isinstance(family, Ordinal) else {edge})
     if draws.ndim != 2 or draws.shape[1] not in widths or len(draws) < 2:
@@ -138,7 +138,7 @@ def _by_name(frame: pd.DataFrame, names: list[str], edge: int) -> pd.DataFrame:
     return frame[names[:edge] + [name for name in ancillary if name in flat]]
 
 
-def _ancillary(record: Record, given: Array, point: Array) -> tuple[Array, list[str]]:
+def _ancillary(record: Model, given: Array, point: Array) -> tuple[Array, list[str]]:
     """Read cut-points or a scale as they are, or as statsmodels keeps them if that fits better."""
     ordinal = isinstance(record.family, Ordinal)
     with np.errstate(all="ignore"):
@@ -160,18 +160,18 @@ def _from_log_gaps(free: Array) -> Array:
     return np.column_stack([free[:, 0], np.exp(free[:, 1:])]).cumsum(axis=1)
 
 
-def _least_squares(record: Record) -> bool:
+def _least_squares(record: Model) -> bool:
     return record.family.name == "linear" and not record.kinds
 
 
-def _residual_df(record: Record) -> float:
+def _residual_df(record: Model) -> float:
     df = record.nobs - record.fits.n_params + 1
     if df < 1:
         raise ModelError("Cannot simulate: the fit has no residual degrees of freedom.")
     return float(df)
 
 
-def _unbiased_scale(record: Record, params: Array) -> Array:
+def _unbiased_scale(record: Model, params: Array) -> Array:
     """Least squares divides by the residual degrees of freedom, where the record divides by N."""
     params = np.array(params)
     if _least_squares(record):
@@ -179,9 +179,9 @@ def _unbiased_scale(record: Record, params: Array) -> Array:
     return params
 
 
-def _working_covariance(record: Record) -> Array:
+def _working_covariance(record: Model) -> Array:
     """The model's covariance on well-conditioned columns, which rounding cannot spoil."""
-    basis, covariance, fits = record.basis, record.covariance, record.fits
+    basis, covariance, fits = record.basis, record.vcov, record.fits
     assert covariance is not None
     if basis is None or basis.forward is None:
         return covariance
@@ -193,7 +193,7 @@ def _working_covariance(record: Record) -> Array:
     # The user's columns are so nearly collinear that their covariance has lost its digits.
     working = fits.covariance[0]
     if record.cov_type == "robust" or record.clusters is not None:
-        options: dict[str, Any] = {"clusters": record.clusters, "sampling": fits.sampling}
+        options: dict[str, Any] = {"clusters": record.clusters, "sampling": fits.sample.sampling}
         working = sandwich(record.family, fits.sample, fits.params, working, **options)
     elif record.cov_type != "classical":
         raise ModelError(

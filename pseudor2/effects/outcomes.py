@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.model import Record
+from ..core.model import Model
 from ..errors import OptionError, check_choice
 from ..families import CategoricalFamily, Family
 from ..families.measured import MeasuredFamily
@@ -103,7 +103,7 @@ class Outcome:
         return float(np.log(value) / self.rate if self.rate else np.sqrt(value))
 
 
-def outcome_of(record: Record, transform: Any) -> Outcome:
+def outcome_of(record: Model, transform: Any) -> Outcome:
     """Describe a record's outcome. See `simulate` for `transform`."""
     family, name = record.family, record.outcome
     if not callable(transform):

@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..core.arrays import Array, Indices
 from ..core.frames import value_labels
-from ..core.model import Record
+from ..core.model import Model
 from ..errors import DataError, ModelError, OptionError, listing
 from ..models.recipe import FormulaSource
 from .scenarios import Scenario, Shares, Variables, changed_values
@@ -51,14 +51,14 @@ class Block:
 class Population:
     """A private copy of a fit's rows. An offset is one more column, whose coefficient is 1."""
 
-    def __init__(self, record: Record, where: Any, context: Mapping[str, Any] | None) -> None:
+    def __init__(self, record: Model, where: Any, context: Mapping[str, Any] | None) -> None:
         source, sample = record.source, record.sample
         keep: Any = slice(None) if where is None else _selected(record, where)
         offset = [] if sample.offset is None else [sample.offset[:, keep]]
         self.X = np.ascontiguousarray(np.concatenate([sample.X[0][:, keep], *offset]))
         n_rows = self.X.shape[1]
         self.weights = np.ones(n_rows) if sample.weights is None else sample.weights[0, keep].copy()
-        self.basis, self.terms = record.basis, record.terms
+        self.basis, self.terms = record.basis, record.columns
         self.counted = record.weight_type == "frequency" and not (self.weights % 1).any()
         self.groups = tuple(getattr(record, "group_variables", ()))
         own = source.variables
@@ -253,7 +253,7 @@ class Population:
             )
 
 
-def _selected(record: Record, where: Any) -> Indices:
+def _selected(record: Model, where: Any) -> Indices:
     mask = record.source.column(where, "values of where")
     if not pd.api.types.is_bool_dtype(mask) or not mask.any():
         raise OptionError("where must be True or False for each row, and True for some.")

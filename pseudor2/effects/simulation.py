@@ -8,7 +8,7 @@ import numpy as np
 
 from ..adapters.registry import Given, as_model
 from ..core.arrays import Array
-from ..core.model import Record
+from ..core.model import Model
 from ..core.runner import root_seed, stream
 from ..errors import (
     DataError,
@@ -159,7 +159,7 @@ def simulate(
     )
 
 
-def _records(models: Sequence[Any], given: Given) -> list[Record]:
+def _records(models: Sequence[Any], given: Given) -> list[Model]:
     records = [as_model(model, given) for model in models]
     if not records:
         raise OptionError("simulate needs a fitted model, or a list of fits to imputed data.")
@@ -169,7 +169,7 @@ def _records(models: Sequence[Any], given: Given) -> list[Record]:
                 "Cannot simulate from a mixture: its theories have separate predictors and "
                 "parameters. Fit one theory with pr.fit, and simulate from that."
             )
-        if record.params is None:
+        if record.estimates is None:
             raise ModelError(
                 f"Cannot simulate: {record.title} has predictions but no coefficients to draw."
             )

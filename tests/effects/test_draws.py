@@ -230,14 +230,14 @@ def grouped():
 @pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")
 def test_multilevel_fits_add_their_group_effects(grouped, formula, options):
     model = pr.fit_multilevel(formula, grouped, **options)
-    record, sim = model.record, pr.simulate(model, rng=0)
+    record, sim = model, pr.simulate(model, rng=0)
     chosen = None if record.posterior is None else np.arange(600)
     for at in ({}, {"x": 1}, {"x": 1, "z": 2}, {"x": 1, "z": 2, "g": 13}):
         rows, result = grouped.assign(**at), sim.expected(at)
         X = record.source.design(rows)
         eta = sim.params.to_numpy() @ X + record.group_offsets(rows, chosen)
         np.testing.assert_allclose(result.draws[:, 0], special.expit(eta).mean(axis=1))
-        point = special.expit(record.params @ X + record.group_offsets(rows, None)).mean()
+        point = special.expit(record.estimates @ X + record.group_offsets(rows, None)).mean()
         assert result.estimate[0] == pytest.approx(point)
         for drawn in (sim.predicted(at), sim.whole_sample(at)):
             assert drawn.draws.mean() == pytest.approx(result.draws.mean(), abs=0.07)

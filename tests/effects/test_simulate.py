@@ -41,7 +41,7 @@ def sim(data):
 
 def by_hand(model, params, rows, weights=None):
     """The mean outcome over rows, for each row of params."""
-    record, params = model.record, np.atleast_2d(params)
+    record, params = model, np.atleast_2d(params)
     beta, ancillary = record.family.split(params)
     eta = beta @ record.source.design(rows)
     eta = eta + (rows["o"].to_numpy() if record.sample.offset is not None else 0)
@@ -63,7 +63,7 @@ def test_every_draw_is_the_mean_over_the_rows(data, name):
         {"selfLR": 2, "age": 50, "educ": 3, "sex": "f", "income": 10},
     ]
     result = sim.expected(scenarios)
-    params = np.vstack([model.record.params, sim.params])
+    params = np.vstack([model.params, sim.params])
     expected = np.hstack([by_hand(model, params, data.assign(**at), weights) for at in scenarios])
     np.testing.assert_allclose(np.vstack([result.estimate, result.draws]), expected, rtol=1e-9)
 
