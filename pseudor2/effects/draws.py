@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.covariance import sandwich
 from ..core.frames import as_frame, is_frame, numeric
 from ..core.model import Model
 from ..errors import DataError, ModelError, listing, warn
@@ -20,10 +19,7 @@ _VAGUE_DISPERSION = 0.5  # from this standard error on, log alpha is far from no
 
 def parameter_names(record: Model) -> list[str]:
     """Each term, as ``category:term`` in a multinomial model, then cut-points or the scale."""
-    prefixes = [f"{equation}:" for equation in record.equations] or [""]
-    return [prefix + term for prefix in prefixes for term in record.columns] + [
-        *record.ancillary_names
-    ]
+    return [term if at is None else f"{at}:{term}" for at, term, _ in record.labels]
 
 
 def point_estimates(record: Model) -> Array:
@@ -41,7 +37,7 @@ def normal_draws(
             f"Cannot simulate: {record.title} has no covariance. Refit it so that it has standard "
             "errors, or pass your own parameter draws as draws=."
         )
-    covariance = _working_covariance(record)
+    covariance = record.working_vcov
     root = _root(covariance)
     steps = rng.standard_normal((count, root.shape[1])) @ root.T
     steps = steps if record.basis is None else record.basis.restore(steps)
@@ -53,18 +49,21 @@ def normal_draws(
         widening = gaps * np.expm1(np.diff(ancillary_steps) / gaps)
         ancillary_steps[:, 1:] = ancillary_steps[:, :1] + widening.cumsum(axis=1)
     elif _least_squares(record):  # Student's t, as in the model's own intervals
-        df = _residual_df(record) if record.clusters is None else int(record.clusters.max())
+        df = record.df
         stretch = np.sqrt(df / rng.chisquare(df, (count, 1)))
         coefficient_steps *= stretch[:, :, None]
-        if record.cov_type == "classical":
+        if record.variance.trusts_model:
             ancillary_steps[:] = np.log(stretch)
-    elif record.ancillary_names == ("log_alpha",) and covariance[-1, -1] > _VAGUE_DISPERSION**2:
+    elif (
+        record.family.ancillary_names == ("log_alpha",)
+        and covariance[-1, -1] > _VAGUE_DISPERSION**2
+    ):
         # Near the Poisson, alpha itself is about normal, cut off at 0.
         ancillary_steps[:] = np.log(np.maximum(1 + ancillary_steps, 1e-12))
     doubts, free = [], min(record.fits.n_params, len(covariance))
-    if record.clusters is not None and record.clusters.max() < free:
+    if record.variance.df < free:
         doubts.append(
-            f"{record.clusters.max() + 1} clusters are too few to give {free:g} parameters a "
+            f"{record.variance.df + 1:g} clusters are too few to give {free:g} parameters a "
             "covariance of full rank. Intervals that rest on few clusters are too narrow."
         )
     return centre + steps, doubts
@@ -88,7 +87,9 @@ def imputation_centres(records: Sequence[Model], points: Array) -> Array:
     free = mean + np.sqrt((m + 1) / (m - 1)) * (free - mean)
     if isinstance(family, Ordinal):
         free[:, cuts] = _from_log_gaps(free[:, cuts])
-    elif records[0].ancillary_names == ("log_alpha",):  # it may be near minus infinity in some fits
+    elif records[0].family.ancillary_names == (
+        "log_alpha",
+    ):  # it may be near minus infinity in some fits
         free[:, -1] = points[:, -1]
     return free
 
@@ -145,7 +146,7 @@ def _ancillary(record: Model, given: Array, point: Array) -> tuple[Array, list[s
         other = _from_log_gaps(given) if ordinal else np.log(given)
         misses = [np.abs(np.median(reading, axis=0) - point).sum() for reading in (given, other)]
     if misses[1] < misses[0] and np.isfinite(other).all():
-        scale = record.ancillary_names[0].removeprefix("log_")
+        scale = record.family.ancillary_names[0].removeprefix("log_")
         what = "the first cut-point and the logs of the gaps" if ordinal else f"{scale} itself"
         return other, [f"The draws were read as holding {what}."]
     if ordinal and (np.diff(given) <= 0).any():
@@ -161,7 +162,7 @@ def _from_log_gaps(free: Array) -> Array:
 
 
 def _least_squares(record: Model) -> bool:
-    return record.family.name == "linear" and not record.kinds
+    return record.family.least_squares and not hasattr(record, "hierarchy")
 
 
 def _residual_df(record: Model) -> float:
@@ -177,30 +178,6 @@ def _unbiased_scale(record: Model, params: Array) -> Array:
     if _least_squares(record):
         params[:, -1] += 0.5 * np.log(record.nobs / _residual_df(record))
     return params
-
-
-def _working_covariance(record: Model) -> Array:
-    """The model's covariance on well-conditioned columns, which rounding cannot spoil."""
-    basis, covariance, fits = record.basis, record.vcov, record.fits
-    assert covariance is not None
-    if basis is None or basis.forward is None:
-        return covariance
-    turn = basis.reduce(np.eye(len(covariance)))
-    working = turn.T @ covariance @ turn
-    rounding = 1e-16 * (np.sqrt(np.abs(np.diag(covariance))) @ np.abs(turn)) ** 2
-    if (rounding < 1e-4 * np.diag(working)).all() or "design" in record.lacks:
-        return working
-    # The user's columns are so nearly collinear that their covariance has lost its digits.
-    working = fits.covariance[0]
-    if record.cov_type == "robust" or record.clusters is not None:
-        options: dict[str, Any] = {"clusters": record.clusters, "sampling": fits.sample.sampling}
-        working = sandwich(record.family, fits.sample, fits.params, working, **options)
-    elif record.cov_type != "classical":
-        raise ModelError(
-            "Cannot simulate: the predictors are so nearly collinear that the covariance is lost "
-            "to rounding. Centre them before taking powers, and fit again."
-        )
-    return working * (record.nobs / _residual_df(record) if _least_squares(record) else 1)
 
 
 def _root(covariance: Array) -> Array:

@@ -55,7 +55,7 @@ class Population:
         source, sample = record.source, record.sample
         keep: Any = slice(None) if where is None else _selected(record, where)
         offset = [] if sample.offset is None else [sample.offset[:, keep]]
-        self.X = np.ascontiguousarray(np.concatenate([sample.X[0][:, keep], *offset]))
+        self.X = np.ascontiguousarray(np.concatenate([sample.design.dense()[0][:, keep], *offset]))
         n_rows = self.X.shape[1]
         self.weights = np.ones(n_rows) if sample.weights is None else sample.weights[0, keep].copy()
         self.basis, self.terms = record.basis, record.columns
@@ -131,7 +131,7 @@ class Population:
 
     def code(self, frame: pd.DataFrame) -> Array:
         """The design (columns, rows) of a frame that holds every variable."""
-        X = self.source.design(frame[list(self.source.variables)])
+        X = self.source.design(frame[list(self.source.variables)]).dense()[0]
         return X if self.offset is None else np.vstack([X, frame[self.offset].to_numpy(float)])
 
     def _alike(
@@ -231,13 +231,14 @@ class Population:
     def _check_estimable(self, block: Block) -> None:
         """Refuse rows that break a dependence among the columns, as the fit says nothing there."""
         basis = self.basis
-        if basis is None or not len(basis.aliased):
+        if basis is None or not basis.aliased.any():
             return
-        assert basis.forward is not None and basis.backward is not None
-        aliased, p = basis.aliased, basis.n_columns
+        own = basis.blocks[0]
+        p = own.n_columns
+        aliased = np.setdiff1d(np.arange(p), own.kept)
         ties = np.zeros((len(self.X), len(aliased)))
-        ties[:p] = np.eye(p)[:, aliased] - basis.forward @ basis.backward[:, aliased]
-        level = 0 if basis.centre is None else basis.centre @ ties[:p]
+        ties[:p] = (np.eye(p)[aliased] - own.restore(own.reduce(np.eye(p)[aliased]))).T
+        level = own.shift(ties[:p].T)
         fixed, rows = block.fixed @ ties - level, block.X.T @ ties[block.varying]
         gap = np.maximum(fixed.max(0) + rows.max(0), -fixed.min(0) - rows.min(0))
         sizes = np.abs(self.X[:, :: max(self.X.shape[1] // 1000, 1)]).max(axis=1)

@@ -103,7 +103,7 @@ def simulate(
     first, outcome = records[0], outcome_of(records[0], transform)
     populations = [Population(record, where, context) for record in records]
     points = np.array([sources.point_estimates(record) for record in records])
-    notes = list(dict.fromkeys(note for r in records for note in r.notes if "null" not in note))
+    notes = list(dict.fromkeys(note for r in records for note in r.notes))
     counted = draws is None or isinstance(draws, numbers.Number | str)
     if not counted and (len(records) > 1 or method != "normal"):
         raise OptionError("Your own draws go with a single model, and with no method.")
@@ -125,14 +125,14 @@ def simulate(
         elif method == "bootstrap":
             count = _share(draws, i, points)
             drawn = sources.bootstrap_draws(record, count, cluster, source)
-            clustered = cluster is not None or record.clusters is not None
+            clustered = cluster is not None or record.variance.units(record.sample) is not None
             origin = f"from the {'cluster ' * clustered}bootstrap"
             if len(drawn) < count:
                 remarks = [f"{count - len(drawn):,} resamples had no finite fit and were left out."]
         else:
             count = _share(draws, i, points)
             drawn, remarks = sources.normal_draws(record, centres[i], count, source)
-            origin = f"from the {record.cov_type} covariance"
+            origin = f"from the {record.variance.name} covariance"
         group_offsets = getattr(record, "group_offsets", None) if populations[i].groups else None
         if group_offsets and chosen is None:
             remarks.append("Group effects stay at their estimates; the intervals omit their error.")
@@ -173,7 +173,7 @@ def _records(models: Sequence[Any], given: Given) -> list[Model]:
             raise ModelError(
                 f"Cannot simulate: {record.title} has predictions but no coefficients to draw."
             )
-    kinds = {(r.family, r.outcome, r.categories, r.terms, r.source.variables) for r in records}
+    kinds = {(r.family, r.outcome, r.categories, r.columns, r.source.variables) for r in records}
     if len(kinds) > 1:
         raise ModelError(
             "A list of models is taken as fits to multiply imputed data, so they must have the "

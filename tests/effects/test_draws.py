@@ -234,7 +234,7 @@ def test_multilevel_fits_add_their_group_effects(grouped, formula, options):
     chosen = None if record.posterior is None else np.arange(600)
     for at in ({}, {"x": 1}, {"x": 1, "z": 2}, {"x": 1, "z": 2, "g": 13}):
         rows, result = grouped.assign(**at), sim.expected(at)
-        X = record.source.design(rows)
+        X = record.source.design(rows).dense()[0]
         eta = sim.params.to_numpy() @ X + record.group_offsets(rows, chosen)
         np.testing.assert_allclose(result.draws[:, 0], special.expit(eta).mean(axis=1))
         point = special.expit(record.estimates @ X + record.group_offsets(rows, None)).mean()

@@ -13,17 +13,18 @@ import pseudor2 as pr
 from pseudor2.effects import population
 
 RIGHT = "selfLR + age + I(age**2) + educ * sex + np.log(income)"
+COUNTED = {"weights": "w", "weight_type": "frequency"}
 MODELS = {
     "logit": ("vote", {}),
     "probit": ("vote", {"link": "probit"}),
-    "cloglog": ("vote", {"link": "cloglog", "weights": "w"}),
+    "cloglog": ("vote", {"link": "cloglog", **COUNTED}),
     "offset": ("vote", {"offset": "o", "weights": "w", "weight_type": "sampling"}),
     "ordered logit": ("party", {"family": "ordinal"}),
     "ordered loglog": ("party", {"family": "ordinal", "link": "loglog", "offset": "o"}),
-    "multinomial": ("party", {"family": "multinomial", "base": "ind", "weights": "w"}),
+    "multinomial": ("party", {"family": "multinomial", "base": "ind", **COUNTED}),
     "linear": ("TVnews", {"family": "linear"}),
     "poisson": ("TVnews", {"family": "poisson", "offset": "o"}),
-    "negative binomial": ("TVnews", {"family": "negative_binomial", "weights": "w"}),
+    "negative binomial": ("TVnews", {"family": "negative_binomial", **COUNTED}),
     "weibull": ("I(TVnews + 1)", {"family": "weibull", "event": "vote"}),
 }
 
@@ -43,7 +44,7 @@ def by_hand(model, params, rows, weights=None):
     """The mean outcome over rows, for each row of params."""
     record, params = model, np.atleast_2d(params)
     beta, ancillary = record.family.split(params)
-    eta = beta @ record.source.design(rows)
+    eta = beta @ record.source.design(rows).dense()[0]
     eta = eta + (rows["o"].to_numpy() if record.sample.offset is not None else 0)
     means = np.average(record.family.mean(eta, ancillary), axis=2, weights=weights)
     return means[:, 1:] if record.family.name == "binary" else means
@@ -128,7 +129,7 @@ def test_contrasts_share_their_draws_and_pair_their_scenarios(sim):
 
 
 def test_statistics_count_the_weights(data):
-    weighted = pr.simulate(pr.fit("vote ~ age + C(educ) + sex", data, weights="w"), draws=2)
+    weighted = pr.simulate(pr.fit("vote ~ age + C(educ) + sex", data, **COUNTED), draws=2)
     rows = data.loc[data.index.repeat(data["w"])]
     words = ["mean", "median", "min", "max", "p10", "97.5%", "mode"]
     ages = [
@@ -260,8 +261,8 @@ def test_probabilities_and_quantiles_of_counts_and_ordered_categories(data):
 def test_mock_elections_count_frequency_weights_out(data):
     cells = data.groupby(["selfLR", "party"], observed=True).size().rename("n").reset_index()
     spread = []
-    for rows, weights in [(data, None), (cells, "n")]:
-        model = pr.fit("party ~ selfLR", rows, family="multinomial", weights=weights)
+    for rows, weights in [(data, {}), (cells, COUNTED | {"weights": "n"})]:
+        model = pr.fit("party ~ selfLR", rows, family="multinomial", **weights)
         sim = pr.simulate(model, draws=2000, rng=0)
         elections = sim.whole_sample()
         np.testing.assert_allclose(elections.draws.sum(axis=1), 1)
