@@ -49,8 +49,10 @@ from .measures.listing import list_measures as list_measures
 from .measures.registry import register_measure as register_measure
 from .measures.statistics import FitStats as FitStats
 from .models.fitting import fit as fit
+from .montecarlo import FitStudy as FitStudy
 from .montecarlo import Study as Study
 from .montecarlo import list_studies as list_studies
+from .montecarlo import register_generator as register_generator
 from .montecarlo import run_study as run_study
 from .multilevel import MultilevelModel as MultilevelModel
 from .multilevel import Priors as Priors

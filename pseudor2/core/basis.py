@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import DataError
+from .absorption import Crossed, identified
 from .arrays import Array, Indices, combine, row_blocks
 from .design import Design
 from .family import Family
@@ -50,19 +51,20 @@ class Columns:
         if not design.factors and design.order is None:
             return cls._of_numbers(design.numbers[0], constant)
         usable = np.flatnonzero(_squared_lengths(design))
-        found = cls._beside_factors(design, usable, constant)
+        found = cls.among(design, usable, constant)
         null = _null_space(found.working(design), with_constant=constant != "own")
         if len(null):
             moves = found.restore(null[None, :, int(constant != "own") :])[0]
             moves *= np.sqrt(_squared_lengths(design))
-            found = cls._beside_factors(design, np.setdiff1d(found.kept, _last(moves)), constant)
+            found = cls.among(design, np.setdiff1d(found.kept, _last(moves)), constant)
         if found.spans_constant:
             return found
         spans = len(_null_space(found.working(design), with_constant=True)) > 0
         return replace(found, spans_constant=spans)
 
     @classmethod
-    def _beside_factors(cls, design: Design, usable: Indices, constant: str) -> Self:
+    def among(cls, design: Design, usable: Indices, constant: str) -> Self:
+        """Use only some columns, and take it that no factor's depend on the others."""
         d, places = design.numbers.shape[1], design.places
         dense, coded = usable[places[usable] < d], usable[places[usable] >= d]
         sizes = np.array([factor.n_columns for factor in design.factors], dtype=np.intp)
@@ -162,8 +164,12 @@ class Basis:
 
     @classmethod
     def of(cls, family: Family, sample: Sample) -> Self:
-        each = zip(sample.designs, family.blocks, strict=True)
-        return cls(family, tuple(Columns.of(design, block.constant) for design, block in each))
+        constants = [block.constant for block in family.blocks]
+        first = Columns.of(sample.design, "cuts" if sample.absorbed else constants[0])
+        if sample.absorbed and (lost := _determined(first.working(sample.design), sample)).any():
+            listed = np.concatenate([np.intersect1d(first.dense, first.kept), first.coded])
+            first = Columns.among(sample.design, np.sort(listed[~lost]), "cuts")
+        return cls(family, (first, *map(Columns.of, sample.parts, constants[1:])))
 
     @property
     def spans_constant(self) -> bool:
@@ -196,7 +202,11 @@ class Basis:
     def working(self, sample: Sample) -> Sample:
         """The sample with the working columns."""
         each = zip(self.blocks, sample.designs, strict=True)
-        return sample.with_designs([block.working(design) for block, design in each])
+        sample = sample.with_designs([block.working(design) for block, design in each])
+        if not sample.absorbed:
+            return sample
+        kept = identified(sample.absorbed, with_constant=self.family.has_intercept)
+        return replace(sample, absorbed=tuple(kept.values()))
 
     def reduce(self, params: Array) -> Array:
         """Turn the user's parameters (batch, k) into working ones."""
@@ -204,7 +214,7 @@ class Basis:
             return params
         parts, ancillary = self._split(params, [block.n_columns for block in self.blocks])
         for block, beta in zip(self.blocks, parts, strict=True):
-            ancillary = ancillary - block.shift(beta)
+            ancillary = ancillary - self._cuts_shift(block, beta)
         return _flat(
             [b.reduce(beta) for b, beta in zip(self.blocks, parts, strict=True)], ancillary
         )
@@ -216,7 +226,7 @@ class Basis:
         parts, ancillary = self._split(params, [len(block.kept) for block in self.blocks])
         parts = [block.restore(gamma) for block, gamma in zip(self.blocks, parts, strict=True)]
         for block, beta in zip(self.blocks, parts, strict=True):
-            ancillary = ancillary + block.shift(beta)
+            ancillary = ancillary + self._cuts_shift(block, beta)
         return _flat(parts, ancillary)
 
     def restore_covariance(self, covariance: Array) -> Array:
@@ -230,6 +240,10 @@ class Basis:
         loadings = self.restore(covariance.loadings[0])
         shared = np.einsum("rk,rk->k", covariance.corner[0] @ loadings, loadings)
         return shared + self.restore(covariance.own_variances)[0]
+
+    def _cuts_shift(self, block: Columns, beta: Array) -> Array | float:
+        """Without cut-points, it is the absorbed effects that make up for centring."""
+        return 0.0 if self.family.has_intercept else block.shift(beta)
 
     def _split(self, params: Array, widths: list[int]) -> tuple[list[Array], Array]:
         parts, start = [], 0
@@ -273,6 +287,20 @@ def _null_space(design: Design, *, with_constant: bool) -> Array:
     values, vectors = np.linalg.eigh((corner - reach @ border.T) * np.outer(scale, scale))
     null = vectors[:, values < _DEPENDENT].T * scale
     return np.hstack([null, -null @ reach])
+
+
+def _determined(design: Design, sample: Sample) -> np.ndarray:
+    """Which columns the absorbed factors and the earlier columns determine."""
+    ones, lost = np.ones((1, 1, design.n_rows)), np.zeros(design.n_columns, dtype=bool)
+    factors = list(identified(sample.absorbed, with_constant=True).values())
+    border = np.concatenate([design.against(factor, ones)[0] for factor in factors], axis=2)
+    gram = design.gram(ones)[0, 0]
+    left = gram - (Crossed(factors).solve(ones[0], border) @ border.mT)[0]
+    for j in range(len(left)):
+        lost[j] = left[j, j] < 100 * _DEPENDENT * gram[j, j]
+        if not lost[j]:
+            left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], left[j, j + 1 :] / left[j, j])
+    return lost
 
 
 def _last(null: Array) -> list[int]:

@@ -1,15 +1,16 @@
-"""Firth's penalised likelihood for binary models, whose maximum is finite under separation."""
+"""Firth's penalised likelihood for categorical models, whose maximum is finite under separation."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from .arrays import Array, Indices, weigh
-from .chain import Derivatives
+from .arrays import Array, Indices, total, triangle, weigh
+from .chain import Derivatives, Scores, Second
 from .family import CategoricalFamily
 from .information import invert
 from .sample import Sample
-from .solver import Solution, evaluate, maximize
+from .solver import Solution, maximize
 
 
 def solve_firth(
@@ -22,38 +23,70 @@ def solve_firth(
     """Maximise the log-likelihood plus half the log-determinant of the Fisher information."""
 
     def objective(params: Array, fits: Indices | slice) -> Derivatives:
-        some = sample.select(fits)
-        plain = evaluate(family, some, params)
         with np.errstate(all="ignore"):
-            weight, growth = _fisher_weights(family, some, params)
-            fisher = some.design.gram(weight)[:, 0]
-            leverage = weight * some.design.quadratic(invert(fisher)[0][:, None])
-            return Derivatives(
-                plain.value + 0.5 * np.linalg.slogdet(fisher)[1],
-                plain.gradient + 0.5 * some.design.project(leverage * growth)[:, 0],
-                # Each row's leverage acts as extra observations, which speeds the climb.
-                fisher + some.design.gram(leverage * _unit(weight, some))[:, 0],
-            )
+            return _penalised(family, sample.select(fits), params)
 
-    start = family.start(sample) if start is None else np.repeat(start, sample.batch, axis=0)
+    start = family.start(sample) if start is None else start
+    start = np.broadcast_to(start, (max(len(start), sample.batch), start.shape[1]))
     solution = maximize(
         objective, start, tol=1e-18 if tol is None else min(tol, 1e-8), max_iter=1000
     )
-    fisher = sample.design.gram(_fisher_weights(family, sample, solution.params)[0])[:, 0]
-    return replace(solution, inverse=invert(fisher)[0])
+    rows = _row_information(family, sample, solution.params)
+    return replace(solution, inverse=invert(_summed(family, sample, rows, sample.weights))[0])
 
 
-def _fisher_weights(
-    family: CategoricalFamily, sample: Sample, params: Array
-) -> tuple[Array, Array]:
-    """Each row's expected information, and the derivative of its logarithm."""
-    link, eta = family.link, family.predictors(sample, params)
-    log_pdf = link.log_pdf(eta)
-    on_event, on_other = np.exp(log_pdf - link.log_cdf(eta)), np.exp(log_pdf - link.log_sf(eta))
-    return weigh(on_event * on_other, sample.weights), 2 * link.slope(eta) - on_event + on_other
+def _penalised(family: CategoricalFamily, sample: Sample, params: Array) -> Derivatives:
+    chain, weights, m = family.chain(sample), sample.weights, family.n_equations
+    rows = _row_information(family, sample, params)
+    fisher = _summed(family, sample, rows, weights)
+    noise = chain.spread(invert(fisher)[0])
+    covariance = np.empty(rows.shape)
+    covariance[:, :m, :m] = noise.among[:, triangle(m)]
+    if noise.cross is not None and noise.ancillary is not None:
+        covariance[:, :m, m:], covariance[:, m:, :m] = noise.cross, noise.cross.swapaxes(1, 2)
+        covariance[:, m:, m:] = noise.ancillary[..., None]
 
-
-def _unit(weight: Array, sample: Sample) -> Array:
-    return (
-        weight if sample.weights is None else weight / np.maximum(sample.weights[:, None], 1e-300)
+    eta, ancillary = family.predictors(sample, params), family.ancillary(params)
+    pull = family.row_scores(sample, eta, ancillary)
+    for chance, scores, curvature in _outcomes(family, sample, params):
+        spread = np.einsum("bijn,bjn->bin", covariance, scores)
+        length = np.einsum("bin,bin->bn", spread, scores)[:, None]
+        bend = np.einsum("bijn,bjn->bin", curvature[:, triangle(len(scores[0]))], spread)
+        pull = pull + chance * (0.5 * length * scores - bend)
+    # Each row's leverage acts as further observations, which speeds the climb.
+    leverage = weigh(np.einsum("bijn,bijn->bn", covariance, rows), weights)
+    loglik = total(family.loglik(sample, eta, ancillary), weights)
+    return Derivatives(
+        loglik + 0.5 * np.linalg.slogdet(fisher)[1],
+        Scores(pull, chain).total(weights),
+        fisher + _summed(family, sample, rows, leverage),
     )
+
+
+def _outcomes(
+    family: CategoricalFamily, sample: Sample, params: Array
+) -> Iterator[tuple[Array, Array, Array]]:
+    """For each category: its chance, and the scores and curvature had every row fallen in it."""
+    eta, ancillary = family.predictors(sample, params), family.ancillary(params)
+    for category in range(family.n_categories):
+        imagined = replace(sample, y=np.full((1, sample.n_rows), category, dtype=np.int16))
+        loglik, *derivatives = family.terms(imagined, eta, ancillary)
+        scores, curvature = (
+            np.nan_to_num(np.stack(np.broadcast_arrays(loglik, *each)[1:], axis=1))
+            for each in derivatives
+        )
+        yield np.exp(loglik)[:, None], scores, curvature
+
+
+def _row_information(family: CategoricalFamily, sample: Sample, params: Array) -> Array:
+    """Each row's expected information in its predictors and the ancillary parameters."""
+    outcomes = _outcomes(family, sample, params)
+    return sum((chance * s)[:, :, None] * s[:, None] for chance, s, _ in outcomes)  # type: ignore[return-value]
+
+
+def _summed(family: CategoricalFamily, sample: Sample, rows: Array, weights: Array | None) -> Array:
+    m, rows = family.n_equations, rows if weights is None else rows * weights[:, None, None]
+    second = Second(rows[:, *np.triu_indices(m)])
+    if family.n_ancillary:
+        second = Second(second.among, rows[:, :m, m:], rows[:, m:, m:].sum(axis=-1))
+    return family.chain(sample).gram(second)

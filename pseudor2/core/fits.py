@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self, TypedDict, TypeVar, Unpack, cast
 import numpy as np
 from scipy import special
 
+from . import absorption
 from .arrays import Array, Mask, total, weigh
 from .chain import Scores
 from .family import CategoricalFamily, Family
@@ -33,6 +34,7 @@ class Known(TypedDict, total=False):
     ancillary: Array
     counts: Array
     design_covariance: Array
+    infinite_equations: Mask
     inverse: Inverse
     linear_predictor: Array
     loglik: Array
@@ -110,6 +112,8 @@ class Fits:
         if traits.get("penalty") is None:
             known["loglik"] = solution.value
         known.update(traits.pop("known", {}))
+        if solution.effects is not None:
+            sample = replace(sample, effects=solution.effects)
         return cls(family, sample, solution.params, solution=solution, known=known, **traits)
 
     def refit(
@@ -213,7 +217,16 @@ class Fits:
     @cached_property
     def scores(self) -> Scores:
         """Each row's unweighted gradient in the parameters."""
-        return Scores(self._by_blocks(self.family.row_scores), self.family.chain(self.sample))
+        scores = Scores(self._by_blocks(self.family.row_scores), self.family.chain(self.sample))
+        if not self.sample.absorbed:
+            return scores
+        return Scores(scores.dense() + scores.values[:, :1] * self.effect_slopes)
+
+    @cached_property
+    def effect_slopes(self) -> Array:
+        """How each row's absorbed effects follow the parameters: (batch, k, rows)."""
+        levels = absorption.profile(self.family, self.sample, self.params)[1]
+        return absorption.Crossed(self.sample.absorbed).design.times(levels)
 
     @unless_known
     def design_covariance(self) -> Array:
@@ -309,6 +322,8 @@ class Fits:
         """The covariance of the linear predictors over the rows: (batch, equations, equations)."""
         eta = self.linear_predictor
         centred = eta - self.mean(eta)[:, :, None]
+        if "infinite_equations" in self.known:
+            centred[np.broadcast_to(self.known["infinite_equations"], eta.shape[:2])] = np.nan
         weighted = weigh(centred, self.sample.weights)
         if eta.shape[1] == 1:
             return np.vecdot(weighted, centred)[:, :, None] / self.nobs[:, None, None]

@@ -160,7 +160,10 @@ def invert_any(information: Information, *, concave: bool = True) -> tuple[Inver
         inflation = np.einsum("bii,bii->bi", corner, information.corner)
     shape = (information.kept, information.eliminated, information.block)
     inverse = ArrowInverse(corner, reach, information.pivots, *shape)
-    return inverse, singular | (inflation > _SINGULAR).any(axis=1)
+    singular |= (inflation > _SINGULAR).any(axis=1)
+    if isinstance(information.block, Levels):
+        singular |= ~np.einsum("biil->bil", information.pivots).all(axis=(1, 2))
+    return inverse, singular
 
 
 def invert(information: Array, *, concave: bool = True) -> tuple[Array, Mask]:

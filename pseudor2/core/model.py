@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, ModelError, OptionError, check_level
+from ..errors import DataError, ModelError, OptionError, check_level, listing
 from ..tables import Result, Table, format_number
+from . import absorption
 from .arrays import Array, Mask
 from .basis import Basis
 from .coefficients import coefficient_frame, coefficient_rows
@@ -84,7 +85,7 @@ class Model(Setup, Result):
     @property
     def kinds(self) -> tuple[str, ...]:
         """The names that select this model's measures and tests."""
-        return self.family.kinds
+        return (*self.family.kinds, "absorbed") if self.sample.absorbed else self.family.kinds
 
     @property
     def problem(self) -> Problem:
@@ -248,11 +249,19 @@ class Model(Setup, Result):
             if offset is None:
                 raise DataError("The model has an offset, so pass the new rows' offset as offset=.")
             offset = one_a_row(named_column(data, offset, "offset"), n_rows, "offsets")[None]
-        return Sample(np.zeros((1, n_rows), dtype=np.int8), first, None, offset, parts=(*parts,))
+        effects = None
+        if self.sample.absorbed:
+            examples = [self._same_level(data, name) for name in self.source.absorbed]
+            effects = absorption.effects_of(self.sample, examples)
+        y = np.zeros((1, n_rows), dtype=np.int8)
+        return Sample(y, first, None, offset, parts=(*parts,), effects=effects)
 
     def scores(self) -> pd.DataFrame:
         """Each row's unweighted gradient of the log-likelihood, one column a parameter."""
-        scores = Fits(self.family, self.sample, self._known_estimates()[None]).scores.dense()[0]
+        sample = self.sample
+        if sample.absorbed:
+            sample = replace(sample, absorbed=self.fits.sample.absorbed)
+        scores = Fits(self.family, sample, self._known_estimates()[None]).scores.dense()[0]
         return pd.DataFrame(scores.T, index=self.source.labels, columns=self._index)
 
     def refit(self, *, weights: Any = None, rows: Any = None, drop: Iterable[str] = ()) -> "Model":
@@ -304,6 +313,8 @@ class Model(Setup, Result):
         family = replace(old, base=category_code(base, self.categories, "base category", labels))
         if self.sample.offset is not None and family != old:
             raise OptionError("The offset is tied to the base category, so fit with that base.")
+        if self.infinite is not None and self.estimator is not None:  # others become infinite
+            return self.estimator(replace(self.problem, family=family))  # type: ignore[return-value]
         contrasts, fits = old.contrasts(family.base), self.fits
 
         def turn(params: Any) -> Any:
@@ -354,6 +365,20 @@ class Model(Setup, Result):
         if not self.equations:
             return pd.Index([label.term for label in self.labels], name="term")
         return pd.MultiIndex.from_tuples([la[:2] for la in self.labels], names=["equation", "term"])
+
+    def _same_level(self, data: Any, name: str) -> np.ndarray:
+        """For each new row, a fitted row with the same level of an absorbed factor."""
+        fitted = (
+            self.source.column(name, "absorbed factor").reset_index(drop=True).drop_duplicates()
+        )
+        given = named_column(data, name, "absorbed factor")
+        at = pd.Index(fitted).get_indexer(given)
+        if (at < 0).any():
+            raise DataError(
+                f"The model has no effect for {listing(given[at < 0].unique())} of {name!r}: the "
+                "level is new, or was dropped for a constant outcome. Leave those rows out."
+            )
+        return fitted.index.to_numpy()[at]
 
     def _known_estimates(self) -> Array:
         if self.estimates is None:

@@ -12,6 +12,7 @@ Need = Literal[
     "maximum",  # the estimates maximise the likelihood of these rows
     "nested",  # the null is a special case of the model
     "design",  # the design is at hand, so that `Fits.refit` can refit the model in batches
+    "finite",  # no estimate is infinite
     "covariance",  # the estimates have a sampling covariance
 ]
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Indices, Mask
+from . import absorption
+from .arrays import Array, Indices, Mask, total
 from .chain import Derivatives
 from .family import Family
-from .information import Inverse, dense, invert_any, times
+from .information import ArrowInverse, Inverse, dense, invert_any, times
 from .sample import Sample
 
 Objective = Callable[[Array, Indices | slice], Derivatives]
@@ -16,6 +18,8 @@ Objective = Callable[[Array, Indices | slice], Derivatives]
 
 _MOVING = 0.02
 _LARGE = 30_000
+_ROUGH = 1e-3  # from this tolerance on, a fit is not examined for separation
+_LIMIT = 1e-13  # the gain at which a fit whose estimates keep running is left
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,10 @@ class Solution:
     unbounded : (batch,)
         The information is singular, or the estimates keep running though the likelihood has
         levelled off: collinear columns, or separation.
+    gain : (batch,)
+        What the last step gained.
+    effects : (batch, rows)
+        The summed effects of any absorbed factors.
     """
 
     params: Array
@@ -44,6 +52,8 @@ class Solution:
     step: Array
     converged: Mask
     unbounded: Mask
+    gain: Array | None = None
+    effects: Array | None = None
 
     @property
     def covariance(self) -> Array:
@@ -64,6 +74,8 @@ def evaluate(family: Family, sample: Sample, params: Array) -> Derivatives:
 
 def accumulate(family: Family, sample: Sample, params: Array) -> Derivatives:
     """Sum the derivatives a block of rows at a time. The information may be an `Arrow`."""
+    if sample.absorbed:
+        return absorption.profile(family, sample, params)[0]
     width = len(params) * (family.n_equations**2 // 2 + family.n_ancillary + 2)
     with np.errstate(all="ignore"):  # a wild trial step gives inf or NaN, and is then halved
         blocks = (family.derivatives(block, params) for block in sample.blocks(width))
@@ -93,16 +105,17 @@ def solve(
     if start is None:
         start = _start(family, sample)
     start = np.broadcast_to(start, (max(len(start), sample.batch), start.shape[1]))
-    solution = maximize(
-        lambda params, fits: accumulate(family, sample.select(fits), params),
-        start,
-        concave=family.concave,
-        tol=min(1e-14 * float(sample.size.max()), 1e-8) if tol is None else tol,
-        max_iter=max_iter,
-    )
+    tol = min(1e-14 * float(sample.size.max()), 1e-8) if tol is None else tol
+    solution = _climb(family, sample, start, tol, max_iter)
+    if family.least_squares or tol > _ROUGH:
+        return solution
     if lengths is not None and (np.abs(solution.step) @ lengths < _MOVING).all():
         return solution
-    return replace(solution, unbounded=solution.unbounded | _running(family, sample, solution))
+    moving = _moves(family, sample, solution).max(axis=1) > _MOVING
+    doubtful = np.flatnonzero(moving & solution.converged)
+    if len(doubtful):
+        _examine(family, sample, solution, doubtful, min(max_iter, 30))
+    return solution
 
 
 def maximize(
@@ -126,8 +139,10 @@ def maximize(
         np.empty((batch, k)),
         np.zeros(batch, dtype=bool),
         np.zeros(batch, dtype=bool),
+        gains := np.zeros(batch),
     )
     active, stuck = np.arange(batch), np.zeros(batch, dtype=bool)
+    earlier = np.full((2, batch), np.inf)  # the last two gains
     for iteration in range(max_iter + 1):
         with np.errstate(invalid="ignore", over="ignore"):
             step = times(inverse, gradient)
@@ -141,16 +156,31 @@ def maximize(
             end.value[ended] = value[done] + np.where(last, gain[done], 0)
             end.inverse[ended], end.step[ended] = inverse[done], step[done]  # type: ignore[assignment]
             end.converged[ended] = (level | (stuck & (np.abs(gain) < 1e-5)))[done]
-            end.unbounded[ended] = (singular & ~broken)[done]
+            end.unbounded[ended], gains[ended] = (singular & ~broken)[done], gain[done]
             if done.all():
                 break
             active, here, step, value = active[~done], here[~done], step[~done], value[~done]
+            gain, earlier = gain[~done], earlier[:, ~done]
+        if iteration > 3:
+            step *= _leap(gain, earlier, tol)[:, None]
+        earlier[0], earlier[1] = earlier[1], gain
         members = slice(None) if len(active) == batch else active
         here, (value, gradient, information), stuck = _advance(
             objective, members, active, here, step, value
         )
         inverse, singular = invert_any(information, concave=concave)
     return end
+
+
+def _leap(gain: Array, earlier: Array, tol: float) -> Array:
+    """How many steps to take at once.
+
+    Along an infinite direction every step is the same, and gains 1/e of the one before.
+    """
+    with np.errstate(all="ignore"):
+        ratios = np.array([gain / earlier[1], earlier[1] / earlier[0]])
+        steady = (np.abs(ratios - np.exp(-1)) < 0.03).all(axis=0) & (gain < 0.1)
+        return np.where(steady, np.clip(np.log(gain / tol) + 1, 1, 12), 1)
 
 
 def _advance(
@@ -183,7 +213,12 @@ def _advance(
 def _start(family: Family, sample: Sample) -> Array:
     """Start a large single fit from the maximum for a sixteenth of its rows."""
     k = family.n_params(*(design.n_columns for design in sample.designs))
-    if sample.batch == 1 and sample.sets is None and sample.n_rows > max(_LARGE, 400 * k):
+    if (
+        sample.batch == 1
+        and sample.sets is None
+        and not sample.absorbed
+        and sample.n_rows > max(_LARGE, 400 * k)
+    ):
         rows = np.sort(np.random.default_rng(0).integers(sample.n_rows, size=sample.n_rows // 16))
         pilot = solve(family, sample.rows(rows), tol=1e-4, max_iter=12)
         if pilot.ok[0]:
@@ -191,11 +226,56 @@ def _start(family: Family, sample: Sample) -> Array:
     return family.start(sample)
 
 
-def _running(family: Family, sample: Sample, solution: Solution) -> Mask:
-    """Whether the last step still moved some row's linear predictor, though it gained nothing."""
-    if family.least_squares:
-        return np.zeros(len(solution.step), dtype=bool)
-    moves = family.chain(sample).times(np.nan_to_num(solution.step))
-    if sample.weights is not None:
-        moves *= sample.weights[:, None, :] > 0
-    return np.maximum(moves.max(axis=(1, 2)), -moves.min(axis=(1, 2))) > _MOVING
+def _climb(family: Family, sample: Sample, start: Array, tol: float, max_iter: int) -> Solution:
+    options: dict[str, Any] = {"concave": family.concave, "tol": tol, "max_iter": max_iter}
+    if not sample.absorbed:
+        return maximize(
+            lambda at, fits: accumulate(family, sample.select(fits), at), start, **options
+        )
+    k, crossed = start.shape[1], absorption.Crossed(sample.absorbed)
+    if sample.effects is None:
+        sample = replace(sample, effects=absorption.first_effects(family, sample))
+    found = maximize(
+        lambda at, fits: absorption.derivatives(family, sample.select(fits), at, crossed),
+        absorption.padded(sample, start),
+        **options,
+    )
+    assert isinstance(found.inverse, ArrowInverse)
+    effects = sample.effects + crossed.design.times(found.params[:, None, k:])[:, 0]  # type: ignore[operator]
+    own: dict[str, Any] = {
+        "params": found.params[:, :k],
+        "step": found.step[:, :k],
+        "inverse": found.inverse.corner,
+    }
+    return replace(found, effects=effects, **own)
+
+
+def _moves(family: Family, sample: Sample, solution: Solution) -> Array:
+    """How far the last step moved each row's linear predictors: (batch, rows)."""
+    moves = np.abs(family.chain(sample).times(np.nan_to_num(solution.step)))
+    moves = moves[:, 0] if moves.shape[1] == 1 else moves.max(axis=1)
+    return moves if sample.weights is None else moves * (sample.weights > 0)
+
+
+def _examine(family: Family, sample: Sample, end: Solution, fits: Indices, max_iter: int) -> None:
+    """Run some fits to their limit, and mark those whose estimates still move.
+
+    An extreme value of a predictor also moves its row a long way. The mark needs more: that the
+    rows which move are those that the gain comes from.
+    """
+    sample = (
+        replace(sample, effects=end.effects).select(fits)
+        if sample.absorbed
+        else sample.select(fits)
+    )
+    found = _climb(family, sample, end.params[fits], _LIMIT, max_iter)
+    end.params[fits], end.value[fits], end.step[fits] = found.params, found.value, found.step
+    end.inverse[fits] = found.inverse  # type: ignore[assignment]
+    if end.effects is not None:
+        end.effects[fits], sample = found.effects, replace(sample, effects=found.effects)
+    moves, eta = _moves(family, sample, found), family.predictors(sample, found.params)
+    with np.errstate(all="ignore"):
+        scores = family.row_scores(sample, eta, family.ancillary(found.params))
+        pull = np.abs(scores[:, : family.n_equations]).max(axis=1)
+        running = total(pull * moves * (moves > _MOVING), sample.weights) > 1e-3 * found.gain  # type: ignore[operator]
+    end.unbounded[fits] = found.unbounded | (running & (moves.max(axis=1) > _MOVING))

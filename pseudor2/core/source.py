@@ -35,6 +35,7 @@ class Source:
     columns : the names of the design's columns.
     constant : the design's column of ones, which new rows may leave out.
     offset, weights : the names of the columns that hold these, if they were given by name.
+    absorbed : the names of the columns that hold absorbed factors.
     left_out : how many rows were left out for each cause other than missing values, each cause
         in words that follow "rows left out".
     """
@@ -47,6 +48,7 @@ class Source:
     constant: int | None = None
     offset: str | None = None
     weights: str | None = None
+    absorbed: tuple[str, ...] = ()
     left_out: Mapping[str, int] = field(default_factory=dict)
 
     @property

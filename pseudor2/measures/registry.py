@@ -29,7 +29,7 @@ GROUPS = {
 }
 """The headings under which results list their measures, in order."""
 
-MODEL_KINDS = ("multilevel", "bayesian", "mixture", "ideal_points")
+MODEL_KINDS = ("multilevel", "bayesian", "mixture", "ideal_points", "absorbed")
 """Names beside the families' that select measures."""
 
 _INTERVALS = ("bootstrap", "share", "latent", "likelihood", "rank", "loss", "optimism", None)
@@ -68,6 +68,12 @@ class Measure:
             return Reason("family", f"it is defined only for {' and '.join(self.families)} models")
         lacks = fitted.lacks
         return next((lacks[key] for key in (self.name, *self.needs) if key in lacks), None)
+
+    def why_nan(self, fitted: "Model") -> str:
+        """Why the formula gave no value, though the fit has what it needs."""
+        if "latent" in self.needs and "finite" in fitted.lacks:
+            return fitted.lacks["finite"].text
+        return self.undefined
 
     def __call__(self, fits: Fits) -> Array:
         """Evaluate on a batch: (batch, equations) if `per_equation`, else (batch, 1)."""

@@ -1,26 +1,29 @@
 """Fit a problem, or check and finish someone else's fit, and note what may be trusted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.basis import Basis
-from ..core.family import CategoricalFamily
 from ..core.fits import Fits, Known
 from ..core.model import Model
 from ..core.problem import Problem
 from ..core.reasons import NO_INTERCEPT, Lacks, Reason
 from ..core.sample import Sample
-from ..core.separation import separating_columns
-from ..core.solver import Solution, solve
+from ..core.solver import solve
 from ..errors import DataError, ModelError, listing, sentence, warn
+from .absorption import estimable
 from .formula import MOST_PARAMETERS
+from .separation import incidental_bias, separation, without_extremes
 
 STALE = 1e-3
 """A fit this far below the maximum log-likelihood is about 0.05 standard errors off."""
+
+
+_NOISY_EFFECTS = Reason("absorbed", "the correction needs the errors of the absorbed effects")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,10 @@ def estimate(problem: Problem) -> Model:
 
 def maximum_likelihood(problem: Problem, foreign: Foreign | None = None) -> Model:
     """Find the maximum, from a foreign fit's estimates if there are any."""
-    family = problem.family
+    family, notes = problem.family, []
+    if problem.sample.absorbed:
+        problem, absorbed = estimable(problem)
+        notes.append(absorbed)
     basis, sample, known = _condition(problem)
     start = None
     if foreign is not None and np.isfinite(foreign.params).all():
@@ -54,27 +60,45 @@ def maximum_likelihood(problem: Problem, foreign: Foreign | None = None) -> Mode
         afresh = solve(family, sample)
         if afresh.converged[0] and not solution.value[0] > afresh.value[0] + 1e-6:
             solution = afresh
+    fits = Fits.solved(family, sample, solution, variance=problem.variance, known=known)
+    limit = None
+    if not fits.finite[0] or abs(fits.loglik[0]) < 1e-6:
+        basis, fits = without_extremes(problem, basis, fits)
+        if not fits.usable[0]:
+            raise ModelError(
+                "The likelihood's maximum was not reached. Look for extreme values among the "
+                "predictors and the offset, or for an outcome that the predictors give exactly."
+            )
+        limit = separation(problem, basis, fits)
 
-    lacks, notes = _structure(problem, basis)
-    doubt = _doubt(problem, basis, solution)
-    if doubt:
-        lacks["latent"] = lacks["covariance"] = doubt
-        notes.append(sentence(doubt.text))
-        warn(notes[-1])
-    notes += family.remarks(sample, solution.params)
-    params, reported = basis.restore(solution.params)[0], None
-    if foreign is not None and solution.value[0] - start_value < STALE:
+    lacks, structure = _structure(problem, basis)
+    notes += structure + family.remarks(fits.sample, fits.params)
+    doubts = [incidental_bias(problem, float(fits.nobs[0]))]
+    params, reported, infinite = basis.restore(fits.params)[0], None, None
+    if limit is not None:
+        fits, infinite = limit.fits, limit.infinite
+        lacks |= limit.lacks
+        doubts.append(sentence(limit.reason.text))
+    elif foreign is not None and fits.loglik[0] - start_value < STALE:
         reported = foreign.covariance
         params = foreign.params if basis.aliased.any() else params
-    elif foreign is not None and not doubt:
-        notes.append(_stale(foreign, start_value, solution.value[0]))
-        warn(notes[-1])
-
-    fits = Fits.solved(family, sample, solution, variance=problem.variance, known=known)
+    elif foreign is not None:
+        doubts.append(_stale(foreign, start_value, fits.loglik[0]))
+    for doubt in filter(None, doubts):
+        notes.append(doubt)
+        warn(doubt)
+    if sample.absorbed:
+        lacks["mckelvey_zavoina_adj"] = _NOISY_EFFECTS
+        effects = (
+            fits.linear_predictor[:, 0] - family.predictors(problem.sample, params[None])[:, 0]
+        )
+        if not family.has_intercept:
+            effects += (family.ancillary(params[None]) - fits.ancillary)[:, :1]
+        problem = replace(problem, sample=replace(problem.sample, effects=effects))
     if reported is not None and family.n_ancillary and not reported[-1, -1]:
         reported = reported.copy()  # the library treats the scale as known
         reported[-1, -1] = fits.sampling_covariance[0, -1, -1]
-    fields = {"estimates": params, "basis": basis, "reported": reported}
+    fields = {"estimates": params, "basis": basis, "reported": reported, "infinite": infinite}
     return _model(problem, fits, lacks, notes, estimator=estimate, **fields)
 
 
@@ -139,7 +163,7 @@ def _condition(problem: Problem, all_seen: bool = True) -> tuple[Basis, Sample, 
     if not basis.n_params:
         raise DataError("The model has no intercept and no predictors, so nothing can be fitted.")
     known = Known() if counts is None else Known(counts=counts)
-    if sample.weights is None and not sample.design.factors:
+    if sample.weights is None and not sample.design.factors and not sample.absorbed:
         gram, sums, n = basis.blocks[0].gram, basis.blocks[0].sums, sample.n_rows
         known["design_covariance"] = (gram / n - np.outer(sums, sums) / n**2)[None]
     return basis, basis.working(sample), known
@@ -152,35 +176,6 @@ def _structure(problem: Problem, basis: Basis) -> tuple[dict[str, Reason], list[
         return lacks, []
     names = listing(dict.fromkeys(problem.labels[j].term for j in np.flatnonzero(basis.aliased)))
     return lacks, [f"Collinear with other columns, and not counted as parameters: {names}."]
-
-
-def _doubt(problem: Problem, basis: Basis, solution: Solution) -> Reason | None:
-    """Why the estimates are not finite, if they are not. Raises if no maximum was reached."""
-    family = problem.family
-    if solution.ok[0] and abs(solution.value[0]) > 1e-6:
-        return None
-    if isinstance(family, CategoricalFamily) and family.margins() is not None:
-        columns = separating_columns(family, problem.sample)
-        if len(columns):
-            names = listing(problem.columns[j] for j in columns)
-            cure = "drop or merge it" if len(columns) == 1 else "drop or merge some of them"
-            if family.n_categories == 2:
-                cure += ", or use pr.fit(..., penalty='firth')"
-            kind = "complete" if solution.value[0] > -1e-4 else "quasi-complete"
-            why = f"{kind} separation by {names} makes the coefficients infinite; {cure}"
-            return Reason("separation", why)
-    elif solution.converged[0] and solution.unbounded[0]:
-        moves = np.abs(basis.restore(solution.step)[0])
-        running = np.flatnonzero(moves > max(1e-4, 1e-3 * moves.max(initial=0)))
-        names = listing([problem.labels[j].term for j in running] or ["the scale"])
-        why = f"the estimates for {names} have no finite maximum; drop or merge that term"
-        return Reason("separation", why)
-    if not solution.converged[0]:
-        raise ModelError(
-            "The likelihood's maximum was not reached. Look for extreme values among the "
-            "predictors and the offset, or for an outcome that the predictors give exactly."
-        )
-    return None
 
 
 def _stale(foreign: Foreign, found: float, maximum: float) -> str:

@@ -12,6 +12,7 @@ from ..core.frames import as_frame
 from ..core.model import Model
 from ..core.survey import Survey
 from ..errors import OptionError, check_choice
+from .absorption import absorbing
 from .dependence import Dependence
 from .estimation import estimate
 from .preparation import prepare
@@ -33,6 +34,7 @@ def fit(
     cluster: Any = None,
     survey: Survey | None = None,
     where: Any = None,
+    absorb: str | Sequence[str] = (),
     penalty: str | None = None,
     context: Mapping[str, Any] | None = None,
     **options: Any,
@@ -69,8 +71,10 @@ def fit(
     where
         The subpopulation to fit: a condition such as ``"age >= 18"``, or True or False for each
         row. Unlike dropping the other rows first, this keeps a survey's design whole.
+    absorb
+        Columns whose levels each get an effect that is fitted but not reported.
     penalty
-        "firth" for Firth's penalised binary fit, which stays finite under separation.
+        "firth" for Firth's fit of a categorical outcome, which stays finite under separation.
     context
         Functions and constants for the formula, beyond those that the calling code can see.
     **options
@@ -87,6 +91,7 @@ def fit(
     check_choice("penalty", penalty, (None, "firth"))
     frame, design = as_frame(data), Dependence(cov_type, cluster, survey)
     weights, weight_type = design.weights(frame, weights, weight_type)
+    absorb = [absorb] if isinstance(absorb, str) else list(dict.fromkeys(absorb or ()))
     within = subpopulation(frame, where)
     if within is not None:
         frame = frame.assign(_within=np.where(within, 1.0, np.nan))
@@ -101,7 +106,7 @@ def fit(
         weight_type=weight_type,
         offset=offset,
         context=context,
-        also=[*design.columns, *([] if within is None else ["_within"])],
+        also=[*design.columns, *absorb, *([] if within is None else ["_within"])],
         **options,
     )
     fitted = problem.family
@@ -111,7 +116,15 @@ def fit(
         problem = replace(problem, notes=(*problem.notes, note))
     problem = design.attach(noting(problem, where, within), frame)
     if penalty is not None:
-        if fitted.name != "binary":
-            raise OptionError(f"Firth's penalty is for binary models, not {fitted.name} ones.")
+        if not isinstance(fitted, CategoricalFamily) or problem.sample.sets is not None:
+            raise OptionError(
+                f"Firth's penalty is for binary, ordered and multinomial models, not {fitted.name} "
+                "ones."
+            )
+        if absorb:
+            raise OptionError(
+                f"Firth's penalty needs every parameter. Write C({absorb[0]}) in the formula, in "
+                "place of absorb=."
+            )
         problem = replace(problem, penalty=solve_firth)
-    return estimate(problem)
+    return estimate(absorbing(problem, absorb) if absorb else problem)

@@ -123,11 +123,12 @@ def test_missing_values_and_aliased_columns(anes):
 def test_separation_by_a_base_level_or_a_combination(anes, family):
     anes["y"] = anes.vote if family == "binary" else anes.party.cat.codes
     anes["g"] = np.where((anes.y == 0) & (anes.index < 60), "a", np.where(anes.w == 1, "b", "c"))
-    with pytest.warns(pr.FitWarning, match=r"separation by 'g\[T.b\]', 'g\[T.c\]' "):
+    with pytest.warns(pr.FitWarning, match="levels of g: a|g = a with y = 1"):
         model = pr.fit("y ~ g + age", anes, family=family)
     rest = pr.fit("y ~ g + age", anes[anes.g != "a"], family=family)
     assert model.loglik == pytest.approx(rest.loglik, abs=1e-6)
-    assert model.se.isna().all()
+    slopes = (m.to_frame().query("term == 'age'")[["estimate", "se"]] for m in (model, rest))
+    np.testing.assert_allclose(*slopes, rtol=1e-5)
 
 
 def test_a_steep_fit_is_not_taken_for_separation():
@@ -198,7 +199,7 @@ def test_firth_maximises_the_penalised_likelihood(link):
         ("vote ~ age", {"weights": "w", "weight_type": "survey"}, "weight_type"),
         ("vote ~ typed", {}, "'refused'"),
         ("vote ~ empty", {}, "every row misses one of 'empty'"),
-        ("word ~ age", {"family": "multinomial", "penalty": "firth"}, "binary"),
+        ("age ~ educ", {"family": "linear", "penalty": "firth"}, "binary"),
     ],
 )
 def test_mistakes_are_named(anes, formula, options, message):
