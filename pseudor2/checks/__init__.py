@@ -1,6 +1,9 @@
-"""Is the model wrong, where, and what would mend it?"""
+"""Is the model wrong, where, and what would mend it? Importing a file registers its tests."""
 
-from . import form as form
+# isort: off
+from . import form, ordinal, multinomial, counts, thinness, refits, binary  # noqa: F401
+
+# isort: on
 from .layout import Layout
 from .registry import (
     TESTS,
@@ -12,15 +15,21 @@ from .registry import (
     register_test,
     select_tests,
 )
+from .rows import Residuals, residuals
+from .verdict import Check, check
 
 __all__ = [
     "TESTS",
     "Advice",
     "Battery",
+    "Check",
     "Layout",
     "NotTestable",
+    "Residuals",
     "Statistic",
+    "check",
     "list_tests",
     "register_test",
+    "residuals",
     "select_tests",
 ]

@@ -1,6 +1,6 @@
 """The form of any model: curves, interactions, the link and the error's variance."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations
 
@@ -18,7 +18,7 @@ MOST_PAIRED = 25
 """Among more predictors than this, interactions are tested only for the terms that are named."""
 
 
-def added_columns(fits: Fits, build: partial[Array], *, guarded: bool = True) -> Statistic:
+def added_columns(fits: Fits, build: Callable[[], Array], *, guarded: bool = True) -> Statistic:
     """The score test of columns added to the formula. `build` makes them when they are needed."""
     own = scorer(fits)
     return own.test(lambda: Extension(own.location, build()), guarded=guarded)
@@ -77,21 +77,25 @@ def link(fits: Fits, layout: Layout) -> Statistic:
     demand_steady_predictions(fits)
     eta, first = fits.linear_predictor, slice(family.blocks[0].n_equations)
     moves = np.zeros((len(eta), 2, *own.scores.shape[1:]))
-    words = "add curves or interactions, or try another family"
     if not isinstance(family, CategoricalFamily):
         x = eta[:, first] - eta[:, first].mean(axis=-1, keepdims=True)
         moves[:, :, first] = _powers(x)
     elif family.has_base:  # in log-probabilities, so that the base does not matter
         moves[:, :, first] = against_base(family, _powers(log_probabilities(fits)))
+    elif family.ordered:
+        moves[:, :, own.m :] = _powers(fits.ancillary[:, :, None] - eta[:, :1])
     else:
-        words = "compare other links, such as link='cloglog' or link='cauchit', with pr.compare"
-        if family.ordered:
-            moves[:, :, own.m :] = _powers(fits.ancillary[:, :, None] - eta[:, :1])
-        else:
-            moves[:, :, first] = _powers(eta[:, first])
+        moves[:, :, first] = _powers(eta[:, first])
     ones = np.ones((1, 1, fits.sample.n_rows))
-    advice = Advice(f"The {family.link_name} link has the wrong shape", words=words)
-    return own.test(lambda: Extension(own.along(moves), ones)).about(advice=advice)
+    return own.test(lambda: Extension(own.along(moves), ones)).about("", link_advice(fits))
+
+
+def link_advice(fits: Fits) -> Advice:
+    family, words = fits.family, "add curves or interactions, or try another family"
+    if isinstance(family, CategoricalFamily) and not family.has_base:
+        others = [name for name in ("cloglog", "loglog", "cauchit", "logit") if name != family.link_name]
+        words = f"refit with link={others[0]!r}, {others[1]!r} or {others[2]!r}, and use pr.compare"
+    return Advice(f"The {family.link_name} link has the wrong shape", words=words)
 
 
 @register_test(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..core.basis import Basis
 from ..core.design import Design
 from ..core.source import Term
@@ -37,6 +37,8 @@ class Layout:
         The map from the fits' working parameters to those of `design`, if they differ.
     focus
         The names of the terms that the user asked about; None for all.
+    row_labels
+        The user's label for each row.
     """
 
     design: Design
@@ -46,6 +48,7 @@ class Layout:
     categories: tuple[Any, ...] = ()
     basis: Basis | None = None
     focus: tuple[str, ...] | None = None
+    row_labels: Any = None
 
     @classmethod
     def of(cls, model: "Model", focus: Sequence[str] | None = None) -> Self:
@@ -61,6 +64,7 @@ class Layout:
             model.categories,
             model.basis,
             None if focus is None else tuple(focus),
+            source.labels,
         )
 
     @classmethod
@@ -74,8 +78,7 @@ class Layout:
     @cached_property
     def chosen(self) -> list[Term]:
         """The terms that get tests of their own."""
-        narrow = [term for term in self.terms if len(term.columns) <= MOST_COLUMNS]
-        return [term for term in narrow if self.focus is None or term.name in self.focus]
+        return [t for t in self.terms if self.is_asked(t) and len(t.columns) <= MOST_COLUMNS]
 
     @cached_property
     def predictors(self) -> dict[frozenset[str], list[Term]]:
@@ -85,6 +88,9 @@ class Layout:
             if len(term.factors) == 1:
                 groups.setdefault(self.variables(term), []).append(term)
         return groups
+
+    def is_asked(self, term: Term) -> bool:
+        return self.focus is None or term.name in self.focus
 
     def variables(self, term: Term) -> frozenset[str]:
         return self.reads.get(term.name) or term.factors
@@ -102,9 +108,31 @@ class Layout:
         """Whether a term is a factor, or its columns take two values each."""
         if term.name in self.factors:
             return True
+        if len(term.columns) > MOST_COLUMNS:
+            return False
         x = self.values(term)
         ends = (x == x.min(axis=-1, keepdims=True)) | (x == x.max(axis=-1, keepdims=True))
         return bool(ends.all())
 
     def category(self, code: int) -> str:
         return str(self.categories[code] if self.categories else code)
+
+    def row(self, position: int) -> str:
+        return str(position if self.row_labels is None else self.row_labels[position])
+
+
+def patterns(design: Design, offset: Array | None = None) -> Indices:
+    """Code the distinct rows of one design from 0."""
+    keys = [*design.numbers[0], *(() if offset is None else offset)]
+    for factor in design.factors:
+        keys += [factor.codes] if factor.values is None else [factor.codes, factor.values]
+    codes = np.zeros(design.n_rows, dtype=np.intp)
+    for key in keys:
+        low, high = key.min(), key.max()
+        if ((key == low) | (key == high)).all():  # an indicator needs no sorting
+            codes = 2 * codes + (key == high)
+            codes = (np.bincount(codes) > 0).cumsum()[codes] - 1
+        else:
+            own = np.unique(key, return_inverse=True)[1]
+            codes = np.unique(codes * (own.max() + 1) + own, return_inverse=True)[1]
+    return codes

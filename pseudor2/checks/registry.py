@@ -82,6 +82,7 @@ class Test:
     default: bool
     reference: str
     flags: bool
+    note: str
 
     def applies(self, kinds: Iterable[str]) -> bool:
         return not set(self.families).isdisjoint(kinds)
@@ -128,6 +129,7 @@ def register_test(
     default: bool = False,
     reference: str = "",
     flags: bool = True,
+    note: str = "",
     replace: bool = False,
 ) -> Callable[[Function], Function]:
     """Add a test, which `check` and studies then offer by name.
@@ -148,6 +150,8 @@ def register_test(
         Whether `check` runs it unasked. It then shares the battery's false-alarm rate.
     flags
         False if a small p value does not speak against the model.
+    note
+        A sentence to print under its results.
     replace
         Allow a name that is taken.
 
@@ -170,7 +174,7 @@ def register_test(
         check_choice("need", need, get_args(Need))
 
     def register(function: Function) -> Function:
-        traits = (kinds, tuple(needs), default, reference, flags)
+        traits = (kinds, tuple(needs), default, reference, flags, note)
         TESTS[name] = Test(name, function, label or name, *traits)
         return function
 

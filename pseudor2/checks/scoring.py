@@ -14,10 +14,10 @@ import numpy as np
 from scipy import special
 
 from ..core.arrays import Array, triangle, weigh
-from ..core.chain import Scores, Second
+from ..core.chain import Chain, Scores, Second
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
-from ..core.information import ArrowInverse, invert_any
+from ..core.information import ArrowInverse, Inverse, invert_any
 from .registry import NotTestable, Statistic
 
 _SPANNED = 1e-9  # a smaller share of a column's information is rounding
@@ -201,6 +201,17 @@ def scorer(fits: Fits) -> Scorer:
     if fits not in _SCORERS:
         _SCORERS[fits] = Scorer(fits)
     return _SCORERS[fits]
+
+
+def row_covariance(chain: Chain, inverse: Inverse) -> Array:
+    """The covariance of each row's fitted coordinates: (batch, coordinates, coordinates, rows)."""
+    among, cross, ancillary = chain.spread(inverse)
+    among = among[:, triangle(sum(chain.sizes))]
+    if cross is None or ancillary is None:
+        return among
+    corner = np.broadcast_to(ancillary[..., None], (*ancillary.shape, among.shape[-1]))
+    rows = [np.concatenate(parts, axis=2) for parts in ([among, cross], [cross.swapaxes(1, 2), corner])]
+    return np.concatenate(rows, axis=1)
 
 
 def whitening(covariance: Array, scale: Array) -> Array:
