@@ -93,7 +93,9 @@ def link(fits: Fits, layout: Layout) -> Statistic:
 def link_advice(fits: Fits) -> Advice:
     family, words = fits.family, "add curves or interactions, or try another family"
     if isinstance(family, CategoricalFamily) and not family.has_base:
-        others = [name for name in ("cloglog", "loglog", "cauchit", "logit") if name != family.link_name]
+        others = [
+            name for name in ("cloglog", "loglog", "cauchit", "logit") if name != family.link_name
+        ]
         words = f"refit with link={others[0]!r}, {others[1]!r} or {others[2]!r}, and use pr.compare"
     return Advice(f"The {family.link_name} link has the wrong shape", words=words)
 

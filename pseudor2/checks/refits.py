@@ -40,7 +40,9 @@ def likelihood_ratio(fits: Fits, larger: Fits, added: Indices, score: Statistic)
         own = np.ix_(np.arange(larger.batch), added, added)
         naive = larger.covariance[own]
         white = whitening(naive, np.einsum("bii->bi", naive))
-        statistic *= score.df / np.einsum("bij,bij->b", larger.sampling_covariance[own] @ white, white)
+        statistic *= score.df / np.einsum(
+            "bij,bij->b", larger.sampling_covariance[own] @ white, white
+        )
     found = chi_squared(fits, statistic, score.df)
     return replace(found, reason=NOT_FITTED, extension=score.extension)
 

@@ -210,7 +210,9 @@ def row_covariance(chain: Chain, inverse: Inverse) -> Array:
     if cross is None or ancillary is None:
         return among
     corner = np.broadcast_to(ancillary[..., None], (*ancillary.shape, among.shape[-1]))
-    rows = [np.concatenate(parts, axis=2) for parts in ([among, cross], [cross.swapaxes(1, 2), corner])]
+    rows = [
+        np.concatenate(parts, axis=2) for parts in ([among, cross], [cross.swapaxes(1, 2), corner])
+    ]
     return np.concatenate(rows, axis=1)
 
 

@@ -49,7 +49,9 @@ def gvif(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     inverse = np.linalg.inv(np.nan_to_num(correlation) + 1e-15 * np.eye(scale.shape[1]))
 
     def inflation(at: Indices) -> Array:
-        return np.exp(sum(np.linalg.slogdet(m[:, at[:, None], at])[1] for m in (correlation, inverse)))
+        return np.exp(
+            sum(np.linalg.slogdet(m[:, at[:, None], at])[1] for m in (correlation, inverse))
+        )
 
     for term, own in zip(terms, places, strict=True):
         if term not in layout.chosen or not len(own):
@@ -147,7 +149,9 @@ def influence(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         p = chance + fits.nobs * fits.mean(as_rare.sum(axis=1))
     else:
         p = 2 * fits.nobs * chance
-    moved = [t.name for t, at in zip(layout.chosen, places, strict=True) if shifts[0].argmax() in at]
+    moved = [
+        t.name for t, at in zip(layout.chosen, places, strict=True) if shifts[0].argmax() in at
+    ]
     advice = Advice(
         f"Row {layout.row(rows[0])} alone moves the slope of {moved[0]} by {shift[0]:.1f} "
         "standard errors",

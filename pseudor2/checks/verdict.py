@@ -79,7 +79,9 @@ class Check(Result):
         shown = self._frame[~self._frame.test.isin(self.skipped)]
         for reason, own in self._frame[self._frame.reason != ""].groupby("reason", sort=False):
             if self._named or own.test.isin(self.skipped).any():
-                names = [" of ".join(filter(None, key)) for key in zip(own.test, own.term, strict=True)]
+                names = [
+                    " of ".join(filter(None, key)) for key in zip(own.test, own.term, strict=True)
+                ]
                 notes.append(sentence(f"not tested ({', '.join(names)}): {reason}"))
         if self._named:
             columns = ["Test", "Term", "Statistic", "df", "p", ""]
