@@ -169,16 +169,19 @@ def test_another_base_needs_no_refit(voters, three):
     assert turned.to_text() == pr.regression_table(refit).to_text()
 
 
-def test_a_separated_model_shows_no_estimates(voters):
+def test_only_the_infinite_estimates_are_marked(voters):
     voters["old_voter"] = (voters["vote"] == 1) & (voters["age"] > 70)
     with pytest.warns(pr.FitWarning):
         separated = pr.fit("vote ~ age + old_voter", voters)
     firth = pr.fit("vote ~ age + old_voter", voters, penalty="firth")
     table = pr.regression_table([separated, firth], stars=True)
-    assert cells(table, "old_voter") == ["n/a", f"{firth.params['old_voter']:.3f}***"]
+    assert cells(table, "old_voter") == ["+∞", f"{firth.params['old_voter']:.3f}***"]
     assert cells(table, "McKelvey-Zavoina R²")[0] == "n/a"
-    assert table.to_frame().query("model == '(1)' and kind != 'measure'")["estimate"].isna().all()
-    assert "separation by 'old_voter'" in notes(table)
+    rest = smf.logit("vote ~ age", voters[~voters["old_voter"]]).fit(disp=0)
+    assert cells(table, "age")[0].rstrip("*") == f"{rest.params['age']:.3f}"
+    assert cells(table, "age", 1)[0] == f"({rest.bse['age']:.3f})"
+    assert cells(pr.regression_table(separated, exponentiate=True), "old_voter") == ["+∞"]
+    assert re.search("separation.*old_voter", notes(table))
     assert "(2): The fit is penalised" in notes(table)
 
 
