@@ -134,7 +134,7 @@ def _fit_together(
     common = frame[complete_rows(frame, frame.columns.drop(optional))]
     while True:  # again only if a transformation has no value in some rows
         models = [pr.fit(f, common, **own) for f, own in zip(formulas, settings, strict=True)]
-        rows = [np.unique(model.record.source.positions) for model in models]
+        rows = [np.unique(model.source.positions) for model in models]
         common = common.iloc[reduce(np.intersect1d, rows)]
         if all(len(own) == len(common) for own in rows):
             break
