@@ -27,13 +27,15 @@ class Block(NamedTuple):
     `constant` says where an equation's constant is: in its "own" design; in the "cuts", which
     are then the ancillary parameters; or "none", as in an equation for the log of a scale.
     `ratio_name` is what exp(coefficient) is called in a block after the first, which has the
-    family's.
+    family's. `refines_location` says that equal slopes in all its equations are a slope of the
+    first block.
     """
 
     name: str = "location"
     n_equations: int = 1
     constant: Literal["own", "cuts", "none"] = "own"
     ratio_name: str | None = None
+    refines_location: bool = False
 
 
 class Label(NamedTuple):
@@ -54,6 +56,16 @@ class Terms(NamedTuple):
     loglik: Array
     scores: Sequence[Array]
     curvature: Sequence[Array]
+
+    def bend(self, i: int, j: int) -> Array:
+        """The curvature in two of the variables."""
+        return self.curvature[triangle(len(self.scores))[i, j]]
+
+    def with_second(self, score: Array, across: Sequence[Array], own: Array) -> "Terms":
+        """Insert a variable after the first, given its curvature with each other and itself."""
+        n, (first, *rest) = len(self.scores), self.curvature
+        curvature = [first, across[0], *rest[: n - 1], own, *across[1:], *rest[n - 1 :]]
+        return Terms(self.loglik, [self.scores[0], score, *self.scores[1:]], curvature)
 
 
 class Weighted(NamedTuple):
@@ -89,6 +101,8 @@ class Family(ABC):
     """Names beside its own that select its measures and tests. See `kinds`."""
     least_squares = False
     """Whether tests use t and F, and variances divide by the residual degrees of freedom."""
+    fit_notes: tuple[str, ...] = ()
+    """What a reader of the measures of fit should know, such as which null they use."""
 
     # What it is
 
@@ -157,9 +171,28 @@ class Family(ABC):
         """Refuse values of a measured outcome that the family cannot have."""
         return None
 
+    def check_means(self, means: Array) -> None:
+        """Warn of predictions (outcomes, rows) that are not what they should be."""
+        return None
+
     def remarks(self, sample: Sample, params: Array) -> list[str]:
         """What a reader should know of a single fit's estimates (1, k)."""
         return []
+
+    # New rows
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The columns of the data that `complete` needs, beside the formulas' variables."""
+        return ()
+
+    def complete(self, sample: Sample, data: Any) -> Sample:
+        """Give new rows, in their own order, the sets and the side data that `mean` needs."""
+        return sample
+
+    def gather(self, problem: Any) -> Any:
+        """Check a `Problem` whose sample is `complete`, and order its rows for the likelihood."""
+        return problem
 
     # Parameters
 
@@ -209,6 +242,11 @@ class Family(ABC):
                     own[:, :, 0] = intercepts - shift
             shift = 0.0
         return params
+
+    @property
+    def null_family(self) -> "Family":
+        """The family that is fitted to the `null_sample`."""
+        return self
 
     def null_sample(self, sample: Sample) -> Sample:
         """The same rows, weights and offset, with nothing but intercepts or cut-points."""

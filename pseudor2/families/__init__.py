@@ -2,6 +2,8 @@
 
 from ..core.family import CategoricalFamily, Family
 from .binary import Binary
+from .generalized_ordinal import GeneralizedOrdinal
+from .heteroskedastic import HeteroskedasticBinary, HeteroskedasticOrdinal
 from .linear import Linear
 from .multinomial import Multinomial
 from .negative_binomial import NegativeBinomial
@@ -18,6 +20,9 @@ __all__ = [
     "Binary",
     "CategoricalFamily",
     "Family",
+    "GeneralizedOrdinal",
+    "HeteroskedasticBinary",
+    "HeteroskedasticOrdinal",
     "Linear",
     "Multinomial",
     "NegativeBinomial",

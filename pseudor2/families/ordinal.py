@@ -47,10 +47,20 @@ class OrderedFamily(CategoricalFamily):
         return [Label(None, f"{low}/{high}", "cut") for low, high in pairwise(categories)]
 
 
-@register_family()
 @dataclass(frozen=True)
-class Ordinal(OrderedFamily):
-    name = "ordinal"
+class CumulativeFamily(OrderedFamily):
+    """P(y <= j) = cdf(threshold j). Derivatives are in a shift of all thresholds, and in each."""
+
+    def thresholds(self, eta: Array, cuts: Array) -> Array:
+        """Each row's thresholds: (batch, cut-points, rows)."""
+        return cuts[:, :, None] - eta[:, :1]
+
+    def bounds(self, sample: Sample, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        """The thresholds below and above each row's category."""
+        edges = np.empty((len(cuts), self.n_categories + 1))
+        edges[:, 0], edges[:, 1:-1], edges[:, -1] = -_FAR, cuts, _FAR
+        place = sample.y + np.arange(0, edges.size, edges.shape[1])[:, None]
+        return edges.ravel().take(place) - eta[:, 0], edges.ravel()[1:].take(place) - eta[:, 0]
 
     def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:
         loglik, at_low, at_high, with_low, with_high = self._bends(sample, eta, ancillary)
@@ -61,12 +71,58 @@ class Ordinal(OrderedFamily):
         for j in cuts:
             own = -(with_high + both) * member[:, j] - member[:, j + 1] * (with_low + both)
             curvature += [own, member[:, j + 1] * both, *[zero] * len(cuts)][: len(cuts) - j]
-        return Terms(
-            loglik, list(self.row_scores(sample, eta, ancillary).swapaxes(0, 1)), curvature
-        )
+        scores = [member[:, j] * at_high - member[:, j + 1] * at_low for j in cuts]
+        return Terms(loglik, [at_low - at_high, *scores], curvature)
 
     def loglik(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
         return self._edges(sample, eta, ancillary)[0]
+
+    def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
+        below = self.link.cdf(self.thresholds(eta, ancillary))
+        probabilities = np.empty((len(below), self.n_categories, below.shape[-1]))
+        probabilities[:, 0] = below[:, 0]
+        np.subtract(below[:, 1:], below[:, :-1], out=probabilities[:, 1:-1])
+        np.subtract(1, below[:, -1], out=probabilities[:, -1])
+        return probabilities
+
+    def guess(self, sample: Sample) -> Array:
+        return self.link.ppf(self.shares(sample).cumsum(axis=1)[:, :-1])
+
+    def _bends(self, sample: Sample, eta: Array, cuts: Array) -> tuple[Array, ...]:
+        """As `_edges`, but ending with the negated second derivatives in eta and each edge."""
+        loglik, at_low, at_high, slope_low, slope_high = self._edges(sample, eta, cuts)
+        d_eta = at_low - at_high
+        return (
+            loglik,
+            at_low,
+            at_high,
+            -at_low * (d_eta + slope_low),
+            at_high * (d_eta + slope_high),
+        )
+
+    def _edges(self, sample: Sample, eta: Array, cuts: Array) -> tuple[Array, ...]:
+        """Log-probability, then density over probability and `slope` at each row's two edges."""
+        low, high = self.bounds(sample, eta, cuts)
+        cdf_low, at_low, slope_low = self.link.curves(low)
+        cdf_high, at_high, slope_high = self.link.curves(high)
+        probability = cdf_high - cdf_low
+        small = np.nonzero(probability < 1e-5) if probability.min() < 1e-5 else None
+        if small is not None:
+            probability[small] = 1.0
+        loglik = np.log(probability)
+        at_low /= probability
+        at_high /= probability
+        if small is not None:  # the difference has lost its digits: redo these rows in logs
+            loglik[small] = self.link.log_between(low[small], high[small])
+            at_low[small] = np.exp(self.link.log_pdf(low[small]) - loglik[small])
+            at_high[small] = np.exp(self.link.log_pdf(high[small]) - loglik[small])
+        return loglik, at_low, at_high, slope_low, slope_high
+
+
+@register_family()
+@dataclass(frozen=True)
+class Ordinal(CumulativeFamily):
+    name = "ordinal"
 
     def row_scores(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
         _, at_low, at_high, _, _ = self._edges(sample, eta, ancillary)
@@ -94,17 +150,6 @@ class Ordinal(OrderedFamily):
             high[:, :-1] - low[:, 1:],
         )
 
-    def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
-        below = self.link.cdf(ancillary[:, :, None] - eta)
-        probabilities = np.empty((len(below), self.n_categories, below.shape[-1]))
-        probabilities[:, 0] = below[:, 0]
-        np.subtract(below[:, 1:], below[:, :-1], out=probabilities[:, 1:-1])
-        np.subtract(1, below[:, -1], out=probabilities[:, -1])
-        return probabilities
-
-    def guess(self, sample: Sample) -> Array:
-        return self.link.ppf(self.shares(sample).cumsum(axis=1)[:, :-1])
-
     def margins(self) -> Array:
         J = self.n_categories
         above = np.hstack([np.ones((J - 1, 1)), -np.eye(J - 1)])  # eta minus each cut-point
@@ -120,37 +165,3 @@ class Ordinal(OrderedFamily):
         probabilities = np.maximum(np.diff(below, axis=1, prepend=0, append=1), 1e-15)
         lean = -density * np.diff(bend / probabilities, axis=1)
         return np.concatenate([-lean.sum(axis=1, keepdims=True), lean], axis=1)
-
-    def _bends(self, sample: Sample, eta: Array, cuts: Array) -> tuple[Array, ...]:
-        """As `_edges`, but ending with the negated second derivatives in eta and each edge."""
-        loglik, at_low, at_high, slope_low, slope_high = self._edges(sample, eta, cuts)
-        d_eta = at_low - at_high
-        return (
-            loglik,
-            at_low,
-            at_high,
-            -at_low * (d_eta + slope_low),
-            at_high * (d_eta + slope_high),
-        )
-
-    def _edges(self, sample: Sample, eta: Array, cuts: Array) -> tuple[Array, ...]:
-        """Log-probability, then density over probability and `slope` at each row's two edges."""
-        edges = np.empty((len(cuts), self.n_categories + 1))
-        edges[:, 0], edges[:, 1:-1], edges[:, -1] = -_FAR, cuts, _FAR
-        place = sample.y + np.arange(0, edges.size, edges.shape[1])[:, None]
-        low = edges.ravel().take(place) - eta[:, 0]
-        high = edges.ravel()[1:].take(place) - eta[:, 0]
-        cdf_low, at_low, slope_low = self.link.curves(low)
-        cdf_high, at_high, slope_high = self.link.curves(high)
-        probability = cdf_high - cdf_low
-        small = np.nonzero(probability < 1e-5) if probability.min() < 1e-5 else None
-        if small is not None:
-            probability[small] = 1.0
-        loglik = np.log(probability)
-        at_low /= probability
-        at_high /= probability
-        if small is not None:  # the difference has lost its digits: redo these rows in logs
-            loglik[small] = self.link.log_between(low[small], high[small])
-            at_low[small] = np.exp(self.link.log_pdf(low[small]) - loglik[small])
-            at_high[small] = np.exp(self.link.log_pdf(high[small]) - loglik[small])
-        return loglik, at_low, at_high, slope_low, slope_high
