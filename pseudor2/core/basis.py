@@ -15,6 +15,7 @@ from .information import ArrowInverse, Inverse
 from .sample import Sample
 
 _WELL_CONDITIONED = 1e-6  # smallest eigenvalue of the columns' cosines
+_WIDE = 32  # from so many columns on, the cross-product costs more than the other passes
 _ALIASED = 1e-11  # share of a column's length left after the columns before it
 _DEPENDENT = 1e-11  # the same for squared lengths, beside a factor
 
@@ -31,7 +32,8 @@ class Columns:
     dense, coded : the places in the design of the dense columns and of the factors' that are used.
     kept : the columns that do not depend on earlier ones; their number is the rank.
     spans_constant : whether the equation holds a constant, spelled out or not.
-    gram, sums : ZZ' and Z1 of the dense working columns, unweighted.
+    lengths, sums : the lengths and the sums of the dense working columns, unweighted.
+    gram : their cross-product, unless it was not needed.
     """
 
     n_columns: int
@@ -39,8 +41,9 @@ class Columns:
     coded: Indices
     kept: Indices
     spans_constant: bool
-    gram: Array
+    lengths: Array
     sums: Array
+    gram: Array | None
     forward: Array | None = None
     backward: Array | None = None
     centre: Array | None = None
@@ -77,6 +80,13 @@ class Columns:
     @classmethod
     def _of_numbers(cls, X: Array, constant: str) -> Self:
         p, n = X.shape
+        own, every = constant == "own", np.arange(p)
+        if p >= _WIDE and n > 20 * p and own and (X[0] == 1).all():
+            # Further rows only add to a cross-product, so a few can show that it is sound.
+            with np.errstate(invalid="ignore", over="ignore"):
+                lengths, some = np.sqrt(np.einsum("pn,pn->p", X, X)), X[:, :: n // (5 * p)].copy()
+            if np.isfinite(lengths).all() and _well_conditioned(some @ some.T, lengths):
+                return cls(p, every, every[:0], every, True, lengths, X @ np.ones(n), None)
         with np.errstate(invalid="ignore", over="ignore"):
             gram, sums = np.zeros((p, p)), np.zeros(p)
             for block in (X[:, rows] for rows in row_blocks(n, p)):
@@ -84,16 +94,15 @@ class Columns:
                 sums += block @ np.ones(block.shape[1])
         if not np.isfinite(gram).all():
             raise DataError("The predictors hold missing or infinite values. Drop those rows.")
-        own, every = constant == "own", np.arange(p)
         moments = gram if own else np.block([[n, sums], [sums[:, None], gram]])
-        lengths = np.sqrt(np.diag(moments))
-        if lengths.all():
-            cosines = moments / np.outer(lengths, lengths)
-            if np.linalg.eigvalsh(cosines).min(initial=1) > _WELL_CONDITIONED:
-                reach = sums / lengths if own else None
-                spans = reach is None or reach @ np.linalg.solve(cosines, reach) > n * (1 - 1e-8)
-                return cls(p, every, every[:0], every, bool(spans), gram, sums)
-        return cls._orthogonal(X, sums, constant)
+        if not _well_conditioned(moments, np.sqrt(np.diag(moments))):
+            return cls._orthogonal(X, sums, constant)
+        lengths = np.sqrt(np.diag(gram))
+        spans = not own or (p > 0 and sums[0] == gram[0, 0] == n)
+        if not spans:
+            reach, cosines = sums / lengths, gram / np.outer(lengths, lengths)
+            spans = reach @ np.linalg.solve(cosines, reach) > n * (1 - 1e-8)
+        return cls(p, every, every[:0], every, bool(spans), lengths, sums, gram)
 
     @classmethod
     def _orthogonal(cls, X: Array, sums: Array, constant: str) -> Self:
@@ -113,8 +122,22 @@ class Columns:
         left = ones - directions @ (directions.T @ ones)
         spans = bool(constant != "own" or left @ left < 1e-8 * n)
         centre = sums / n if constant == "cuts" else None
-        moments, every = (n * np.eye(len(kept)), directions.T @ ones * np.sqrt(n)), np.arange(p)
-        return cls(p, every, every[:0], kept, spans, *moments, forward, backward, centre)
+        moments, every = (
+            (np.full(len(kept), np.sqrt(n)), directions.T @ ones * np.sqrt(n)),
+            np.arange(p),
+        )
+        return cls(
+            p,
+            every,
+            every[:0],
+            kept,
+            spans,
+            *moments,
+            n * np.eye(len(kept)),
+            forward,
+            backward,
+            centre,
+        )
 
     @property
     def unchanged(self) -> bool:
@@ -144,7 +167,7 @@ class Columns:
 
     def restore(self, gamma: Array) -> Array:
         """Turn working coefficients into the user's. Aliased columns get 0."""
-        dense, coded = np.split(gamma, [len(self.gram)], axis=-1)
+        dense, coded = np.split(gamma, [len(self.lengths)], axis=-1)
         beta = np.zeros((*gamma.shape[:-1], self.n_columns))
         beta[..., self.dense] = dense if self.forward is None else dense @ self.forward.T
         beta[..., self.coded] = coded
@@ -197,7 +220,7 @@ class Basis:
         """The length of each working parameter's column, if all are dense."""
         if any(len(block.coded) for block in self.blocks):
             return None
-        return self._for_each_parameter([np.sqrt(np.diag(block.gram)) for block in self.blocks])
+        return self._for_each_parameter([block.lengths for block in self.blocks])
 
     def working(self, sample: Sample) -> Sample:
         """The sample with the working columns."""
@@ -256,6 +279,18 @@ class Basis:
         each = zip(self.family.blocks, values, strict=True)
         repeated = [own for block, own in each for _ in range(block.n_equations)]
         return np.concatenate([*repeated, np.zeros(self.family.n_ancillary)])
+
+
+def _well_conditioned(gram: Array, lengths: Array) -> bool:
+    if not lengths.all():
+        return False
+    try:
+        np.linalg.cholesky(
+            gram / np.outer(lengths, lengths) - _WELL_CONDITIONED * np.eye(len(gram))
+        )
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _flat(parts: list[Array], ancillary: Array) -> Array:

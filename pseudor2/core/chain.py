@@ -67,11 +67,17 @@ class Chain:
 
     def times(self, params: Array) -> Array:
         """The linear predictors (batch, equations, rows)."""
+        if len(self.sizes) == 1:
+            design, m = self.designs[0], self.sizes[0]
+            p = design.n_columns
+            return design.times(params[:, : m * p].reshape(len(params), m, p))
         each = zip(self.designs, self.coefficients(params), strict=True)
         return _join([design.times(coefficients) for design, coefficients in each], 1)
 
     def project(self, scores: Array) -> Array:
         """Carry gradients (batch, equations, rows) over to the coefficients."""
+        if len(self.sizes) == 1:
+            return _flat(self.designs[0].project(scores[:, : self.sizes[0]]))
         each = zip(self.designs, self.equations, strict=True)
         return _join([_flat(design.project(scores[:, at])) for design, at in each], 1)
 
@@ -83,6 +89,8 @@ class Chain:
     def gram(self, second: Second) -> Array:
         """Carry second derivatives over to the parameters: (batch, k, k)."""
         among, cross, ancillary = second
+        if among.shape[1] == 1 and cross is None:
+            return self.designs[0].gram(among)[:, 0]
         packed, blocks = triangle(sum(self.sizes)), self._blocks()
         cells: dict[tuple[int, int], Array] = {}
         for i, (design, own) in enumerate(blocks):
@@ -90,10 +98,7 @@ class Chain:
                 grams = design.gram(among)
             else:
                 grams = design.gram(among[:, np.unique(packed[own, own])])
-            if len(packed) == 1:
-                cells[i, i] = grams[:, 0]
-            else:
-                cells[i, i] = _tile(grams[:, triangle(self.sizes[i])])
+            cells[i, i] = _tile(grams[:, triangle(self.sizes[i])])
             for j, (other, theirs) in enumerate(blocks[:i]):
                 grams = design.cross(other, among[:, packed[own, theirs].ravel()])
                 shape = (len(grams), self.sizes[i], self.sizes[j], *grams.shape[2:])
@@ -208,8 +213,8 @@ class Scores:
         values = weigh(self.values, weights)
         if self.chain is None:
             return values.sum(axis=-1)
-        alone = values[:, sum(self.chain.sizes) :].sum(axis=-1)
-        return _join([self.chain.project(values), alone], 1)
+        alone, sums = values[:, sum(self.chain.sizes) :], self.chain.project(values)
+        return _join([sums, alone.sum(axis=-1)], 1) if alone.shape[1] else sums
 
     def by_group(self, weights: Array | None, codes: Indices, n_groups: int) -> Array:
         """The weighted sums within groups: (batch, k, groups)."""

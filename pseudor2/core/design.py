@@ -108,6 +108,8 @@ class Design:
 
     @property
     def n_columns(self) -> int:
+        if not self.factors:
+            return self.numbers.shape[1]
         return self.numbers.shape[1] + sum(factor.n_columns for factor in self.factors)
 
     @property

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from . import absorption
+from .approach import approach
 from .arrays import Array, Indices, Mask, total
 from .chain import Derivatives
 from .family import Family
-from .information import ArrowInverse, Inverse, dense, invert_any, times
+from .information import ArrowInverse, Inverse, dense, invert, invert_any, times
 from .sample import Sample
 
 Objective = Callable[[Array, Indices | slice], Derivatives]
 """Evaluates parameters (some, k) for the named members of the batch."""
 
 _MOVING = 0.02
-_LARGE = 30_000
+_LARGE = 200_000  # rows times parameters, from which a start is worth some work
 _ROUGH = 1e-3  # from this tolerance on, a fit is not examined for separation
 _LIMIT = 1e-13  # the gain at which a fit whose estimates keep running is left
 
@@ -102,11 +103,13 @@ def solve(
     covariance is not needed to many digits. The `lengths` (k,) of the parameters' columns, if
     known, save a pass.
     """
-    if start is None:
-        start = _start(family, sample)
-    start = np.broadcast_to(start, (max(len(start), sample.batch), start.shape[1]))
     tol = min(1e-14 * float(sample.size.max()), 1e-8) if tol is None else tol
+    guessed = start is None
+    start = _start(family, sample, tol) if start is None else start
+    start = np.broadcast_to(start, (max(len(start), sample.batch), start.shape[1]))
     solution = _climb(family, sample, start, tol, max_iter)
+    if guessed and not solution.converged.all() and sample.batch == 1:  # a shortcut went astray
+        solution = _climb(family, sample, family.start(sample), tol, max_iter)
     if family.least_squares or tol > _ROUGH:
         return solution
     if lengths is not None and (np.abs(solution.step) @ lengths < _MOVING).all():
@@ -210,20 +213,33 @@ def _advance(
     return there, found, stuck
 
 
-def _start(family: Family, sample: Sample) -> Array:
-    """Start a large single fit from the maximum for a sixteenth of its rows."""
-    k = family.n_params(*(design.n_columns for design in sample.designs))
+def _start(family: Family, sample: Sample, tol: float) -> Array:
+    """Start a large single fit from what a part of its rows says, and approach the maximum."""
+    k, n = family.n_params(*(design.n_columns for design in sample.designs)), sample.n_rows
+    tied = sample.sets is not None or sample.absorbed
     if (
-        sample.batch == 1
-        and sample.sets is None
-        and not sample.absorbed
-        and sample.n_rows > max(_LARGE, 400 * k)
+        sample.batch > 1
+        or tied
+        or family.least_squares
+        or tol > 1e-5
+        or n * k < _LARGE
+        or n < 60 * k
     ):
-        rows = np.sort(np.random.default_rng(0).integers(sample.n_rows, size=sample.n_rows // 16))
-        pilot = solve(family, sample.rows(rows), tol=1e-4, max_iter=12)
-        if pilot.ok[0]:
-            return pilot.params
-    return family.start(sample)
+        return family.start(sample)
+    part = sample.rows(np.sort(np.random.default_rng(0).integers(n, size=max(n // 32, 20 * k))))
+    if part.n_rows > 100 * k:
+        pilot = solve(family, part, tol=0.1, max_iter=8)
+        start, covariance, sound = pilot.params, pilot.covariance, pilot.ok[0]
+    elif family.concave and not sample.design.factors:
+        start = family.start(sample)
+        covariance, singular = invert(evaluate(family, part, start).information)
+        sound = not singular[0]
+    else:
+        sound = False
+    if not sound:
+        return family.start(sample)
+    start = approach(family, sample, start, covariance[0] * (part.size / sample.size), tol)
+    return start if np.isfinite(start).all() else family.start(sample)
 
 
 def _climb(family: Family, sample: Sample, start: Array, tol: float, max_iter: int) -> Solution:

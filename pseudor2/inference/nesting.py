@@ -90,7 +90,8 @@ def _unit(numbers: Array, factors: Sequence[Factor]) -> Design:
     """The same span, from orthonormal dense columns and factor columns of length 1."""
     if numbers.any():
         columns = Columns.of(Design(numbers))
-        whitening = np.linalg.inv(np.linalg.cholesky(columns.gram))
+        gram = numbers[0] @ numbers[0].T if columns.gram is None else columns.gram
+        whitening = np.linalg.inv(np.linalg.cholesky(gram))
         numbers = whitening @ columns.working(Design(numbers)).numbers
     else:
         numbers = numbers[:, :0]

@@ -163,8 +163,13 @@ def _condition(problem: Problem, all_seen: bool = True) -> tuple[Basis, Sample, 
     if not basis.n_params:
         raise DataError("The model has no intercept and no predictors, so nothing can be fitted.")
     known = Known() if counts is None else Known(counts=counts)
-    if sample.weights is None and not sample.design.factors and not sample.absorbed:
-        gram, sums, n = basis.blocks[0].gram, basis.blocks[0].sums, sample.n_rows
+    gram, sums, n = basis.blocks[0].gram, basis.blocks[0].sums, sample.n_rows
+    if (
+        gram is not None
+        and sample.weights is None
+        and not sample.design.factors
+        and not sample.absorbed
+    ):
         known["design_covariance"] = (gram / n - np.outer(sums, sums) / n**2)[None]
     return basis, basis.working(sample), known
 
