@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.coefficients import coefficient_frame, coefficient_rows
+from ..core.coefficients import coefficient_frame
 from ..core.family import Label
 from ..core.frames import as_frame, is_frame
 from ..core.model import Model
@@ -19,10 +19,11 @@ from ..core.source import Term
 from ..errors import ModelError, OptionError, check_level, unknown, warn
 from ..mcmc.chains import Run
 from ..models.estimation import maximum_likelihood
-from ..tables import Table, format_number
+from ..tables import Table
 from . import plots
 from .consistency import Consistency, UnknownTheoryError, select
 from .diagnosis import Diagnosis
+from .display import mixture_table
 from .mixing import MixingModel
 from .posterior import sandwich_draws, thinned, unit_posteriors, weighted_draws
 from .search import Search, leading_maxima
@@ -315,30 +316,7 @@ class Mixture(Model):
         )
 
     def table(self, digits: int = 3) -> Table:
-        shares = self.share_intervals().rename(columns={"theory": "term"})
-        shares = shares.assign(equation="Population shares", kind="share")
-        frame = pd.concat([shares, self.to_frame()], ignore_index=True)
-        rows = coefficient_rows(frame, digits, tests=self.run is None)
-        lead, notes = list(self.describe()), list(self.notes)
-        if self.run is None:
-            statistic = "z" if np.isinf(self.df) else "t"
-            header = ["", "Estimate", "Std. error", statistic, "p", "95% interval"]
-            lead.append(f"The maximum was reached by {self.n_best} of {self.n_starts} starts")
-            if "counted" not in self.lacks:
-                lead.insert(-1, f"Log-likelihood: {format_number(self.loglik, digits)}")
-        else:
-            header = ["", "Posterior mean", "Std. dev.", "95% interval"]
-            lead.append(
-                f"{len(self._draws):,} draws; at least {self.run.ess.min():,.0f} effective, "
-                f"R-hat at most {self.run.rhat.max():.3f}"
-            )
-        if not self.variance.trusts_model:
-            notes.insert(0, f"Standard errors: {self.variance.describe()}.")
-        title = self.title
-        if self.doubt:
-            title, header = f"{title}: not to be trusted, see below", header[:2]
-            rows = [row[:2] if isinstance(row, list) else row for row in rows]
-        return Table(header, rows, title=title, lead=lead, notes=notes)
+        return mixture_table(self, digits)
 
     @cached_property
     def _draws(self) -> Array:
@@ -357,7 +335,8 @@ class Mixture(Model):
         """The mean and the standard deviation of the units' posteriors, as the parameters vary."""
         likelihood = self.specification.likelihood
         if self.run is not None:
-            return unit_posteriors(likelihood, self.run.draws.reshape(-1, self.n_params))
+            draws = self.run.draws.reshape(-1, self.n_params)
+            return unit_posteriors(likelihood, thinned(draws, likelihood.n_rows))
         if self.variance.trusts_model:
             maxima = leading_maxima(self.search)
             return unit_posteriors(likelihood, *weighted_draws(likelihood, maxima))

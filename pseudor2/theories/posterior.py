@@ -154,9 +154,9 @@ def unit_posteriors(
     return mean, np.sqrt(np.maximum(square - mean**2, 0))
 
 
-def thinned(draws: Array) -> Array:
-    """Enough evenly spaced draws for a mean."""
-    return draws[:: -(-len(draws) // 400)]
+def thinned(draws: Array, n_rows: int = _ROWS_DRAWN) -> Array:
+    """Evenly spaced draws: enough for a mean, and more where few rows make them cheap."""
+    return draws[:: -(-len(draws) // max(_ROWS_DRAWN // n_rows, 400))]
 
 
 def _affordable(likelihood: Likelihood) -> int:
