@@ -17,6 +17,7 @@ from .sampling import SEED, Units, root
 
 TIE = 1e-7  # log-likelihoods this close differ by the solvers' rounding
 _DISTINCT = 30  # a lead whose variance is so many times that of the estimation is normal
+_MANY_UNITS = 200
 _VUONG_DRAWS = 20_000
 _CLARKE_DRAWS = 1_000
 
@@ -66,12 +67,17 @@ def _mean_test(gaps: Gaps, variance: float) -> tuple[float, float]:
     units = gaps.units
     bread = linalg.block_diag(gaps.first.bread, -gaps.second.bread)
     bending = bread @ units.covariance(gaps.slopes)
-    if variance > _DISTINCT * np.trace(bending @ bending):
+    if units.df > _MANY_UNITS and variance > _DISTINCT * np.trace(bending @ bending):
         lead = float(gaps.values @ units.weights - np.trace(bending) / 2)
         return float(two_sided_p(lead / np.sqrt(variance), units.df)), lead
-    values = gaps.values - gaps.overfit / 2
-    lead, variance = float(values @ units.weights), units.covariance(values[None]).item()
+    overfit = gaps.overfit
+    lead = float((gaps.values - overfit / 2) @ units.weights)
+    # A cluster pulls the fits far enough towards itself to hide a part of its own variation.
+    values = gaps.values - (overfit / 2 if units.clusters is None else overfit)
+    variance = units.covariance(values[None]).item()
     z = abs(lead) / np.sqrt(variance)
+    if not len(gaps.slopes):
+        return float(two_sided_p(z, units.df)), lead
     curvatures = _curvatures(gaps)
     return units.p_value(float(np.mean(np.abs(_chance_z(curvatures, variance)) >= z)) / 2, z), lead
 
@@ -91,7 +97,7 @@ def _chance_z(curvatures: Array, variance: float) -> Array:
     """
     rng = np.random.default_rng(SEED)
     signals = np.zeros(len(curvatures))
-    signals[[0, -1]] = np.sqrt(max(variance - curvatures @ curvatures, 0) / 2)
+    signals[[0, -1]] = np.sqrt(np.maximum(variance - curvatures @ curvatures, 0) / 2)
     leads, variances = np.zeros(_VUONG_DRAWS), np.zeros(_VUONG_DRAWS)
     for signal, curvature in zip(signals, curvatures, strict=True):
         z = rng.standard_normal(_VUONG_DRAWS)
