@@ -11,7 +11,7 @@ from .approach import approach
 from .arrays import Array, Indices, Mask, total
 from .chain import Derivatives
 from .family import Family
-from .information import ArrowInverse, Inverse, dense, invert, invert_any, times
+from .information import ArrowInverse, Inverse, dense, invert_any, times
 from .sample import Sample
 
 Objective = Callable[[Array, Indices | slice], Derivatives]
@@ -53,7 +53,7 @@ class Solution:
     step: Array
     converged: Mask
     unbounded: Mask
-    gain: Array | None = None
+    gain: Array
     effects: Array | None = None
 
     @property
@@ -130,20 +130,11 @@ def maximize(
     max_iter: int = 100,
 ) -> Solution:
     """Newton's method with step halving, on every row of `start` (batch, k)."""
-    batch, k = start.shape
+    batch = len(start)
     here = np.array(start, dtype=float)
     value, gradient, information = objective(here, slice(None))
     inverse, singular = invert_any(information, concave=concave)
-    end = Solution(
-        here.copy(),
-        value.copy(),
-        inverse.copy(),
-        value.copy(),
-        np.empty((batch, k)),
-        np.zeros(batch, dtype=bool),
-        np.zeros(batch, dtype=bool),
-        gains := np.zeros(batch),
-    )
+    first, end = value.copy(), None
     active, stuck = np.arange(batch), np.zeros(batch, dtype=bool)
     earlier = np.full((2, batch), np.inf)  # the last two gains
     for iteration in range(max_iter + 1):
@@ -153,13 +144,16 @@ def maximize(
         broken = ~np.isfinite(gain + value)
         level = (np.abs(gain) < tol) & ~broken
         done = level | stuck | broken | (iteration == max_iter)
+        if len(active) == batch and level.all() and not singular.any():  # the usual end
+            return Solution(here + step, value + gain, inverse, first, step, level, singular, gain)
         if done.any():
+            end = end or _blank(here, first, inverse)
             ended, last = active[done], (level & ~singular)[done]
             end.params[ended] = here[done] + np.where(last[:, None], step[done], 0)
             end.value[ended] = value[done] + np.where(last, gain[done], 0)
             end.inverse[ended], end.step[ended] = inverse[done], step[done]  # type: ignore[assignment]
             end.converged[ended] = (level | (stuck & (np.abs(gain) < 1e-5)))[done]
-            end.unbounded[ended], gains[ended] = (singular & ~broken)[done], gain[done]
+            end.unbounded[ended], end.gain[ended] = (singular & ~broken)[done], gain[done]
             if done.all():
                 break
             active, here, step, value = active[~done], here[~done], step[~done], value[~done]
@@ -172,7 +166,23 @@ def maximize(
             objective, members, active, here, step, value
         )
         inverse, singular = invert_any(information, concave=concave)
+    assert end is not None
     return end
+
+
+def _blank(params: Array, start_value: Array, inverse: Inverse) -> Solution:
+    """A solution of the right shapes, to be filled in."""
+    flags, values = np.zeros((2, len(params)), dtype=bool), np.empty((2, len(params)))
+    return Solution(
+        params.copy(),
+        values[0],
+        inverse.copy(),
+        start_value,
+        params.copy(),
+        flags[0],
+        flags[1],
+        values[1],
+    )
 
 
 def _leap(gain: Array, earlier: Array, tol: float) -> Array:
@@ -226,20 +236,25 @@ def _start(family: Family, sample: Sample, tol: float) -> Array:
         or n < 60 * k
     ):
         return family.start(sample)
-    part = sample.rows(np.sort(np.random.default_rng(0).integers(n, size=max(n // 32, 20 * k))))
-    if part.n_rows > 100 * k:
+    start, coded = family.start(sample), bool(sample.design.factors)
+    size = max(n // 32, (100 if coded else 20) * k)  # levels are known from fewer rows than slopes
+    part = (
+        sample
+        if size > n / 2
+        else sample.rows(np.sort(np.random.default_rng(0).integers(n, size=size)))
+    )
+    if size > 100 * k:
         pilot = solve(family, part, tol=0.1, max_iter=8)
-        start, covariance, sound = pilot.params, pilot.covariance, pilot.ok[0]
-    elif family.concave and not sample.design.factors:
-        start = family.start(sample)
-        covariance, singular = invert(evaluate(family, part, start).information)
-        sound = not singular[0]
+        near, inverse, sound = pilot.params, pilot.inverse, pilot.ok
     else:
-        sound = False
-    if not sound:
-        return family.start(sample)
-    start = approach(family, sample, start, covariance[0] * (part.size / sample.size), tol)
-    return start if np.isfinite(start).all() else family.start(sample)
+        information = accumulate(family, part, start).information
+        inverse, singular = invert_any(information, concave=family.concave)
+        near, sound = start, ~singular
+    if not sound[0]:
+        return start
+    share = part.size / sample.size
+    near = approach(family, sample, near, lambda v: times(inverse, v[None])[0] * share, tol)
+    return near if np.isfinite(near).all() else start
 
 
 def _climb(family: Family, sample: Sample, start: Array, tol: float, max_iter: int) -> Solution:
@@ -293,5 +308,5 @@ def _examine(family: Family, sample: Sample, end: Solution, fits: Indices, max_i
     with np.errstate(all="ignore"):
         scores = family.row_scores(sample, eta, family.ancillary(found.params))
         pull = np.abs(scores[:, : family.n_equations]).max(axis=1)
-        running = total(pull * moves * (moves > _MOVING), sample.weights) > 1e-3 * found.gain  # type: ignore[operator]
+        running = total(pull * moves * (moves > _MOVING), sample.weights) > 1e-3 * found.gain
     end.unbounded[fits] = found.unbounded | (running & (moves.max(axis=1) > _MOVING))

@@ -30,6 +30,15 @@ def test_a_large_fit_ends_where_plain_newton_does(family, n, p, strength):
         np.testing.assert_allclose(np.diag(fits.covariance[0]), errors**2, rtol=1e-4)
 
 
+def test_a_large_fit_with_a_factor_ends_where_plain_newton_does():
+    rng, n = np.random.default_rng(0), 60_000
+    data = pd.DataFrame({"x": rng.normal(size=n), "g": rng.geometric(0.03, n).clip(max=120)})
+    data["y"] = data["x"] + np.sin(data["g"]) + rng.logistic(size=n) > 0
+    fits = pr.fit("y ~ x + C(g)", data).fits
+    plain = solve(fits.family, fits.sample, fits.family.start(fits.sample))
+    np.testing.assert_allclose(fits.params, plain.params, atol=1e-8)
+
+
 def test_a_wide_design_is_searched_for_collinear_columns():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(2000, 40))).add_prefix("x").eval("x40 = x1 - x2")
