@@ -109,7 +109,7 @@ class NonNestedTest(Result):
             found = "cannot tell the models apart"
         method = "The p-values allow for the rival's having been fitted to the same rows."
         if self.test != "j":
-            method = f"The p-value, which allows for the estimation, is {format_p(self.p, digits)}."
+            method = f"Its p-value is {format_p(self.p, digits)}, whatever the correction."
         return [f"At the 5% level (two-sided), the test {found}.", method]
 
     def _value(self, column: str) -> Any:
