@@ -240,8 +240,7 @@ def test_a_mixture_stands_beside_the_pooled_regression(draw, family):
     mix = fit(draw(family, units=100, size=8), family, groups="g", starts=2)
     table = pr.regression_table([mix, mix.pooled]).to_text()
     assert "Mixing: b against a" in table
-    shown = mix.to_frame().query("kind != 'scale'")["estimate"]
-    assert all(f"{value:.3f}" in table for value in (*shown, mix.pooled.params.iloc[1]))
+    assert all(f"{value:.3f}" in table for value in (*mix.params, mix.pooled.params.iloc[1]))
     assert f"{pr.fitstat(mix).aic:.3f}" in pr.compare(mix.pooled, mix).to_text()
     assert pr.fitstat(mix, measures="all").n_params == len(mix.params)
     assert pickle.loads(pickle.dumps(mix)).to_text() == mix.to_text()
