@@ -38,7 +38,7 @@ def test_estimates_and_errors(case):
     assert model.loglik == pytest.approx(values["loglik"], abs=1e-4)
     frame = model.to_frame()
     names = frame.term if model.base is None else frame.equation.map(str) + ":" + frame.term
-    names = names.where(frame.kind != "cut", "cut:" + names)
+    names = names.where(frame.kind != "cut", "cut:" + names.str.replace("/", "|"))
     assert dict(zip(names, frame.estimate, strict=True)) == near(values["coef"])
     assert dict(zip(names, frame.se, strict=True)) == near(values["se"])
 
