@@ -11,6 +11,7 @@ from scipy import special
 
 from .arrays import Array
 from .fits import Fits
+from .leverage import effective_df, has_leverage, unbiased_covariance
 from .quadratic_forms import tail_of_ratio
 
 _REDUNDANT = 1e-11
@@ -47,12 +48,20 @@ def wald(
 ) -> Test:
     """Test that restrictions · params = values. The statistic is χ², or F under a design.
 
-    `covariance` replaces the fits' own, as a model's `working_vcov` does.
+    `covariance` replaces the fits' own, as a model's `working_vcov` does. Under plain clusters a
+    joint F is far too often significant, so p comes from Hotelling's T² with the leverage undone.
     """
     tested, turn, df = _standardised(fits, restrictions)
     gap = turn @ ((restrictions @ fits.params[:, :, None]) - np.asarray(values)[..., None])
-    chi2 = _form(gap[:, :, 0], _effects(fits, tested, covariance), df)
-    return refer(chi2, df, denominator_df(fits))
+    own = fits.sampling_covariance if covariance is None else covariance
+    test = refer(_form(gap[:, :, 0], tested @ own @ tested.mT, df), df, denominator_df(fits))
+    if not (fits.variance.corrects_tests and has_leverage(fits) and 1 < df.max() <= fits.variance.df):
+        return test
+    chi2 = _form(gap[:, :, 0], tested @ unbiased_covariance(fits) @ tested.mT, df)
+    wishart = effective_df(fits, tested)
+    denominator = np.where(wishart > df - 1, wishart - df + 1, np.nan)
+    hotelling = refer(chi2 * denominator / wishart, df, denominator)
+    return hotelling._replace(statistic=test.statistic)
 
 
 def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | None = None) -> Test:
@@ -104,6 +113,8 @@ def _standardised(fits: Fits, restrictions: Array) -> tuple[Array, Array, Array]
 
 
 def _effects(fits: Fits, tested: Array, covariance: Array | None) -> Array:
+    if fits.variance.corrects_tests:
+        covariance = unbiased_covariance(fits)
     return tested @ (fits.sampling_covariance if covariance is None else covariance) @ tested.mT
 
 

@@ -4,7 +4,7 @@ Every error, test and interval goes through one of these objects, which gives th
 degrees of freedom and the units to resample. So none of them can forget the clusters.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +24,8 @@ class Variance:
     name = "classical"
     trusts_model = True
     """Whether the inverse information is the estimates' covariance."""
+    corrects_tests: ClassVar[bool] = False
+    """Whether tests and criteria undo the clusters' leverage. A survey's follow R's instead."""
     kinds: ClassVar[tuple[str, ...]] = ()
     """Names that select further measures."""
 
@@ -132,6 +134,7 @@ class Clustered(Variance):
 
     name = "clustered"
     trusts_model = False
+    corrects_tests = True
 
     @classmethod
     def of(cls, codes: Indices, label: str = "") -> Self:
@@ -181,8 +184,95 @@ class Clustered(Variance):
         sums = scores.by_group(sample.weights, self.codes, G)
         return sums @ sums.mT * (G / (G - 1))
 
+    def reweight(self, sample: Sample, draws: int, rng: np.random.Generator, times: int) -> Array:
+        G = self.n_clusters
+        drawn = rng.standard_gamma((times * (G - 1) - 1) / G, (draws, G))  # holds G / (G - 1)
+        return rescaled(weigh(drawn[:, self.codes], sample.weights), sample)
+
     def _counts_units(self, sample: Sample) -> bool:
         return False
+
+
+@dataclass(frozen=True, eq=False)
+class TwoWay(Variance):
+    """Rows that depend on each other if they share either of two groupings.
+
+    The covariance is that of Cameron, Gelbach and Miller (2011). `first` has the fewer clusters.
+    """
+
+    first: Clustered
+    second: Clustered
+
+    name = "clustered in two ways"
+    trusts_model = False
+
+    @classmethod
+    def of(cls, *ways: Clustered) -> Self:
+        return cls(*sorted(ways, key=lambda way: way.n_clusters))
+
+    @property
+    def df(self) -> float:
+        return self.first.df
+
+    def design_based(self, sample: Sample) -> bool:
+        return True
+
+    def describe(self) -> str:
+        return f"{self.name} ({self.first.n_clusters:,} and {self.second.n_clusters:,} clusters)"
+
+    def on(self, frame: Any, rows: Indices) -> Variance:
+        return INDEPENDENT
+
+    def rows(self, rows: np.ndarray | slice) -> Self:
+        return self.of(self.first.rows(rows), self.second.rows(rows))
+
+    def units(self, sample: Sample) -> Indices:
+        return self.first.codes
+
+    def of_total(self, scores: Scores, sample: Sample) -> Array:
+        pairs = self.first.codes * self.second.n_clusters + self.second.codes
+        cells = Clustered(np.unique(pairs, return_inverse=True)[1])
+        first, second, both = (w.of_total(scores, sample) for w in (self.first, self.second, cells))
+        # The difference can be indefinite. It is mended on a scale that ignores the units.
+        scale = np.sqrt(np.maximum(np.einsum("bii->bi", first + second), 1e-300))[:, :, None]
+        values, axes = np.linalg.eigh(np.nan_to_num((first + second - both) / scale / scale.mT))
+        return (axes * scale * np.maximum(values, 0)[:, None]) @ (axes * scale).mT
+
+    def resample(self, sample: Sample, draws: int, rng: np.random.Generator) -> Array:
+        """Owen's (2007) pigeonhole bootstrap, which errs on the side of too much variance."""
+        weighted = replace(sample, weights=self.first.resample(sample, draws, rng))
+        return self.second.resample(weighted, draws, rng)
+
+    def reweight(self, sample: Sample, draws: int, rng: np.random.Generator, times: int) -> Array:
+        other = self.second.reweight(replace(sample, weights=None), draws, rng, times)
+        return rescaled(self.first.reweight(sample, draws, rng, times) * other, sample)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Variance):
+    """A quasi-likelihood: outcomes vary `scale` times as much as the likelihood says."""
+
+    scale: float
+
+    name = "quasi-likelihood"
+    trusts_model = False
+
+    def describe(self) -> str:
+        return f"{self.name} (scale {self.scale:.3g})"
+
+    def covariance(self, fits: Any) -> Array:
+        return self.scale * fits.covariance
+
+    def of_total(self, scores: Scores, sample: Sample) -> Array:
+        return self._unseen(sample) * super().of_total(scores, sample)
+
+    def reweight(self, sample: Sample, draws: int, rng: np.random.Generator, times: Any) -> Array:
+        return super().reweight(sample, draws, rng, times / self._unseen(sample))
+
+    def _unseen(self, sample: Sample) -> float:
+        """Rows show their own dispersion, unless they are the successes and failures of trials."""
+        trials = sample.weights is not None and not sample.sampling and sample.y.dtype.kind != "f"
+        return self.scale if trials else 1.0
 
 
 INDEPENDENT = Variance()

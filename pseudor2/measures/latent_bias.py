@@ -10,6 +10,7 @@ from ..core.chain import Scores
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.information import ArrowInverse, Inverse, times
+from ..core.leverage import unbiased_covariance
 
 
 class LatentVariance(NamedTuple):
@@ -41,7 +42,7 @@ def latent_variance(fits: Fits) -> LatentVariance:
 
 def _compute(fits: Fits) -> LatentVariance:
     family, sample, nobs = fits.family, fits.sample, fits.nobs[:, None]
-    noise = fits.inverse if fits.variance.trusts_model else fits.sampling_covariance
+    noise = fits.inverse if fits.variance.trusts_model else unbiased_covariance(fits)
     score, leverage = _bias_score(fits, noise)
     shift = family.split(times(fits.inverse, score))[0]
 

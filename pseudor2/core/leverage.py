@@ -1,0 +1,97 @@
+"""Small-sample corrections for a variance that is estimated from clusters.
+
+A fit leans towards each cluster, so the clusters' scores understate their own variance, most of
+all for predictors that are constant within clusters.
+"""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .arrays import Array, triangle
+from .chain import Scores
+from .design import Factor
+from .fits import Fits
+
+_SERIES = (1 / 2, 3 / 8, 5 / 16, 35 / 128, 63 / 256)  # of (1 - h)^(-1/2), cut so that h may be 1
+_MOST_CELLS = 5e7
+_UNBIASED: WeakKeyDictionary[Fits, Array] = WeakKeyDictionary()
+
+
+class Clusters:
+    """Each cluster's part in the information of a batch of fits, as an operator."""
+
+    def __init__(self, fits: Fits) -> None:
+        codes = fits.variance.units(fits.sample)
+        assert codes is not None
+        self.fits, self.chain = fits, fits.family.chain(fits.sample)
+        self.groups = Factor(codes, int(codes.max()) + 1)
+        terms = fits.family.terms(fits.sample, fits.linear_predictor, fits.ancillary)
+        self.curvature, self.packed = terms.curvature, triangle(len(terms.scores))
+
+    def totals(self, values: Array, power: int = 1) -> Array:
+        """Sum row scores (batch, q, rows) within clusters, by a power of the weights."""
+        weights = self.fits.sample.weights
+        weights = weights if weights is None or power == 1 else weights**power
+        return Scores(values, self.chain).by_group(
+            weights, self.groups.codes, self.groups.n_columns
+        )
+
+    def response(self, steps: Array) -> Array:
+        """How far each row's scores fall if its cluster takes its step (batch, k, clusters)."""
+        chain, moves = self.chain, []
+        for design, m, at in zip(chain.designs, chain.sizes, chain.places, strict=True):
+            own = steps[:, at].reshape(len(steps), m, design.n_columns, self.groups.n_columns)
+            moves += list(design.between(self.groups, own).swapaxes(0, 1))
+        moves += list(self.groups.times(steps[:, chain.places[-1].stop :]).swapaxes(0, 1))
+        falls = [
+            sum(self.curvature[at] * move for at, move in zip(row, moves, strict=True))
+            for row in self.packed
+        ]
+        return np.stack(falls, axis=1)
+
+
+def has_leverage(fits: Fits) -> bool:
+    """Whether there are clusters few enough to matter, and a curvature for each row."""
+    sample, df = fits.sample, fits.variance.df
+    if np.isinf(df) or sample.sets is not None or sample.absorbed:
+        return False
+    return df < 200 * fits.n_params and df * fits.n_params < _MOST_CELLS
+
+
+def unbiased_covariance(fits: Fits) -> Array:
+    """The estimates' covariance, with the clusters' leverage undone (Bell and McCaffrey 2002)."""
+    if not has_leverage(fits):
+        return fits.sampling_covariance
+    if fits not in _UNBIASED:
+        clusters, inverse = Clusters(fits), fits.covariance
+        values = power = fits.scores.values
+        for coefficient in _SERIES:
+            power = clusters.response(inverse @ clusters.totals(power))
+            values = values + coefficient * power
+        spread = fits.variance.of_total(Scores(values, clusters.chain), fits.sample)
+        # The usual factor G / (G - 1) stands for the intercept's leverage, which is now undone.
+        _UNBIASED[fits] = inverse @ spread @ inverse * (1 - 1 / clusters.groups.n_columns)
+    return _UNBIASED[fits]
+
+
+def effective_df(fits: Fits, tested: Array) -> Array:
+    """The degrees of freedom (batch,) of the covariance of some combinations (batch, q, k).
+
+    They are fewer than the clusters where some of those carry most of the information. This
+    matches a Wishart distribution, as Pustejovsky and Tipton (2018) do.
+    """
+    clusters, reach = Clusters(fits), tested @ fits.covariance
+    shape = (len(reach), reach.shape[2], clusters.groups.n_columns)
+    power = 2 if fits.sample.sampling else 1
+    columns = [
+        reach @ clusters.totals(clusters.response(np.broadcast_to(r[:, :, None], shape)), power)
+        for r in reach.swapaxes(0, 1)
+    ]
+    parts = np.nan_to_num(np.stack(columns, axis=1).transpose(0, 3, 1, 2))
+    shares = np.linalg.pinv(parts.sum(axis=1), 1e-10, hermitian=True)[:, None] @ parts
+    traces = np.einsum("bgii->bg", shares)
+    noise = np.einsum("bgij,bgji->b", shares, shares) + np.vecdot(traces, traces)
+    rank = traces.sum(axis=1)
+    df = rank * (rank + 1) / np.maximum(noise, 1e-300)
+    return df * fits.variance.df / clusters.groups.n_columns

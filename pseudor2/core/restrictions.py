@@ -1,0 +1,56 @@
+"""The restrictions that turn a model into one that is nested in it."""
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from .arrays import Array, weigh
+from .design import Design
+from .fits import Fits
+from .sample import Sample
+
+
+def to_null(fits: Fits) -> Array:
+    """Restrictions (batch, q, k) on `fits.params` that leave intercepts and ancillaries free."""
+    return _to_columns(fits, fits.family.null_sample(fits.sample))
+
+
+def to_nested(fits: Fits, small: Fits) -> Array:
+    """Restrictions (batch, q, k) on `fits.params` that give the model of `small`."""
+    layouts = [
+        (type(f.family), f.family.n_ancillary, f.family.chain(f.sample).sizes)
+        for f in (fits, small)
+    ]
+    if layouts[0] == layouts[1]:
+        return _to_columns(fits, small.sample)
+    # Across families: where the smaller model holds, its scores are mixes of the larger's.
+    scores, weights = fits.scores, fits.sample.weights
+    shared = weigh(scores.dense(), weights) @ small.scores.dense().mT
+    return _complement(np.linalg.pinv(scores.outer(weights), hermitian=True) @ shared)
+
+
+def _to_columns(fits: Fits, small: Sample) -> Array:
+    parts = []
+    for block, outer, inner in zip(
+        fits.family.blocks, fits.sample.designs, small.designs, strict=True
+    ):
+        parts += [_complement(_regress(inner, outer, block.constant != "own"))] * block.n_equations
+    batch = max(map(len, parts))
+    parts.append(np.zeros((1, 0, fits.family.n_ancillary)))
+    return np.array([block_diag(*(p[i % len(p)] for p in parts)) for i in range(batch)])
+
+
+def _regress(inner: Design, outer: Design, centred: bool) -> Array:
+    """The mixes (batch, outer's columns, inner's columns) that reproduce the inner columns."""
+    if not inner.n_columns or not outer.n_columns:
+        return np.zeros((1, outer.n_columns, inner.n_columns))
+    ones = np.ones((outer.batch, 1, outer.n_rows))
+    gram, cross = outer.gram(ones)[:, 0], outer.cross(inner, ones)[:, 0]
+    if centred:
+        means = outer.project(ones).mT / outer.n_rows
+        gram, cross = gram - means * outer.project(ones), cross - means * inner.project(ones)
+    return np.linalg.solve(gram, cross)
+
+
+def _complement(free: Array) -> Array:
+    """Rows (batch, k - r, k) at right angles to the free directions (batch, k, r)."""
+    return np.linalg.qr(free, mode="complete")[0][:, :, free.shape[2] :].mT
