@@ -86,7 +86,7 @@ def _glm(result: Any, weight_type: str | None) -> Reading:
     if getattr(result, "scale", 1.0) != 1.0:
         notes.append(
             f"The fit is a quasi-likelihood one (scale {result.scale:.3g}). Its standard errors "
-            "allow for that; the likelihood, its tests and simulated outcomes do not."
+            "and tests allow for that; the likelihood and simulated outcomes do not."
         )
     return replace(problem, notes=tuple(notes)), np.array(result.params, dtype=float), None
 

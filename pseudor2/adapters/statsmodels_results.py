@@ -14,7 +14,7 @@ from ..core.model import Model
 from ..core.problem import Problem, binary_rows
 from ..core.reasons import Reason
 from ..core.sample import Sample
-from ..core.variance import INDEPENDENT, Clustered, Robust, Variance
+from ..core.variance import INDEPENDENT, Clustered, Robust, Scaled, TwoWay, Variance
 from ..core.weights import check_weights, is_whole
 from ..errors import DataError, ModelError, warn
 from ..families import Family, get_family
@@ -92,7 +92,9 @@ def adapt(result: Any, weight_type: str | None = None) -> Model:
         covariance = None
     elif variance.trusts_model:
         problem = replace(problem, variance=variance)
-    elif np.any(getattr(model, "freq_weights", 1) != 1):  # its sandwich counts them as rows
+    elif np.any(getattr(model, "freq_weights", 1) != 1) and not isinstance(
+        variance, Scaled
+    ):  # its sandwich counts them as rows
         covariance = None
     advice = (
         "Refit with method='bfgs' and a higher maxiter"
@@ -166,8 +168,8 @@ def _glm(result: Any, weight_type: str | None) -> Reading:
         weight_type = weight_type or declared_type(weights)
     if getattr(result, "scale", 1.0) != 1.0:
         note = (
-            f"The fit is quasi-binomial (scale {result.scale:.3g}). Its standard errors allow for "
-            "that; the likelihood, the LR test and the information criteria do not."
+            f"The fit is quasi-binomial (scale {result.scale:.3g}). Its standard errors and tests "
+            "allow for that; the likelihood and the information criteria are the binomial's."
         )
         problem = replace(problem, notes=(note,))
     return binary_rows(problem, y, weights, weight_type), np.array(result.params, dtype=float), None
@@ -268,13 +270,16 @@ def _covariance(result: Any) -> Array | None:
 def _variance(result: Any, problem: Problem) -> Variance:
     kind = str(getattr(result, "cov_type", "nonrobust"))
     if kind == "nonrobust":
-        return INDEPENDENT
+        scale = 1.0 if problem.family.least_squares else float(getattr(result, "scale", 1.0))
+        return INDEPENDENT if scale == 1 or problem.sample.sampling else Scaled(scale)
     if kind.lower() != "cluster":
         return Robust("robust" if kind.startswith("HC") else kind)
     groups = np.asarray(result.cov_kwds["groups"])
-    if groups.ndim > 1 and groups.shape[1] > 1:
-        return Robust("clustered in two ways")
-    return Clustered.of(problem.source.groups(pd.Series(groups.ravel()).array)[0])
+    ways = [
+        Clustered.of(problem.source.groups(pd.Series(column).array)[0])
+        for column in groups.reshape(len(groups), -1).T
+    ]
+    return ways[0] if len(ways) == 1 else TwoWay.of(*ways)
 
 
 def _null_outside(result: Any, problem: Problem) -> dict[str, Reason]:

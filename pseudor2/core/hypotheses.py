@@ -48,19 +48,18 @@ def wald(
 ) -> Test:
     """Test that restrictions · params = values. The statistic is χ², or F under a design.
 
-    `covariance` replaces the fits' own, as a model's `working_vcov` does. Under plain clusters a
-    joint F is far too often significant, so p comes from Hotelling's T² with the leverage undone.
+    `covariance` replaces the fits' own, as a model's `working_vcov` does. With few clusters a joint
+    F is far too often significant. So where the variance corrects its tests, p comes from
+    Hotelling's T², with the leverage undone and on the effective degrees of freedom.
     """
     tested, turn, df = _standardised(fits, restrictions)
-    gap = turn @ ((restrictions @ fits.params[:, :, None]) - np.asarray(values)[..., None])
+    gap = (turn @ (restrictions @ fits.params[:, :, None] - np.asarray(values)[..., None]))[:, :, 0]
     own = fits.sampling_covariance if covariance is None else covariance
-    test = refer(_form(gap[:, :, 0], tested @ own @ tested.mT, df), df, denominator_df(fits))
-    if not (fits.variance.corrects_tests and has_leverage(fits) and 1 < df.max() <= fits.variance.df):
+    test = refer(_form(gap, tested @ own @ tested.mT, df), df, denominator_df(fits))
+    if not fits.variance.corrects_tests or df.max() < 2:
         return test
-    chi2 = _form(gap[:, :, 0], tested @ unbiased_covariance(fits) @ tested.mT, df)
-    wishart = effective_df(fits, tested)
-    denominator = np.where(wishart > df - 1, wishart - df + 1, np.nan)
-    hotelling = refer(chi2 * denominator / wishart, df, denominator)
+    chi2 = _form(gap, _effects(fits, tested, covariance), df)
+    hotelling = _hotelling(chi2, df, fits.variance.df, effective_df(fits, tested))
     return hotelling._replace(statistic=test.statistic)
 
 
@@ -71,32 +70,68 @@ def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | No
     of χ² variables weighted by the design effects (Rao and Scott 1984).
     """
     chi2 = np.maximum(np.broadcast_to(chi2, fits.batch), 0.0)
+    tested, _, df = _standardised(fits, restrictions)
     if fits.variance.trusts_model:
-        return refer(chi2, _standardised(fits, restrictions)[2])
-    effects = design_effects(fits, restrictions, covariance)
-    df, denominator = _standardised(fits, restrictions)[2], denominator_df(fits)
-    p = np.where(df < fits.variance.df, tail_of_ratio(chi2, effects, denominator), np.nan)
-    return Test(chi2, df, np.full(len(p), denominator), p)
+        return refer(chi2, df)
+    effects = _eigenvalues(_effects(fits, tested, covariance))
+    if fits.variance.corrects_tests:
+        denominator, p = _satterthwaite(chi2, effects, df, effective_df(fits, tested))
+    else:
+        denominator = np.full(len(chi2), denominator_df(fits))
+        p = tail_of_ratio(chi2, effects, denominator)
+    return Test(chi2, df, denominator, np.where(df < fits.variance.df, p, np.nan))
 
 
 def score(fits: Fits, restrictions: Array) -> Test:
     """Test restrictions that hold at `fits.params`, where they maximise the likelihood.
 
-    So `fits` is the larger model at the smaller's estimates. The statistic is χ², or F under a
-    design.
+    So `fits` is the larger model at the smaller's estimates. The statistic is χ², or Hotelling's F
+    under a design.
     """
     tested, _, df = _standardised(fits, restrictions)
     reach = tested @ fits.covariance
     step = (reach @ fits.scores.total(fits.sample.weights)[:, :, None])[:, :, 0]
     if fits.variance.trusts_model:
         return refer(np.vecdot(step, step), df)
-    spread = reach @ fits.variance.of_total(fits.scores, fits.sample) @ reach.mT
-    return refer(_form(step, spread, df), df, denominator_df(fits))
+    chi2 = _form(step, reach @ fits.variance.of_gradient(fits) @ reach.mT, df)
+    if np.isinf(design_df := fits.variance.df):
+        return refer(chi2, df, denominator_df(fits))
+    return _hotelling(chi2, df, design_df, design_df)
 
 
 def design_effects(fits: Fits, restrictions: Array, covariance: Array | None = None) -> Array:
     """How many times its model-based variance each tested direction has: (batch, q), rising."""
-    effects = _effects(fits, _standardised(fits, restrictions)[0], covariance)
+    return _eigenvalues(_effects(fits, _standardised(fits, restrictions)[0], covariance))
+
+
+def unbiased_effects(fits: Fits, restrictions: Array) -> Array:
+    """The `design_effects` with the clusters' leverage undone, whatever the variance's tests do."""
+    return design_effects(fits, restrictions, unbiased_covariance(fits))
+
+
+def _hotelling(chi2: Array, df: Array, design_df: float, effective: Any) -> Test:
+    """Refer a quadratic form to F, allowing for the noise in the covariance that it inverts."""
+    share = np.where(df <= design_df, (design_df - df + 1) / design_df, np.nan)
+    return refer(chi2 * share, df, effective * share)
+
+
+def _satterthwaite(chi2: Array, effects: Array, df: Array, effective: Array) -> tuple[Array, Array]:
+    """The denominator and the p-value of an F test of the statistic over its expected value.
+
+    Noise spreads the estimated effects, so their count is freed of a Wishart matrix's spread.
+    Their sum is known better than each one. The clusters tie them together, though, and the root
+    of the count holds the level where the count itself does not (benchmarks/level_surveys.py).
+    """
+    with np.errstate(all="ignore"):
+        total = effects.sum(axis=1)
+        spread = np.vecdot(effects, effects) / total**2
+        count = (effective + 1 - 2 * spread) / np.maximum(effective * spread - 1, 1e-9)
+        count = np.clip(count, 1, df)
+        denominator = np.sqrt(count) * effective
+        return denominator, special.fdtrc(count, denominator, chi2 / total)
+
+
+def _eigenvalues(effects: Array) -> Array:
     broken = ~np.isfinite(effects).all(axis=(1, 2))
     values = np.linalg.eigvalsh(np.where(broken[:, None, None], 0, effects))
     return np.where(broken[:, None], np.nan, np.maximum(values, 0))
@@ -113,7 +148,7 @@ def _standardised(fits: Fits, restrictions: Array) -> tuple[Array, Array, Array]
 
 
 def _effects(fits: Fits, tested: Array, covariance: Array | None) -> Array:
-    if fits.variance.corrects_tests:
+    if fits.variance.corrects_tests and has_leverage(fits):
         covariance = unbiased_covariance(fits)
     return tested @ (fits.sampling_covariance if covariance is None else covariance) @ tested.mT
 

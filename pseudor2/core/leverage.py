@@ -15,6 +15,7 @@ from .fits import Fits
 
 _SERIES = (1 / 2, 3 / 8, 5 / 16, 35 / 128, 63 / 256)  # of (1 - h)^(-1/2), cut so that h may be 1
 _MOST_CELLS = 5e7
+_DIRECTIONS = 25  # the degrees of freedom barely change with more
 _UNBIASED: WeakKeyDictionary[Fits, Array] = WeakKeyDictionary()
 
 
@@ -81,7 +82,10 @@ def effective_df(fits: Fits, tested: Array) -> Array:
     They are fewer than the clusters where some of those carry most of the information. This
     matches a Wishart distribution, as Pustejovsky and Tipton (2018) do.
     """
-    clusters, reach = Clusters(fits), tested @ fits.covariance
+    if not has_leverage(fits) or not tested.shape[1]:
+        return np.full(len(tested), fits.variance.df)
+    some = tested[:, :: -(1 + tested.shape[1] // _DIRECTIONS)]
+    clusters, reach = Clusters(fits), some @ fits.covariance
     shape = (len(reach), reach.shape[2], clusters.groups.n_columns)
     power = 2 if fits.sample.sampling else 1
     columns = [
@@ -93,5 +97,5 @@ def effective_df(fits: Fits, tested: Array) -> Array:
     traces = np.einsum("bgii->bg", shares)
     noise = np.einsum("bgij,bgji->b", shares, shares) + np.vecdot(traces, traces)
     rank = traces.sum(axis=1)
-    df = rank * (rank + 1) / np.maximum(noise, 1e-300)
-    return df * fits.variance.df / clusters.groups.n_columns
+    df = rank * (rank + 1) / np.maximum(noise, 1e-300) / clusters.groups.n_columns
+    return np.maximum(np.minimum(df, 1) * fits.variance.df, 1)

@@ -85,7 +85,8 @@ class Model(Setup, Result):
     @property
     def kinds(self) -> tuple[str, ...]:
         """The names that select this model's measures and tests."""
-        return (*self.family.kinds, "absorbed") if self.sample.absorbed else self.family.kinds
+        traits = {"absorbed": self.sample.absorbed, "design_based": self.fits.design_based}
+        return (*self.family.kinds, *filter(traits.get, traits), *self.variance.kinds)
 
     @property
     def problem(self) -> Problem:
@@ -206,7 +207,7 @@ class Model(Setup, Result):
         lead, notes = list(self.describe()), list(self.notes)
         if self.estimates is None:
             return Table(["", ""], [], title=self.title, lead=lead, notes=notes)
-        if not {"counted", "likelihood"} & set(self.lacks):
+        if "likelihood" not in self.lacks:
             lead.append(f"Log-likelihood: {format_number(self.loglik, digits)}")
         if not self.variance.trusts_model:
             notes.insert(0, f"Standard errors: {self.variance.describe()}.")
@@ -303,6 +304,10 @@ class Model(Setup, Result):
         A posterior or a set of imputations does. `level` is None unless intervals were asked for.
         """
         return None
+
+    def remark_on(self, measure: Any) -> str:
+        """A doubt about one measure's value, to be shown beside it."""
+        return ""
 
     def rebased(self, base: Any) -> Self:
         """The same multinomial fit with its equations set against another category."""

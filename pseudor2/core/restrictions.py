@@ -11,7 +11,10 @@ from .sample import Sample
 
 def to_null(fits: Fits) -> Array:
     """Restrictions (batch, q, k) on `fits.params` that leave intercepts and ancillaries free."""
-    return _to_columns(fits, fits.family.null_sample(fits.sample))
+    null = fits.family.null_sample(fits.sample)
+    if fits.sample.absorbed:  # the factors hold the intercept
+        null = null.with_designs([null.design.keep([]), *null.parts])
+    return _to_columns(fits, null)
 
 
 def to_nested(fits: Fits, small: Fits) -> Array:

@@ -87,8 +87,16 @@ class Surveyed(Variance):
     kinds = ("survey",)
 
     @property
+    def corrects_tests(self) -> bool:
+        return self.survey.small_sample
+
+    @property
     def columns(self) -> tuple[str, ...]:
         return self.survey.columns
+
+    @property
+    def resampled(self) -> str:
+        return "the survey's sampling units"
 
     def on(self, frame: Any, rows: Indices) -> Variance:
         return self.survey.variance(frame, rows)

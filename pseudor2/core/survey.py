@@ -43,6 +43,9 @@ class Survey:
         ("adjust"), the "average" of the other strata, or nothing ("certainty").
     df
         The degrees of freedom of t and F tests. The default is the design's, less the slopes.
+    small_sample
+        Correct joint tests and criteria as `cluster=` does, where R's survey does not. Use it
+        with under about 100 clusters and predictors that are constant within them.
 
     Examples
     --------
@@ -59,6 +62,7 @@ class Survey:
     centre: str = "estimate"
     lonely: str = "fail"
     df: float | None = None
+    small_sample: bool = False
 
     def __post_init__(self) -> None:
         for what in ("weights", "strata"):

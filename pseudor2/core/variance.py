@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import DataError
 from .arrays import Array, Indices, weigh
 from .chain import Scores
+from .information import invert
 from .sample import Sample
 
 FEWEST_CLUSTERS = 5
@@ -24,10 +25,13 @@ class Variance:
     name = "classical"
     trusts_model = True
     """Whether the inverse information is the estimates' covariance."""
-    corrects_tests: ClassVar[bool] = False
-    """Whether tests and criteria undo the clusters' leverage. A survey's follow R's instead."""
     kinds: ClassVar[tuple[str, ...]] = ()
     """Names that select further measures."""
+
+    @property
+    def corrects_tests(self) -> bool:
+        """Whether tests and criteria allow for the clusters' being few, and for their leverage."""
+        return bool(np.isfinite(self.df))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -55,6 +59,11 @@ class Variance:
         """The kind of standard errors, to follow "Standard errors: "."""
         return self.name
 
+    @property
+    def resampled(self) -> str:
+        """What a bootstrap draws, to follow "reweightings of"."""
+        return "the rows"
+
     def rows(self, rows: np.ndarray | slice) -> Self:
         """The same variance for some of the rows."""
         return self
@@ -76,11 +85,15 @@ class Variance:
         by_set = Scores(scores.by_group(None, units, int(units[-1]) + 1))
         return by_set.outer(None if weights is None else weights[:, sample.set_starts])
 
+    def of_gradient(self, fits: Any) -> Array:
+        """The covariance (batch, k, k) of the gradient of a `Fits`."""
+        return self.of_total(fits.scores, fits.sample)
+
     def covariance(self, fits: Any) -> Array:
         """The covariance (batch, k, k) of the estimates of a `Fits`."""
         if self.trusts_model:
             return fits.covariance
-        return fits.covariance @ self.of_total(fits.scores, fits.sample) @ fits.covariance
+        return fits.covariance @ self.of_gradient(fits) @ fits.covariance
 
     def resample(self, sample: Sample, draws: int, rng: np.random.Generator) -> Array:
         """The weights (draws, rows) of bootstrap resamples of a single sample."""
@@ -134,7 +147,6 @@ class Clustered(Variance):
 
     name = "clustered"
     trusts_model = False
-    corrects_tests = True
 
     @classmethod
     def of(cls, codes: Indices, label: str = "") -> Self:
@@ -173,6 +185,10 @@ class Clustered(Variance):
         by = f" by {self.label}" if self.label else ""
         return f"clustered{by} ({self.n_clusters:,} clusters)"
 
+    @property
+    def resampled(self) -> str:
+        return f"{self.n_clusters:,} whole clusters"
+
     def rows(self, rows: np.ndarray | slice) -> Self:
         return type(self)(np.unique(self.codes[rows], return_inverse=True)[1], self.label)
 
@@ -182,6 +198,7 @@ class Clustered(Variance):
     def of_total(self, scores: Scores, sample: Sample) -> Array:
         G = self.n_clusters
         sums = scores.by_group(sample.weights, self.codes, G)
+        sums -= sums.mean(axis=2, keepdims=True)
         return sums @ sums.mT * (G / (G - 1))
 
     def reweight(self, sample: Sample, draws: int, rng: np.random.Generator, times: int) -> Array:
@@ -220,6 +237,10 @@ class TwoWay(Variance):
     def describe(self) -> str:
         return f"{self.name} ({self.first.n_clusters:,} and {self.second.n_clusters:,} clusters)"
 
+    @property
+    def resampled(self) -> str:
+        return "both kinds of cluster"
+
     def on(self, frame: Any, rows: Indices) -> Variance:
         return INDEPENDENT
 
@@ -248,6 +269,19 @@ class TwoWay(Variance):
         return rescaled(self.first.reweight(sample, draws, rng, times) * other, sample)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reported(Robust):
+    """Another library's covariance of one fit's working parameters, such as Newey and West's."""
+
+    matrix: Array
+
+    def design_based(self, sample: Sample) -> bool:
+        return True
+
+    def covariance(self, fits: Any) -> Array:
+        return self.matrix[None]
+
+
 @dataclass(frozen=True, eq=False)
 class Scaled(Variance):
     """A quasi-likelihood: outcomes vary `scale` times as much as the likelihood says."""
@@ -259,6 +293,9 @@ class Scaled(Variance):
 
     def describe(self) -> str:
         return f"{self.name} (scale {self.scale:.3g})"
+
+    def of_gradient(self, fits: Any) -> Array:
+        return self.scale * invert(fits.covariance)[0]
 
     def covariance(self, fits: Any) -> Array:
         return self.scale * fits.covariance

@@ -1,6 +1,7 @@
 """Refit one model under many weightings of its rows, a batch at a time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ import numpy as np
 from ..core.arrays import CACHE_FLOATS, Array
 from ..core.fits import Fits
 from ..core.model import Model
+from ..core.replicates import Supplied
 from ..core.runner import generator
-from ..core.variance import Clustered, Variance
-from ..errors import ModelError, check_count, warn
+from ..core.variance import Clustered, Reported, Robust, Scaled, Variance
+from ..errors import ModelError, OptionError, check_count, warn
 
 MOST_DRAWS = 1_000_000
+_GENTLE = 9
 
 
 def batch_size(fits: Fits) -> int:
@@ -44,9 +47,28 @@ def variance_of(fitted: Model, cluster: Any) -> Variance:
     """What to resample: the clusters given, or else the model's own units."""
     if cluster is None:
         return fitted.variance
-    return Clustered.of(
-        fitted.source.groups(cluster)[0], cluster if isinstance(cluster, str) else ""
-    )
+    if "survey" in fitted.variance.kinds:
+        raise OptionError("The model's survey holds its clusters already, so leave cluster out.")
+    label = cluster if isinstance(cluster, str) else ""
+    return Clustered.of(fitted.source.groups(cluster)[0], label)
+
+
+def with_dependence(fitted: Model, cluster: Any = None) -> Model:
+    """The model with a variance that its fit statistics can use.
+
+    That is the clusters given, or else another library's covariance of a kind that we do not
+    compute ourselves.
+    """
+    variance = fitted.variance
+    if type(fitted) is not Model:
+        return fitted
+    if cluster is not None:
+        variance, fitted = variance_of(fitted, cluster), replace(fitted, reported=None)
+    elif type(variance) is Robust and variance.name != Robust.name and fitted.reported is not None:
+        variance = Reported(variance.name, matrix=fitted.working_vcov)
+    else:
+        return fitted
+    return replace(fitted, variance=variance, fits=replace(fitted.fits, variance=variance))
 
 
 def bootstrap_params(fitted: Model, *, draws: int, cluster: Any = None, rng: Any = None) -> Array:
@@ -54,12 +76,15 @@ def bootstrap_params(fitted: Model, *, draws: int, cluster: Any = None, rng: Any
     fitted.demand("bootstrap this fit", "design", "covariance")
     assert fitted.basis is not None
     check_count("draws", draws, 2, MOST_DRAWS)
-    found = []
-    for weights in resample_weights(
-        fitted.fits, variance_of(fitted, cluster), draws, generator(rng)
-    ):
-        again = refit(fitted.fits, weights)
-        found.append(again.params[again.finite])
+    fits, variance, rng, found = fitted.fits, variance_of(fitted, cluster), generator(rng), []
+    # Replicate weights and a scale leave no units to draw. Gentle reweightings are scaled up.
+    times = _GENTLE if isinstance(variance, Supplied | Scaled) else 1
+    for size in batches(fits, draws):
+        if times == 1:
+            again = refit(fits, variance.resample(fits.sample, size, rng))
+        else:
+            again = refit(fits, variance.reweight(fits.sample, size, rng, times))
+        found.append(fits.params + (again.params[again.finite] - fits.params) * times**0.5)
     params = np.concatenate(found)
     lost = f"{draws - len(params):,} of {draws:,} resamples were separated or lacked a category"
     if len(params) < max(0.8 * draws, 2):

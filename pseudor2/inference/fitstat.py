@@ -11,14 +11,16 @@ from ..adapters.predictions import from_predictions, from_summary
 from ..adapters.registry import as_model
 from ..core.arrays import Array
 from ..core.model import Model
-from ..errors import OptionError, check_choice, check_count, check_level
+from ..errors import check_choice, check_count, check_level
 from ..families import Multinomial
 from ..measures.latent import share_explained
 from ..measures.registry import Measure, select_measures
 from ..measures.statistics import Entry, FitStats, labels_of
 from ..models.new_data import Given
-from .bootstrap import MOST_DRAWS
+from .bootstrap import MOST_DRAWS, with_dependence
 from .intervals import model_intervals
+
+LARGEST = "This BIC takes the model as the largest. To set it against another's, use pr.compare."
 
 
 def fitstat(
@@ -67,9 +69,11 @@ def fitstat(
         "training" rows.
     ci
         A confidence level, such as 0.95, for an interval around every pseudo-R².
-    cluster, draws, rng
-        For intervals: a column or values whose groups are resampled whole (by default the
-        model's own clusters), the number of resamples, and a seed or generator.
+    cluster
+        A column or values that group dependent rows; by default the model's own clusters. The
+        test, the criteria, the corrected R²s and the intervals allow for them.
+    draws, rng
+        For intervals: the number of resamples, and a seed or generator.
 
     Examples
     --------
@@ -83,18 +87,16 @@ def fitstat(
     check_choice("null", null, ("evaluated", "training"))
     if ci is not None:
         ci, draws = check_level("ci", ci), check_count("draws", draws, 20, MOST_DRAWS)
-    elif cluster is not None:
-        raise OptionError("cluster affects only the intervals, so give ci=0.95 too.")
     fitted = as_model(model, Given(X, y, weights, weight_type, offset, new_data, null))
     if base is not None:
         fitted = fitted.rebased(base)
-    fitted = fitted.with_ddof(ddof)
+    fitted = with_dependence(fitted.with_ddof(ddof), cluster)
     chosen = select_measures(measures, fitted.kinds)
     entries = {m.name: measure_entries(fitted, m, ci) for m in chosen}
     notes: list[str] = []
     if ci is not None:
         wanting = [m for m in chosen if np.isnan(entries[m.name][0].lower)]
-        found = model_intervals(fitted, wanting, ci, cluster=cluster, draws=draws, rng=rng)
+        found = model_intervals(fitted, wanting, ci, draws=draws, rng=rng)
         notes = found.notes
         for name, (lower, upper) in found.limits.items():
             entries[name] = [
@@ -163,12 +165,15 @@ def measure_entries(fitted: Model, measure: Measure, level: float | None = None)
     if reason := measure.why_not(fitted):
         return [Entry(measure.name, equation, np.nan, note=reason.text) for equation in equations]
     found = fitted.own_value(measure, level) or (measure(fitted.fits)[0],)
-    return [
-        Entry(
-            measure.name, equation, *values, note=measure.undefined if np.isnan(values[0]) else ""
-        )  # type: ignore[misc]
+    entries = [
+        Entry(measure.name, equation, *values)
         for equation, values in zip(equations, np.transpose(found).tolist(), strict=True)
     ]
+    remark = fitted.remark_on(measure)
+    if not remark and not any(np.isnan(entry.estimate) for entry in entries):
+        return entries
+    why = measure.why_nan(fitted)
+    return [replace(e, note=why if np.isnan(e.estimate) else remark) for e in entries]
 
 
 def report(
@@ -180,12 +185,7 @@ def report(
 ) -> FitStats:
     """Wrap entries with what the model says of itself. No row of data is kept."""
     names = {entry.measure for entry in entries if not np.isnan(entry.estimate)}
-    if not fitted.variance.trusts_model and "lr_p" in names:
-        independent = (
-            f"The model's standard errors are {fitted.variance.name}, but the LR test and the "
-            "information criteria assume independent rows and a correct likelihood."
-        )
-        notes = [independent, *notes]
+    notes = [*_dependence_notes(fitted, names), *notes]
     paired = isinstance(fitted.family, Multinomial) and any(
         m.name == "mckelvey_zavoina" for m in measures
     )
@@ -202,13 +202,29 @@ def report(
     )
 
 
+def _dependence_notes(fitted: Model, names: set[str]) -> list[str]:
+    """Say which of the measures shown allow for the model's variance, and how."""
+    variance, notes = fitted.variance, list[str]()
+    if variance.trusts_model:
+        return notes
+    if "lr_p" in names:
+        notes.append(
+            f"The LR test is Rao and Scott's, to match the standard errors: {variance.describe()}."
+        )
+    if fitted.fits.design_based and names & {"aic", "bic"}:
+        notes.append("The information criteria are design-based.")
+    if "survey" in variance.kinds and "bic" in names:
+        notes.append(LARGEST)
+    return notes
+
+
 def _pairwise(fitted: Model) -> Array:
     family, fits = fitted.family, fitted.fits
     assert isinstance(family, Multinomial)
     if "latent" in fitted.lacks:
         return np.full((family.n_categories,) * 2, np.nan)
-    logits = np.eye(family.n_categories)[:, family.others]
-    covariance = logits @ fits.predictor_covariance[0] @ logits.T
+    covariance = np.zeros((family.n_categories,) * 2)
+    covariance[np.ix_(family.others, family.others)] = fits.predictor_covariance[0]
     own = np.diag(covariance)
     variance = (own[:, None] + own - 2 * covariance) * (fitted.nobs / (fitted.nobs - fits.ddof))
     np.fill_diagonal(variance, np.nan)

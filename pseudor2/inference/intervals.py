@@ -10,9 +10,10 @@ import numpy as np
 from ..core.fits import Fits
 from ..core.model import Model
 from ..core.runner import generator
+from ..core.variance import Reported
 from ..errors import check_count
 from ..measures.registry import MEASURES, Measure
-from .bootstrap import MOST_DRAWS, variance_of
+from .bootstrap import MOST_DRAWS
 from .inversion import Limits, analytic
 from .nesting import why_not_nested
 from .resampling import resample
@@ -54,7 +55,7 @@ class Intervals:
 
 
 def model_intervals(
-    fitted: Model, measures: Sequence[Measure], level: float, *, cluster: Any, draws: int, rng: Any
+    fitted: Model, measures: Sequence[Measure], level: float, *, draws: int, rng: Any
 ) -> Intervals:
     """Limits for one model, by the best method that it allows."""
     found, fits = Intervals(), fitted.fits
@@ -69,10 +70,8 @@ def model_intervals(
     if "design" not in fitted.lacks and abs(fits.loglik[0]) < 1e-4:
         found.notes.append("The fit is perfect, so the rows say nothing of its uncertainty.")
         return found
-    variance = variance_of(fitted, cluster)
-    by_rows = np.isinf(variance.df)
-    fixed = "design" in fitted.lacks
-    regular = by_rows and not {"maximum", "nested"} & set(fitted.lacks)
+    variance, fixed = fitted.variance, "design" in fitted.lacks
+    regular = not {"maximum", "nested"} & set(fitted.lacks)
     limits, rest = {}, []
     for m in _targets(wanted):
         quick = regular and not (fixed and m.interval == "latent")
@@ -85,11 +84,15 @@ def model_intervals(
     if rest:
         run = resample([fits], rest, draws, generator(rng), variance, [fixed])[0]
         limits |= {m.name: run[m.name].limits(level, m) for m in rest}
-        units = "the rows" if by_rows else f"{variance.df + 1:,} whole clusters"
         how = "with the predictions held fixed" if fixed else "each refitted"
         which = "Intervals" if len(rest) == len(limits) else "Those with no closed form"
-        note = f"{which} come from {draws:,} random reweightings of {units}, {how}."
+        note = f"{which} come from {draws:,} random reweightings of {variance.resampled}, {how}."
         found.notes.append(note)
+    if isinstance(variance, Reported):
+        found.notes.append(
+            f"The {variance.name} errors say how the estimates vary, but not how the rows do. "
+            "For intervals that allow for dependence, name blocks of rows in cluster=."
+        )
     for m in wanted:
         found.limits[m.name] = limits[target(m).name]
         if np.isnan(found.limits[m.name][0]).any():
@@ -102,7 +105,6 @@ def difference_intervals(
     measures: Sequence[Measure],
     level: float,
     *,
-    cluster: Any = None,
     draws: int = 1000,
     rng: Any = None,
 ) -> list[dict[str, Limits]]:
@@ -115,13 +117,12 @@ def difference_intervals(
     ]
     if not offered:
         return [{} for _ in models[1:]]
-    clustered = next((r for r in models if np.isfinite(r.variance.df)), models[0])
     runs = resample(
         [fitted.fits for fitted in models],
         _targets(offered),
         draws,
         generator(rng),
-        variance_of(clustered, cluster),
+        min((fitted.variance for fitted in models), key=lambda variance: variance.df),
         fixed=["design" in fitted.lacks for fitted in models],
     )
     differences = []

@@ -10,7 +10,10 @@ from scipy import special
 
 from ..core.arrays import Array
 from ..core.fits import Fits
+from ..core.hypotheses import unbiased_effects
+from ..core.restrictions import to_null
 from ..families import CategoricalFamily
+from ..measures.design import has_slopes
 from ..measures.latent_bias import latent_variance
 from ..measures.registry import Measure
 
@@ -18,13 +21,27 @@ Limits = tuple[Array, Array]
 
 
 def analytic(fits: Fits, measure: Measure, level: float) -> Limits | None:
-    """Limits from the delta method and the known bias, for the measures that allow it."""
+    """Limits from the delta method and the known bias, for the measures and fits that allow it."""
+    if fits.penalty is not None:
+        return None
+    level, plain = widened(level, fits.variance.df), not fits.sample.absorbed
     with np.errstate(all="ignore"):
-        if measure.interval == "latent":
+        if measure.interval == "latent" and plain:
             return _latent(fits, level)
-        if measure.interval == "likelihood" and not fits.sample.sampling:
-            return _likelihood(fits, measure, level)
+        if measure.interval != "likelihood":
+            return None
+        if fits.variance.trusts_model:
+            return _likelihood(fits, measure, level, np.ones((1, 1)))
+        if plain and has_slopes(fits):
+            return _likelihood(fits, measure, level, unbiased_effects(fits, to_null(fits)))
     return None
+
+
+def widened(level: float, df: float) -> float:
+    """The normal level that reaches as far as Student's t: few clusters leave the spread unsure."""
+    if np.isinf(df):
+        return level
+    return min(2 * special.ndtr(special.stdtrit(df, 0.5 + level / 2)) - 1, 1 - 1e-15)
 
 
 def from_resamples(
@@ -51,8 +68,11 @@ def _latent(fits: Fits, level: float) -> Limits:
     return _invert(length, bias + unit * (1 - angle / np.tanh(angle)), unit, df, level)
 
 
-def _likelihood(fits: Fits, measure: Measure, level: float) -> Limits:
-    """The measure is a function of two log-likelihoods, each lifted by half its parameters."""
+def _likelihood(fits: Fits, measure: Measure, level: float, effects: Array) -> Limits:
+    """The measure is a function of two log-likelihoods, each lifted by half its parameters.
+
+    A parameter counts as the mean of the slopes' design `effects` (batch, some).
+    """
     estimate, step = measure(fits), 1e-7 * np.abs(fits.loglik_null)
     sums = _summarised(fits)
     by_model = (measure(sums.knowing(loglik=fits.loglik + step)) - estimate) / step[:, None]
@@ -60,10 +80,13 @@ def _likelihood(fits: Fits, measure: Measure, level: float) -> Limits:
         :, None
     ]
     influence = by_model * fits.pointwise_loglik + by_null * fits.pointwise_loglik_null
-    influence -= fits.mean(influence)[:, None]
+    sets = fits.sample.sets  # a set is one observation, so its rows share the mean
+    influence -= fits.mean(influence)[:, None] / (1 if sets is None else np.bincount(sets)[sets])
     variance = (fits.variance_of_mean(influence) * fits.nobs**2)[:, None]
-    df = np.full(1, max(fits.n_params - fits.n_params_null, 1))
-    bias = 0.5 * (by_model * fits.n_params + by_null * fits.n_params_null)
+    effects = effects if effects.size else np.ones((1, 1))
+    mean, square = (np.mean(effects**power, axis=1, keepdims=True) for power in (1, 2))
+    df = np.maximum((fits.n_params - fits.n_params_null) * mean**2 / square, 1)
+    bias = 0.5 * mean * (by_model * fits.n_params + by_null * fits.n_params_null)
     top: Array | float = 1.0
     if isinstance(fits.family, CategoricalFamily):  # some measures cannot reach 1
         top = measure(sums.knowing(loglik=np.zeros(1)))

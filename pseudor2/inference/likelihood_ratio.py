@@ -1,13 +1,17 @@
 """The likelihood-ratio test of two models, of which one is nested in the other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from ..core.coefficients import boundary_p
+from ..core.hypotheses import rao_scott
 from ..core.model import Model
+from ..core.restrictions import to_nested
+from ..measures.design import has_slopes
 from ..measures.registry import get_measure
+from .bootstrap import with_dependence
 from .fitstat import measure_entries
 from .nesting import why_not_nested
 
@@ -43,9 +47,9 @@ def likelihood_ratio(a: Model, b: Model) -> LikelihoodRatio:
 
 def nested_test(small: Model, large: Model, df: float) -> LikelihoodRatio:
     """Test a model against one that is known to extend it by `df` parameters."""
-    if large.fits.design_based or small.fits.design_based:
-        return LikelihoodRatio(note="with clusters or sampling weights, the ratio is not χ²")
     chi2 = max(2 * (value_of(large, "loglik") - value_of(small, "loglik")), 0.0)
+    if not (small.variance.trusts_model and large.variance.trusts_model):
+        return _rao_scott(small, large, chi2, df)
     at_boundary = _on_boundary(small, large)
     if not at_boundary and (few := _with_few_groups(small, large, chi2, df)):
         return few
@@ -57,8 +61,6 @@ def nested_test(small: Model, large: Model, df: float) -> LikelihoodRatio:
             "a variance of 0 lies on the boundary, so p comes from an equal mixture of "
             f"χ²({df - 1:g}) and χ²({df:g})"
         )
-    elif not (small.variance.trusts_model and large.variance.trusts_model):
-        note = "unlike the robust errors, it assumes a correct likelihood"
     else:
         note = ""
     return LikelihoodRatio(chi2, df, p, note)
@@ -82,6 +84,24 @@ def _with_few_groups(small: Model, large: Model, chi2: float, df: float) -> Like
         f"F({df:g}, {denominator:.1f}) = {f:.2f}"
     )
     return LikelihoodRatio(chi2, df, float(special.fdtrc(df, denominator, f)), note)
+
+
+def _rao_scott(small: Model, large: Model, chi2: float, df: float) -> LikelihoodRatio:
+    """The test under the larger model's variance, or the smaller's if only that allows for more."""
+    fits = with_dependence(large).fits
+    if not (has_slopes(fits) and has_slopes(small.fits)) or _variances(large):
+        return LikelihoodRatio(note="the ratio is not χ² here, and its design effects are unknown")
+    if fits.variance.trusts_model or (small.fits.design_based and not fits.design_based):
+        fits = replace(fits, variance=small.variance)
+    restrictions = to_nested(fits, small.fits)
+    p = float(rao_scott(fits, restrictions, chi2).p[0]) if restrictions.shape[1] == df else np.nan
+    if np.isnan(p):
+        return LikelihoodRatio(note=f"the clusters cannot test these {df:g} parameters")
+    note = f"p is Rao and Scott's, to match the standard errors: {fits.variance.describe()}"
+    if _on_boundary(small, large) and df == 1:
+        p = p / 2 if boundary_p(chi2, df) < 1 else 1.0
+        note += "; it is halved, as a variance of 0 lies on the boundary"
+    return LikelihoodRatio(chi2, df, p, note)
 
 
 def value_of(model: Model, measure: str) -> float:

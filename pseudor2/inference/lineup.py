@@ -14,6 +14,7 @@ from ..measures.registry import MEASURES, Measure, select_measures
 from ..measures.statistics import FitStats
 from ..models.new_data import Given
 from ..tables import Result
+from .design_bic import on_one_bic
 from .fitstat import fitstat
 
 MOST_MODELS = 200
@@ -96,6 +97,7 @@ def measure_all(
             labels = {entry.measure: own.labels[entry.measure] for entry in valued}
             own = replace(own, entries=valued, labels=labels)
         stats[name] = own
+    stats = on_one_bic(adapted, stats)
     if measures is None:
         entries = [entry for own in stats.values() for entry in own.entries]
         shown = {e.measure for e in entries if not np.isnan(e.estimate) or e.measure == default[0]}

@@ -8,11 +8,14 @@ from scipy import special
 
 from ..core.arrays import Array
 from ..core.fits import Fits, Known
+from ..core.leverage import has_leverage, unbiased_covariance
+from ..core.restrictions import to_null
 from ..core.variance import Variance
 from ..families import CategoricalFamily
+from ..measures.design import has_slopes
 from ..measures.registry import Measure
 from .bootstrap import batches, refit
-from .inversion import Limits, from_resamples
+from .inversion import Limits, from_resamples, widened
 
 _TIMES = 4
 """Resamples of the sample's own size exaggerate bias and variance when there are many predictors.
@@ -31,7 +34,7 @@ class Resampled:
     estimate, centre : (1, equations)
         The value on all rows, and the one that resamples would average if they had no bias.
     values : (draws, equations)
-    ratio : the size of a resample over that of the sample.
+    ratio : the sample's bias and variance over those of a resample.
     df : the number of slopes that were refitted.
     design_df : the degrees of freedom of the variance, which are finite with clusters.
     """
@@ -61,12 +64,7 @@ class Resampled:
         """The limits of a measure, or without one those of a difference."""
         if np.isnan(self.values).any(axis=1).mean() > 0.2:
             return self.estimate * np.nan, self.estimate * np.nan
-        if np.isfinite(
-            self.design_df
-        ):  # few clusters make the spread itself uncertain, as in a t test
-            G = self.design_df + 1
-            reach = special.stdtrit(G - 1, 0.5 + level / 2) * np.sqrt(G / (G - 1))
-            level = min(2 * special.ndtr(reach) - 1, 1 - 1e-15)
+        level = widened(level, self.design_df)
         if measure is None or not self.df or measure.interval in ("bootstrap", "optimism", "loss"):
             bias = (np.nanmean(self.values, axis=0) - self.centre) * self.ratio * (self.df > 0)
             spread = np.nanstd(self.values, axis=0, ddof=1) * np.sqrt(self.ratio)
@@ -120,6 +118,11 @@ def resample(
                 if m.interval == "optimism":
                     tested[i][m.name].append(m(_on_rows(again, fits)))
 
+    ratios = [
+        _TIMES * share * (1.0 if held else _understated(replace(fits, variance=variance)))
+        for fits, held in zip(models, fixed, strict=True)
+    ]
+
     def collect(i: int, m: Measure) -> Resampled:
         found, centre = np.concatenate(values[i][m.name]), m(parts[i])
         if tested[i][m.name]:
@@ -130,9 +133,22 @@ def resample(
             centre = np.nanmean(optimism, axis=0, keepdims=True) / 2
             found = optimism + (crossing - np.nanmean(crossing, axis=0)) * (_TIMES * share) ** -0.25
         df = 0 if fixed[i] else models[i].n_params - models[i].n_params_null
-        return Resampled(m(models[i]), centre, found, _TIMES * share, df, variance.df)
+        return Resampled(m(models[i]), centre, found, ratios[i], df, variance.df)
 
     return [{m.name: collect(i, m) for m in measures} for i in range(len(models))]
+
+
+def _understated(fits: Fits) -> float:
+    """By what factor the clusters' leverage makes resamples understate the slopes' noise."""
+    if not has_leverage(fits) or not has_slopes(fits) or fits.n_params <= fits.n_params_null:
+        return 1.0
+    slopes = to_null(fits)
+    plain = fits.covariance @ fits.variance.of_gradient(fits) @ fits.covariance
+    weights = np.linalg.pinv(slopes @ fits.covariance @ slopes.mT, hermitian=True)
+    unbiased, seen = (
+        np.vdot(weights, slopes @ V @ slopes.mT) for V in (unbiased_covariance(fits), plain)
+    )
+    return float(np.clip(np.nan_to_num(unbiased / seen), 1, None))
 
 
 def _on_rows(refits: Fits, original: Fits) -> Fits:

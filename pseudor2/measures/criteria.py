@@ -1,21 +1,26 @@
 """The LR test, the information criteria, and the figures that they rest on."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from ..core.arrays import Array
 from ..core.fits import Fits
+from ..core.hypotheses import design_effects, rao_scott, wald
+from ..core.restrictions import to_null
+from .design import NO_EFFECTS, counted_params, effective_params, has_slopes
 from .registry import register_measure
 
-_SCALED = ["likelihood", "counted"]
 _POSITIVE = (0, np.inf)
 _RAFTERY = "Raftery (1995)"
 entry = partial(register_measure, families=["any"], better=None, interval=None)
-test = partial(entry, group="test", needs=[*_SCALED, "maximum", "nested"], range=_POSITIVE)
-criterion = partial(entry, group="criteria", needs=[*_SCALED, "maximum"], better="lower")
-detail = partial(entry, group="detail", needs=_SCALED)
+test = partial(entry, group="test", needs=["likelihood", "maximum", "nested"], range=_POSITIVE)
+criterion = partial(
+    entry, group="criteria", needs=["likelihood", "maximum"], better="lower", undefined=NO_EFFECTS
+)
+detail = partial(entry, group="detail", needs=["likelihood"])
 
 
 @test("lr_chi2", label="LR χ²", formula="G = 2 (L - L0)")
@@ -32,16 +37,23 @@ def lr_df(fits: Fits) -> Array:
     "lr_p",
     label="LR p-value",
     range=(0, 1),
-    formula="P(χ² with lr_df degrees of freedom > G)",
-    undefined="the model has no predictors to test",
+    formula="P(χ² with lr_df degrees of freedom > G), or Rao and Scott's test",
+    undefined="there are no slopes to test, or too many for the clusters",
 )
-def lr_p(fits: Fits) -> Array:
-    return np.where(lr_df(fits) > 0, special.chdtrc(lr_df(fits), lr_chi2(fits)), np.nan)
+def lr_p(fits: Fits) -> Any:
+    if fits.variance.trusts_model:
+        return np.where(lr_df(fits) > 0, special.chdtrc(lr_df(fits), lr_chi2(fits)), np.nan)
+    if not has_slopes(fits) or fits.sample.absorbed or not 0 < lr_df(fits) < fits.variance.df:
+        return np.nan
+    return rao_scott(fits, to_null(fits), fits.lr).p
 
 
 @criterion("aic", label="AIC", formula="-2 L + 2 k", reference="Akaike (1973)")
 def aic(fits: Fits) -> Array:
-    return deviance(fits) + 2 * fits.n_params
+    if not fits.design_based:
+        return deviance(fits) + 2 * fits.n_params
+    absorbed = sum(factor.n_columns for factor in fits.sample.absorbed)
+    return deviance(fits) + 2 * (effective_params(fits) + absorbed)
 
 
 @criterion("aic_per_obs", label="AIC / N", formula="aic / N")
@@ -51,7 +63,22 @@ def aic_per_obs(fits: Fits) -> Array:
 
 @criterion("bic", label="BIC", formula="-2 L + k ln N", reference="Schwarz (1978)")
 def bic(fits: Fits) -> Array:
-    return deviance(fits) + fits.n_params * np.log(fits.nobs)
+    """A survey's is that of the largest model of a comparison (Lumley and Scott 2015)."""
+    if "survey" in fits.variance.kinds:
+        return deviance(fits) + fits.n_params * np.log(fits.nobs)
+    return composite_bic(fits)
+
+
+def composite_bic(fits: Fits) -> Array:
+    """The BIC with each slope counted as its design effect (Gao and Song 2010)."""
+    return deviance(fits) + counted_params(fits) * np.log(fits.nobs)
+
+
+def bic_gap(fits: Fits, restrictions: Array) -> Array:
+    """How far a restricted model's BIC lies above a survey model's (Lumley and Scott 2015)."""
+    test, effects = wald(fits, restrictions), design_effects(fits, restrictions)
+    with np.errstate(divide="ignore"):
+        return test.statistic * test.df + np.log(effects / fits.nobs[:, None]).sum(axis=1)
 
 
 @criterion(
@@ -62,18 +89,20 @@ def bic(fits: Fits) -> Array:
     reference=_RAFTERY,
 )
 def bic_deviance(fits: Fits) -> Array:
-    return deviance(fits) - deviance_df(fits) * np.log(fits.nobs)
+    return bic(fits) - fits.nobs * np.log(fits.nobs)
 
 
 @criterion(
     "bic_prime",
     label="BIC′, against the null",
-    needs=[*_SCALED, "maximum", "nested"],
+    needs=["likelihood", "maximum", "nested"],
     formula="-G + lr_df ln N",
     reference=_RAFTERY,
 )
 def bic_prime(fits: Fits) -> Array:
-    return lr_df(fits) * np.log(fits.nobs) - fits.lr
+    if "survey" in fits.variance.kinds and has_slopes(fits) and not fits.sample.absorbed:
+        return -bic_gap(fits, to_null(fits)) if lr_df(fits) else 0 * fits.lr
+    return (counted_params(fits) - fits.n_params_null) * np.log(fits.nobs) - fits.lr
 
 
 @detail("loglik", label="Log-likelihood", better="higher", formula="L")
@@ -81,7 +110,7 @@ def loglik(fits: Fits) -> Array:
     return fits.loglik
 
 
-@detail("loglik_null", label="Log-likelihood of the null", needs=["counted"], formula="L0")
+@detail("loglik_null", label="Log-likelihood of the null", needs=[], formula="L0")
 def loglik_null(fits: Fits) -> Array:
     return fits.loglik_null
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.fits import Fits
+from ..core.replicates import Replicated
+from .design import NO_EFFECTS, counted_params
 from .registry import register_measure
 
 ratio = partial(
@@ -26,14 +28,33 @@ def mcfadden(fits: Fits) -> Array:
 @ratio(
     "mcfadden_adj",
     label="McFadden R², adjusted",
-    needs=["likelihood", "maximum", "counted"],
+    needs=["likelihood", "maximum"],
     range=(-np.inf, 1),
     adjusts="mcfadden",
     formula="1 - (L - k) / L0",
     reference="Ben-Akiva and Lerman (1985)",
+    undefined=NO_EFFECTS,
 )
 def mcfadden_adj(fits: Fits) -> Array:
-    return mcfadden(fits) + fits.n_params / fits.loglik_null
+    return mcfadden(fits) + counted_params(fits) / fits.loglik_null
+
+
+@register_measure(
+    "mcfadden_se",
+    label="Standard error of McFadden R²",
+    families=["replicated"],
+    needs=["likelihood", "design"],
+    group="detail",
+    range=(0, np.inf),
+    better=None,
+    interval=None,
+    formula="its spread over the replicates, with the model and the null refitted",
+    undefined="McFadden's R² needs a discrete outcome",
+)
+def mcfadden_se(fits: Fits) -> Array | float:
+    if "discrete" not in fits.family.kinds or not isinstance(fits.variance, Replicated):
+        return np.nan
+    return np.sqrt(fits.variance.of_statistic(fits, lambda each: mcfadden(each)[:, None]))
 
 
 @ratio(
@@ -111,4 +132,4 @@ def r_squared(fits: Fits) -> Array:
     formula="1 - (1 - R²) (N - 1) / (N - p), for p coefficients",
 )
 def r_squared_adj(fits: Fits) -> Array:
-    return 1 - (1 - r_squared(fits)) * (fits.nobs - 1) / (fits.nobs - fits.n_params + 1)
+    return 1 - (1 - r_squared(fits)) * (fits.nobs - 1) / (fits.nobs - counted_params(fits) + 1)

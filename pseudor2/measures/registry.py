@@ -29,7 +29,16 @@ GROUPS = {
 }
 """The headings under which results list their measures, in order."""
 
-MODEL_KINDS = ("multilevel", "bayesian", "mixture", "ideal_points", "absorbed")
+MODEL_KINDS = (
+    "multilevel",
+    "bayesian",
+    "mixture",
+    "ideal_points",
+    "absorbed",
+    "design_based",
+    "survey",
+    "replicated",
+)
 """Names beside the families' that select measures."""
 
 _INTERVALS = ("bootstrap", "share", "latent", "likelihood", "rank", "loss", "optimism", None)

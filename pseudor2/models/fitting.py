@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ..core.family import CategoricalFamily
 from ..core.firth import solve_firth
 from ..core.frames import as_frame
@@ -93,8 +91,6 @@ def fit(
     weights, weight_type = design.weights(frame, weights, weight_type)
     absorb = [absorb] if isinstance(absorb, str) else list(dict.fromkeys(absorb or ()))
     within = subpopulation(frame, where)
-    if within is not None:
-        frame = frame.assign(_within=np.where(within, 1.0, np.nan))
     problem = prepare(
         formula,
         frame,
@@ -106,7 +102,8 @@ def fit(
         weight_type=weight_type,
         offset=offset,
         context=context,
-        also=[*design.columns, *absorb, *([] if within is None else ["_within"])],
+        also=[*design.columns, *absorb],
+        within=within,
         **options,
     )
     fitted = problem.family

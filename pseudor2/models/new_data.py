@@ -14,7 +14,6 @@ from ..core.problem import Problem
 from ..core.reasons import OTHER_ROWS
 from ..core.sample import Sample
 from ..core.source import Source, named_column
-from ..core.variance import Clustered
 from ..core.weights import one_a_row
 from ..errors import DataError, ModelError
 from .formula import complete_rows
@@ -95,10 +94,10 @@ def _problem(fitted: Model, given: Given) -> Problem:
     complete = np.all([values.notna() for values in outcomes], axis=0)
     weights = old.weights if given.weights is None else given.weights
     offset = old.offset if given.offset is None else given.offset
-    cluster = fitted.variance.label if isinstance(fitted.variance, Clustered) else ""
+    design = fitted.variance.columns
     if frame is not None:
         used = [v for source in fitted.sources for v in source.variables]
-        used += [name for name in (weights, offset, cluster) if isinstance(name, str)]
+        used += [name for name in (weights, offset, *design) if isinstance(name, str)]
         complete &= complete_rows(frame, [v for v in used if v in frame.columns])
     rows = np.flatnonzero(complete)
     outcomes = [values.iloc[rows] for values in outcomes]
@@ -125,8 +124,9 @@ def _problem(fitted: Model, given: Given) -> Problem:
         outcome=fitted.outcome,
         categories=fitted.categories,
     )
-    if cluster and frame is not None and cluster in frame.columns:
-        problem = replace(problem, variance=Clustered.of(source.groups(cluster)[0], cluster))
+    dependent = np.isfinite(fitted.variance.df)
+    if dependent and frame is not None and set(design) <= set(frame.columns):
+        problem = replace(problem, variance=fitted.variance.on(frame, rows))
     weights, weight_type = kept(weights, "weights"), given.weight_type
     if weight_type is None and weights is not None:
         weight_type = fitted.weight_type

@@ -36,12 +36,13 @@ def prepare(
     offset: Any = None,
     context: Mapping[str, Any] | None = None,
     also: Collection[str] = (),
+    within: np.ndarray | None = None,
     **options: Any,
 ) -> Problem:
     """Code the outcome and build the design on the complete rows. See `fit` for the options.
 
     Rows that miss one of the columns named in `also` are left out as well, which lets several
-    formulas share one sample.
+    formulas share one sample. So are those outside the mask `within`.
     """
     options = {name: value for name, value in options.items() if value is not None}
     entry = find_family(family, options)
@@ -62,7 +63,7 @@ def prepare(
     beside = {"weights": weights, "offsets": offset} | {n: options.get(n) for n in entry.columns}
     named = [value for value in beside.values() if isinstance(value, str)]
     read = Columns.read(frame, [*variables, *named, *also])
-    complete = read.complete()
+    complete = read.complete() if within is None else read.complete() & within
     columns = {what: _beside(frame, v, what) for what, v in beside.items() if v is not None}
     for values in columns.values():
         complete &= values.notna().to_numpy()

@@ -13,6 +13,8 @@ import pandas as pd
 from ..core.model import Model
 from ..errors import ModelError, OptionError
 from ..inference import lineup
+from ..inference.bootstrap import with_dependence
+from ..inference.design_bic import survey_bics
 from ..inference.intervals import difference_intervals
 from ..inference.likelihood_ratio import LikelihoodRatio, likelihood_ratio, value_of
 from ..inference.lineup import Names
@@ -92,8 +94,8 @@ def compare(
             "counts: one likelihood is a density and the other a probability. "
             "pr.regression_table sets them side by side."
         )
-    fitted = _on_one_base(fitted)
-    sampled = {"cluster": cluster, "draws": draws, "rng": rng}
+    fitted = {name: with_dependence(m, cluster) for name, m in _on_one_base(fitted).items()}
+    sampled = {"draws": draws, "rng": rng}
     chosen, stats = lineup.measure_all(fitted, measures, COMPARED, ddof=ddof, ci=ci, **sampled)
     stats, shared = on_one_null(fitted, stats, chosen)
 
@@ -101,13 +103,14 @@ def compare(
     if ci is not None:
         scaled = [r.with_ddof(ddof) for r in fitted.values()]
         limits = difference_intervals(scaled, [m for m in chosen if m not in shared], ci, **sampled)
+    bics = survey_bics(fitted)[0] or {name: value_of(m, "bic") for name, m in fitted.items()}
     steps = tuple(
         Step(
             model=new,
             against=old,
             differences=tuple(_differences(stats[old], stats[new], chosen, ranges)),
             test=likelihood_ratio(fitted[old], fitted[new]),
-            bic=value_of(fitted[new], "bic") - value_of(fitted[old], "bic"),
+            bic=bics[new] - bics[old],
         )
         for (old, new), ranges in zip(pairwise(fitted), limits, strict=True)
     )

@@ -6,12 +6,11 @@ from reference import cases, data
 
 import pseudor2 as pr
 from pseudor2.core import hypotheses
-from pseudor2.core.survey import Survey
 
 CASES = cases("survey.json", lambda case: "design" in case["model"])
 
 
-def fitted(case, drop=False):
+def fitted(case):
     spec, frame = case["model"], data(case["data"])
     design = dict(spec["design"])
     where = design.pop("subpopulation", None)
@@ -23,7 +22,7 @@ def fitted(case, drop=False):
     family = {"logit": "binary"}.get(spec["family"], spec["family"])
     options = {name: spec[name] for name in ("categories", "base") if name in spec}
     return pr.fit(
-        spec["formula"], frame, family=family, survey=Survey(**design), where=where, **options
+        spec["formula"], frame, family=family, survey=pr.Survey(**design), where=where, **options
     )
 
 
@@ -59,3 +58,19 @@ def test_wald_and_rao_scott(case):
     test = hypotheses.rao_scott(model.fits, restrictions, chi2)
     assert (chi2, test.denominator_df[0]) == near((wanted["chi2"], wanted["df2"]))
     assert test.p == pytest.approx(wanted["p_saddlepoint"], rel=1e-4)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_fit_statistics_and_comparison(case):
+    model, values = fitted(case), case["values"]
+    stats = pr.fitstat(model)
+    wanted = {name: value for name, value in values.items() if np.isscalar(value)}
+    assert {name: stats[name] for name in wanted} == near(wanted)
+    small = model.refit(drop=case["model"]["test"])
+    found = pr.compare(small, model, measures=["effective_params", "aic", "bic"])
+    if "rao_scott" in values:
+        assert found.tests.lr_chi2[0] == near(values["rao_scott"]["chi2"])
+        assert found.tests.lr_p[0] == pytest.approx(values["rao_scott"]["p_saddlepoint"], rel=1e-4)
+    if "reduced" in values:
+        assert found.stats["(1)"].to_dict() == near(values["reduced"])
+        assert found.tests.bic_difference[0] == near(values["bic"] - values["reduced"]["bic"])

@@ -1,0 +1,50 @@
+"""The BICs of several survey models, which depend on the largest among them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.model import Model
+from ..core.restrictions import to_nested
+from ..measures.criteria import bic, bic_gap, composite_bic
+from ..measures.design import has_slopes
+from ..measures.statistics import FitStats
+from .fitstat import LARGEST
+from .nesting import why_not_nested
+
+
+def survey_bics(models: Mapping[str, Model]) -> tuple[dict[str, float], str]:
+    """Comparable BICs by name, and a note on how they were made. None without several surveys."""
+    fits = {k: m.fits for k, m in models.items() if "survey" in m.kinds and has_slopes(m.fits)}
+    if len(fits) < max(len(models), 2):
+        return {}, ""
+    top = max(fits, key=lambda name: fits[name].n_params)
+    if all(_within(model, models[top]) for model in models.values()):
+        found = {name: float(bic(fits[top])[0]) for name in fits}
+        for name, small in fits.items():
+            if small.n_params < fits[top].n_params:
+                found[name] += float(bic_gap(fits[top], to_nested(fits[top], small))[0])
+        if np.isfinite(list(found.values())).all():
+            return found, f"BIC is Lumley and Scott's, with {top} as the largest model."
+    found = {name: float(composite_bic(own)[0]) for name, own in fits.items()}
+    return found, "BIC counts each slope as its design effect, as no model can test all the others."
+
+
+def on_one_bic(models: Mapping[str, Model], stats: dict[str, FitStats]) -> dict[str, FitStats]:
+    """Put `survey_bics` in place of the BICs that take each model as the largest."""
+    if not all("bic" in own.labels for own in stats.values()):
+        return stats
+    values, note = survey_bics(models)
+    found = dict(stats)
+    for name, value in values.items():
+        own = stats[name]
+        entries = (replace(e, estimate=value) if e.measure == "bic" else e for e in own.entries)
+        notes = (note if text == LARGEST else text for text in own.notes)
+        found[name] = replace(own, entries=tuple(entries), notes=tuple(notes))
+    return found
+
+
+def _within(small: Model, large: Model) -> bool:
+    same = small.outcome == large.outcome and small.source.labels.equals(large.source.labels)
+    return same and not why_not_nested(small.family, small.sample, large.family, large.sample)

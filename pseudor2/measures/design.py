@@ -1,0 +1,73 @@
+"""What clusters, weights and a survey's design do to a fit's likelihood."""
+
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.fits import Fits
+from ..core.hypotheses import design_effects
+from ..core.restrictions import to_null
+from .registry import register_measure
+
+NO_EFFECTS = (
+    "the design effects are unknown, as the slopes are not given or are too many for the clusters"
+)
+_EFFECTS: WeakKeyDictionary[Fits, Array] = WeakKeyDictionary()
+
+detail = partial(
+    register_measure, group="detail", needs=[], range=(0, np.inf), better=None, interval=None
+)
+
+
+def has_slopes(fits: Fits) -> bool:
+    """Whether the estimates are at hand, and are those of a plain maximum."""
+    return type(fits) is Fits and fits.estimates is not None and fits.at_maximum
+
+
+def slope_effects(fits: Fits) -> Array:
+    """The design effects (batch, slopes) of all the slopes together; NaN if they are unknown."""
+    if not has_slopes(fits):
+        return np.full((1, 1), np.nan)
+    if fits not in _EFFECTS:
+        effects = design_effects(fits, to_null(fits))
+        # So many slopes could fit each cluster exactly, and their variance would then seem to be 0.
+        unknown = fits.variance.corrects_tests and effects.shape[1] >= fits.variance.df
+        _EFFECTS[fits] = effects * np.nan if unknown else effects
+    return _EFFECTS[fits]
+
+
+@detail(
+    "effective_params",
+    label="Effective number of slopes",
+    families=["design_based"],
+    needs=["design", "maximum"],
+    formula="the sum of the slopes' design effects",
+    reference="Lumley and Scott (2015)",
+    undefined=NO_EFFECTS,
+)
+def effective_params(fits: Fits) -> Array:
+    return slope_effects(fits).sum(axis=1)
+
+
+def counted_params(fits: Fits) -> Array:
+    """The number of parameters; under a design, each slope counts as its design effect."""
+    if not fits.design_based:
+        return fits.n_params
+    return fits.n_params - slope_effects(fits).shape[1] + effective_params(fits)
+
+
+@detail(
+    "design_df",
+    label="Design degrees of freedom",
+    families=["survey"],
+    formula="clusters - strata, or the rank of the replicate weights - 1",
+)
+def design_df(fits: Fits) -> float:
+    return fits.variance.df
+
+
+@detail("n_replicates", label="Replicates", families=["replicated"], formula="R")
+def n_replicates(fits: Fits) -> int:
+    return len(fits.variance.scales)  # type: ignore[attr-defined]
