@@ -92,10 +92,8 @@ def adapt(result: Any, weight_type: str | None = None) -> Model:
         covariance = None
     elif variance.trusts_model:
         problem = replace(problem, variance=variance)
-    elif np.any(getattr(model, "freq_weights", 1) != 1) and not isinstance(
-        variance, Scaled
-    ):  # its sandwich counts them as rows
-        covariance = None
+    elif np.any(getattr(model, "freq_weights", 1) != 1) and not isinstance(variance, Scaled):
+        covariance = None  # its sandwich counts them as rows
     advice = (
         "Refit with method='bfgs' and a higher maxiter"
         if kind == "OrderedModel"

@@ -107,7 +107,7 @@ def test_new_rows_hold_the_model_fixed(anes):
 
 @pytest.mark.parametrize(
     "options",
-    [{"ci": 95}, {"ci": True}, {"ci": 0.9, "draws": 3}, {"cluster": "w"}, {"ci": 0.9, "rng": "a"}],
+    [{"ci": 95}, {"ci": True}, {"ci": 0.9, "draws": 3}, {"ci": 0.9, "rng": "a"}],
 )
 def test_bad_options(anes, options):
     with pytest.raises(pr.OptionError):

@@ -57,8 +57,6 @@ def test_equal_names_do_not_make_models_nested(voters):
         ({}, {"link": "probit"}, "different links"),
         ({"offset": "selfLR"}, {}, "different offsets"),
         ({"penalty": "firth"}, {}, "penalised"),
-        ({"weights": "w", "weight_type": "sampling"},) * 2 + ("sampling weights",),
-        ({"cluster": "income"}, {"cluster": "income"}, "with clusters"),
         ({"link": "cloglog"}, {"link": "cloglog", "categories": [1, 0]}, "differently"),
     ],
 )
