@@ -46,6 +46,7 @@ class Known(TypedDict, total=False):
     pointwise_loglik_null: Array
     predicted: np.ndarray
     probabilities: Array
+    sampling_covariance: Array
 
 
 def unless_known(compute: Callable[[Any], T]) -> cached_property[T]:
@@ -191,7 +192,7 @@ class Fits:
     @cached_property
     def n_params_null(self) -> int:
         null = self.family.null_sample(self.sample.rows(slice(0)))
-        return self.family.n_params(*(design.n_columns for design in null.designs))
+        return self.family.null_family.n_params(*(design.n_columns for design in null.designs))
 
     @unless_known
     def inverse(self) -> Inverse:
@@ -204,7 +205,7 @@ class Fits:
         """The `inverse` written out: (batch, k, k)."""
         return dense(self.inverse)
 
-    @cached_property
+    @unless_known
     def sampling_covariance(self) -> Array:
         """How the estimates vary, given the clusters, the weights or the survey's design."""
         return self.variance.covariance(self)
@@ -382,7 +383,8 @@ class Fits:
     @cached_property
     def null(self) -> "Fits":
         """The fits with intercepts or cut-points only, keeping the weights and the offset."""
-        return Fits.fit(self.family, self.family.null_sample(self.sample), variance=self.variance)
+        sample = self.family.null_sample(self.sample)
+        return Fits.fit(self.family.null_family, sample, variance=self.variance)
 
     @unless_known
     def loglik_null(self) -> Array:
@@ -401,7 +403,8 @@ class Fits:
         if self._null_is_shares:
             with np.errstate(divide="ignore"):
                 return np.take_along_axis(np.log(self.null_shares), sample.y.astype(np.intp), 1)
-        return Fits(self.family, self.family.null_sample(sample), self.null.params).pointwise_loglik
+        null = self.null
+        return Fits(null.family, self.family.null_sample(sample), null.params).pointwise_loglik
 
     @property
     def lr(self) -> Array:

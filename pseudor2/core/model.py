@@ -329,6 +329,8 @@ class Model(Setup, Result):
 
         known = fits.known.copy()
         known.pop("inverse", None)
+        if "sampling_covariance" in known:
+            known["sampling_covariance"] = turn(turn(known["sampling_covariance"][0]).T)[None]
         if "linear_predictor" in known:
             known["linear_predictor"] = contrasts @ known["linear_predictor"]
         fits = replace(
