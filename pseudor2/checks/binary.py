@@ -8,9 +8,10 @@ from ..core.arrays import Array, group_sums, weigh
 from ..core.fits import Fits
 from .form import added_columns, link_advice
 from .layout import Layout, patterns
-from .refits import AT_MAXIMUM, added_columns_lr, z_test
+from .refits import AT_MAXIMUM, added_columns_lr
 from .registry import NotTestable, Statistic, register_test
 from .scoring import Extension, scorer
+from .significance import z_test
 
 
 def demand_plain_logit(fits: Fits) -> None:
@@ -58,7 +59,7 @@ def le_cessie(fits: Fits, layout: Layout) -> Statistic:
     sse, expected = (weigh(v, weights).sum(axis=-1) for v in ((fits.y - p) ** 2, p * (1 - p)))
     z = score.details["z"]
     found = z_test(fits, z, sse=sse, expected=expected, sd=(sse - expected) / z)
-    return replace(found, advice=link_advice(fits), extension=score.extension)
+    return replace(found, advice=link_advice(fits), extension=score.extension, totals=score.totals)
 
 
 @register_test(

@@ -9,13 +9,14 @@ from ..core.fits import Fits
 from .layout import Layout
 from .registry import Advice, Statistic, register_test
 from .scoring import Direction, Extension, scorer
+from .significance import score_test
 
 
 def _moment_test(fits: Fits, moment: Array, cross: Array, variance: Array) -> Statistic:
     """Test that a function of each outcome (batch, rows) has a mean of 0."""
     direction = Direction(moment[:, None], cross[:, None], variance[:, None, None])
     ones = np.ones((1, 1, fits.sample.n_rows))
-    return scorer(fits).test(lambda: Extension(direction, ones))
+    return score_test(fits, lambda: Extension(direction, ones))
 
 
 @register_test(
@@ -23,6 +24,7 @@ def _moment_test(fits: Fits, moment: Array, cross: Array, variance: Array) -> St
     label="dispersion",
     families=["poisson"],
     default=True,
+    share=2,
     reference="Dean and Lawless (1989)",
 )
 def dispersion(fits: Fits, layout: Layout) -> Statistic:
@@ -34,6 +36,7 @@ def dispersion(fits: Fits, layout: Layout) -> Statistic:
     ratio = fits.mean((y - mu) ** 2 / mu) * fits.nobs / (fits.nobs - fits.n_params)
     meaning = f"The counts vary {ratio[0]:.2f} times as much as the Poisson model allows"
     cure = {"family": "negative_binomial"} if found.details["z"][0] > 0 else {"cov_type": "robust"}
+    found = replace(found, matters=fits.variance.trusts_model | (found.details["z"] > 0))
     return found.about("", Advice(meaning, option=cure), ratio=ratio)
 
 
@@ -54,4 +57,7 @@ def excess_zeros(fits: Fits, layout: Layout) -> Statistic:
     seen, expected = (fits.mean(values) * fits.nobs for values in (zero, chance))
     meaning = f"There are {seen[0]:,.0f} zeros where the model expects {expected[0]:,.0f}"
     cure = {"inflation" if seen[0] > expected[0] else "hurdle": "~ 1"}
-    return found.about("", Advice(meaning, option=cure), observed=seen, expected=expected)
+    words = "let more predictors into the equation for the zeros"
+    return found.about(
+        "", Advice(meaning, option=cure, words=words), observed=seen, expected=expected
+    )

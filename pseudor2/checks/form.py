@@ -1,6 +1,7 @@
 """The form of any model: curves, interactions, the link and the error's variance."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
@@ -13,6 +14,7 @@ from ..core.source import Term
 from .layout import MOST_COLUMNS, Layout
 from .registry import Advice, NotTestable, Statistic, register_test
 from .scoring import Direction, Extension, scorer
+from .significance import score_test
 
 MOST_PAIRED = 25
 """Among more predictors than this, interactions are tested only for the terms that are named."""
@@ -20,24 +22,23 @@ MOST_PAIRED = 25
 
 def added_columns(fits: Fits, build: Callable[[], Array], *, guarded: bool = True) -> Statistic:
     """The score test of columns added to the formula. `build` makes them when they are needed."""
-    own = scorer(fits)
-    return own.test(lambda: Extension(own.location, build()), guarded=guarded)
+    demand_unbiased(fits)
+    return score_test(fits, lambda: Extension(None, build()), guarded=guarded)
 
 
-def by_predictor(fits: Fits, layout: Layout, direction: Direction) -> Iterator[Statistic]:
-    """Test a direction times the columns of each predictor in turn."""
-    for first, *_ in layout.predictors.values():
-        build = partial(lambda term: Extension(direction, layout.centred(term)), first)
-        yield scorer(fits).test(build).about(first.name)
+def demand_unbiased(fits: Fits) -> None:
+    """A parameter for every few rows biases a categorical model's slopes, and so its scores."""
+    if isinstance(fits.family, CategoricalFamily):
+        demand_steady_predictions(fits, limit=4)
 
 
-def demand_steady_predictions(fits: Fits) -> None:
+def demand_steady_predictions(fits: Fits, limit: float = 2) -> None:
     """Tests that are built on the predictions are biased if each row sways its own too much."""
-    if fits.n_params / fits.family.blocks[0].n_equations > 2 * np.sqrt(fits.nobs.min()):
+    if fits.n_params / fits.family.blocks[0].n_equations > limit * np.sqrt(fits.nobs.min()):
         raise NotTestable("the model has too many parameters for its rows, which biases this test")
 
 
-@register_test("curvature", label="curves", default=True)
+@register_test("curvature", label="curves", default=True, share=4)
 def curvature(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     """The next power of each number: its square, or its cube if it has two terms already."""
     for terms in layout.predictors.values():
@@ -49,7 +50,7 @@ def curvature(fits: Fits, layout: Layout) -> Iterator[Statistic]:
             yield added_columns(fits, build).about(first.name, advice)
 
 
-@register_test("interaction", label="interactions", default=True)
+@register_test("interaction", label="interactions", default=True, share=4)
 def interaction(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     """Each product of two predictors that no term holds yet."""
     if len(layout.predictors) > MOST_PAIRED:
@@ -87,7 +88,7 @@ def link(fits: Fits, layout: Layout) -> Statistic:
     else:
         moves[:, :, first] = _powers(eta[:, first])
     ones = np.ones((1, 1, fits.sample.n_rows))
-    return own.test(lambda: Extension(own.along(moves), ones)).about("", link_advice(fits))
+    return score_test(fits, lambda: Extension(own.along(moves), ones)).about("", link_advice(fits))
 
 
 def link_advice(fits: Fits) -> Advice:
@@ -108,8 +109,11 @@ def link_advice(fits: Fits) -> Advice:
 )
 def unequal_variance(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     """Each predictor in the log of the error's scale."""
-    for found in by_predictor(fits, layout, scale_direction(fits)):
-        yield found.about(found.term, scale_advice(fits, found.term))
+    mended = not isinstance(fits.family, CategoricalFamily) and not fits.variance.trusts_model
+    direction = scale_direction(fits)
+    for term, *_ in layout.predictors.values():
+        found = score_test(fits, partial(_times, direction, layout, term))
+        yield replace(found, term=term.name, advice=scale_advice(fits, [term]), matters=not mended)
 
 
 def scale_direction(fits: Fits) -> Direction:
@@ -121,16 +125,19 @@ def scale_direction(fits: Fits) -> Direction:
         return own.coordinates(slice(-1, None))
     moves = np.zeros((len(own.scores), 1, *own.scores.shape[1:]))
     moves[:, 0, : own.m], moves[:, 0, own.m :] = -own.eta, -own.ancillary[:, :, None]
+    for block, at in zip(family.blocks, own.chain.equations, strict=True):
+        if block.name == "scale":
+            moves[:, :, at] = 0
     return own.along(moves)
 
 
-def scale_advice(fits: Fits, terms: str) -> Advice:
-    meaning = f"The unexplained variance changes with {terms}"
-    if {"binary", "ordinal"} & set(fits.family.kinds):
-        return Advice(meaning, option={"scale": f"~ {terms}"})
-    if isinstance(fits.family, CategoricalFamily):
-        return Advice(meaning, words=f"let {terms} interact with the other predictors")
-    return Advice(meaning, option={"cov_type": "robust"})
+def scale_advice(fits: Fits, terms: list[Term]) -> Advice:
+    family, names = fits.family, " + ".join(term.name for term in terms)
+    meaning = f"The unexplained variance changes with {names}"
+    if not isinstance(family, CategoricalFamily):
+        return Advice(meaning, option={"cov_type": "robust"})
+    otherwise = f"let {names} interact with the other predictors"
+    return Advice(meaning, option={"scale": f"~ {names}"}, words=otherwise)
 
 
 def log_probabilities(fits: Fits) -> Array:
@@ -140,6 +147,10 @@ def log_probabilities(fits: Fits) -> Array:
 def against_base(family: CategoricalFamily, values: Array) -> Array:
     """Turn a value for each category (..., categories, rows) into one for each equation."""
     return np.delete(values - values[..., [family.base], :], family.base, axis=-2)
+
+
+def _times(direction: Direction, layout: Layout, term: Term) -> Extension:
+    return Extension(direction, layout.centred(term))
 
 
 def _powers(x: Array) -> Array:

@@ -21,12 +21,13 @@ MOST_COLUMNS = 60
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The terms of the first block of a batch of fits.
+    """The terms in the main equation of a batch of fits.
 
     Attributes
     ----------
     design, terms
-        The user's own columns, and every term but the intercept.
+        The user's own columns, and every term but the intercept. Those with a slope for each
+        cut-point come last.
     reads
         The variables behind each term, by its name. By default a term is its own variable.
     factors
@@ -37,8 +38,8 @@ class Layout:
         The map from the fits' working parameters to those of `design`, if they differ.
     focus
         The names of the terms that the user asked about; None for all.
-    row_labels
-        The user's label for each row.
+    row_labels, groupings
+        The user's label for each row, and a multilevel model's group terms.
     """
 
     design: Design
@@ -49,22 +50,32 @@ class Layout:
     basis: Basis | None = None
     focus: tuple[str, ...] | None = None
     row_labels: Any = None
+    groupings: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, model: "Model", focus: Sequence[str] | None = None) -> Self:
-        source = model.source
-        levels, reads = getattr(source, "factors", {}), {}
-        if levels:
-            reads = {term.name: source.reads[term.columns[0]] for term in source.terms}  # type: ignore[attr-defined]
+        design, terms, reads, factors = model.sample.design, [], {}, set()
+        for i, (source, block) in enumerate(zip(model.sources, model.family.blocks, strict=True)):
+            if i and not block.refines_location:
+                continue
+            start, levels = design.n_columns if i else 0, getattr(source, "factors", {})
+            design = design.plus(model.sample.designs[i].dense()) if i else design
+            for term in source.terms:
+                terms.append(term._replace(columns=tuple(start + j for j in term.columns)))
+                if levels:
+                    reads[term.name] = source.reads[term.columns[0]]  # type: ignore[attr-defined]
+                if all(map(levels.get, term.factors)):
+                    factors.add(term.name)
         return cls(
-            model.sample.design,
-            source.terms,
+            design,
+            tuple(terms),
             reads,
-            frozenset(t.name for t in source.terms if all(map(levels.get, t.factors))),
+            frozenset(factors),
             model.categories,
             model.basis,
             None if focus is None else tuple(focus),
-            source.labels,
+            model.source.labels,
+            getattr(getattr(model, "hierarchy", None), "groupings", ()),
         )
 
     @classmethod

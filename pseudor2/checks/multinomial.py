@@ -18,6 +18,7 @@ from .layout import Layout
 from .refits import AT_MAXIMUM
 from .registry import Advice, NotTestable, Statistic, register_test
 from .scoring import Extension, scorer
+from .significance import score_test
 
 MOST_ALTERNATIVES = 15
 
@@ -36,6 +37,7 @@ def _family(fits: Fits) -> Multinomial:
     label="nests (IIA)",
     families=["multinomial"],
     default=True,
+    share=2,
     reference="McFadden (1987)",
 )
 def iia(fits: Fits, layout: Layout) -> Iterator[Statistic]:
@@ -60,7 +62,7 @@ def iia(fits: Fits, layout: Layout) -> Iterator[Statistic]:
             words="with one row for each alternative, fit family='conditional' with nests= that "
             f"join {a} and {b}; or merge the two",
         )
-        yield own.test(partial(nest, list(pair))).about(f"{a} + {b}", advice)
+        yield score_test(fits, partial(nest, list(pair))).about(f"{a} + {b}", advice)
 
 
 @register_test(
@@ -68,7 +70,7 @@ def iia(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     label="nests (IIA)",
     families=["multinomial"],
     needs=AT_MAXIMUM,
-    flags=False,
+    share=0,
     reference="Hausman and McFadden (1984)",
     note="The Hausman-McFadden test does not hold its level, so it neither passes nor fails a "
     "model. Rely on 'iia'.",

@@ -12,12 +12,14 @@ from ..core.chain import Chain, Scores, Second
 from ..core.fits import Fits
 from ..core.source import Term
 from ..families import get_family
+from ..families.registry import ENTRIES
 from ..inference.calibration import quantile_groups
 from .binary import demand_independent_rows, demand_plain_logit
 from .layout import Layout, patterns
 from .refits import AT_MAXIMUM, added_columns_lr
 from .registry import Advice, NotTestable, Statistic, register_test
-from .scoring import Extension, chi_squared, scorer, whitening
+from .scoring import Extension, scorer, whitening
+from .significance import chi_squared, score_test
 
 _MISFIT = Advice("Groups of rows depart from their predictions", words="run pr.check(model)")
 
@@ -33,7 +35,8 @@ def parallel_advice(terms: list[Term]) -> Advice:
     names = [term.name for term in terms]
     subject = f"The effect of {names[0]} differs" if len(names) == 1 else "The effects differ"
     option = {"nonparallel": f"~ {' + '.join(names)}"}
-    return Advice(f"{subject} between the cut-points (the lines are not parallel)", option=option)
+    meaning = f"{subject} between the cut-points (the lines are not parallel)"
+    return Advice(meaning, option=option, words="fit family='multinomial'")
 
 
 def own_slopes(fits: Fits, layout: Layout, terms: list[Term]) -> Extension:
@@ -47,13 +50,14 @@ def own_slopes(fits: Fits, layout: Layout, terms: list[Term]) -> Extension:
 @register_test(
     "parallel_score",
     label="parallel lines",
-    families=["ordinal"],
+    families=[entry.family.name for entry in ENTRIES if getattr(entry.family, "ordered", False)],
     default=True,
+    share=4,
     reference="Peterson and Harrell (1990)",
 )
 def parallel_score(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     for name, terms in with_omnibus(layout):
-        found = scorer(fits).test(partial(own_slopes, fits, layout, terms))
+        found = score_test(fits, partial(own_slopes, fits, layout, terms))
         yield found.about(name, parallel_advice(terms))
 
 
@@ -152,7 +156,7 @@ def _pulkstenis_robinson(fits: Fits, layout: Layout, *, deviance: bool) -> Stati
         else:
             statistic[i] = ((observed - expected) ** 2 / expected).sum()
         df[i] = cells.max() * (J - 1) - len(factors) - 1
-    return chi_squared(fits, statistic, df).about("", _MISFIT)  # type: ignore[arg-type]
+    return chi_squared(fits, statistic, df).about("", _MISFIT)
 
 
 def _halves(codes: Indices, score: Array, weights: Array) -> Indices:

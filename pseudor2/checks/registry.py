@@ -23,12 +23,19 @@ class NotTestable(ModelError):
 
 
 class Advice(NamedTuple):
-    """What a flag means and what mends it: terms to `add`, an `option` of `fit`, or `words`."""
+    """What a flag means and what mends it: terms to `add` or an `option` of `fit`; else `words`."""
 
     meaning: str = ""
     add: str = ""
     option: Mapping[str, Any] | None = None
     words: str = ""
+
+
+class Totals(NamedTuple):
+    """The `sums` (batch, P) that a score test compares with 0, and what standardises them."""
+
+    sums: Array
+    whitening: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +54,9 @@ class Statistic:
         False where the departure is too small to flag, whatever its p value.
     caution : (batch,)
         True where the data are thin. That is no evidence against the model, so it is no flag.
-    extension
-        Builds the added parameters behind a score test, to size a finding.
+    extension, totals
+        Builds the added parameters behind the test, to size a finding; and their scores, to
+        compare with simulated ones.
     """
 
     statistic: Any
@@ -61,6 +69,7 @@ class Statistic:
     matters: Any = True
     caution: Any = False
     extension: Callable[[], Any] | None = None
+    totals: Totals | None = None
 
     def about(self, term: str = "", advice: Advice | None = None, **details: Any) -> "Statistic":
         details = {**self.details, **details}
@@ -81,7 +90,7 @@ class Test:
     needs: tuple[Need, ...]
     default: bool
     reference: str
-    flags: bool
+    share: float
     note: str
 
     def applies(self, kinds: Iterable[str]) -> bool:
@@ -128,7 +137,7 @@ def register_test(
     needs: Sequence[Need] = ("design",),
     default: bool = False,
     reference: str = "",
-    flags: bool = True,
+    share: float = 1,
     note: str = "",
     replace: bool = False,
 ) -> Callable[[Function], Function]:
@@ -148,8 +157,8 @@ def register_test(
         What a fit must offer, as for `register_measure`.
     default
         Whether `check` runs it unasked. It then shares the battery's false-alarm rate.
-    flags
-        False if a small p value does not speak against the model.
+    share
+        Its weight when a battery's false-alarm rate is divided; 0 if it is never to raise a flag.
     note
         A sentence to print under its results.
     replace
@@ -170,11 +179,13 @@ def register_test(
     kinds = (families,) if isinstance(families, str) else tuple(families)
     for kind in kinds:
         check_choice("family", kind, [*family_kinds(), "multilevel"])
+    if not isinstance(share, int | float) or not 0 <= share < np.inf:
+        raise OptionError(f"share must be a number of at least 0, not {share!r}.")
     for need in needs:
         check_choice("need", need, get_args(Need))
 
     def register(function: Function) -> Function:
-        traits = (kinds, tuple(needs), default, reference, flags, note)
+        traits = (kinds, tuple(needs), default, reference, share, note)
         TESTS[name] = Test(name, function, label or name, *traits)
         return function
 
@@ -212,7 +223,7 @@ def list_tests(family: str | None = None) -> "pd.DataFrame":
 class Battery:
     """The results of some tests on a batch of fits.
 
-    The false-alarm rate is split evenly among the tests, and each test's share evenly among its
+    The false-alarm rate is split among the tests by their `share`, and then evenly among a test's
     terms (Bonferroni). So many interactions do not drown the one test of the link.
 
     Attributes
@@ -240,12 +251,15 @@ class Battery:
         """Each test's p values (terms, batch), adjusted for the whole battery."""
         raw = {
             name: np.reshape([row.p for row in rows], (len(rows), self.batch))
-            + (0 if TESTS[name].flags else np.nan)
+            + (0 if TESTS[name].share else np.nan)
             for name, rows in self.results.items()
         }
         counts = {name: np.isfinite(p).sum(axis=0) for name, p in raw.items()}
-        n_tests = sum(count > 0 for count in counts.values())
-        return {name: np.minimum(p * counts[name] * n_tests, 1) for name, p in raw.items()}
+        whole = sum(TESTS[name].share * (count > 0) for name, count in counts.items())
+        return {
+            name: np.minimum(p * counts[name] * whole / TESTS[name].share, 1)
+            for name, p in raw.items()
+        }
 
     def flagged(self, alpha: float = 0.05) -> dict[str, Mask]:
         """Each test's flags (terms, batch)."""

@@ -60,7 +60,7 @@ class Residuals(Result):
         return Table(columns, rows, self.title, notes=self.notes)
 
 
-def residuals(model: Any, *, rng: Any = None) -> Residuals:
+def residuals(model: Any, *, rng: Any = None, dfbeta: bool = True) -> Residuals:
     """Give each row's residuals, leverage, Cook's distance and dfbeta, as far as they are defined.
 
     A row of grouped counts, or with a frequency weight, stands for all its observations.
@@ -71,6 +71,8 @@ def residuals(model: Any, *, rng: Any = None) -> Residuals:
         Any fitted model that pseudor2 takes.
     rng
         A seed or a generator, for the randomised `quantile_residual`.
+    dfbeta
+        False saves the memory of a column for each parameter.
     """
     fitted = as_model(model)
     fitted.demand("give residuals", "probabilities")
@@ -79,17 +81,17 @@ def residuals(model: Any, *, rng: Any = None) -> Residuals:
     with np.errstate(all="ignore"):
         values = _residuals(fitted, rows, np.random.default_rng(rng))
         try:
-            leverage, distance, dfbeta = _influence(fitted, rows)
+            leverage, distance, shifts = _influence(fitted, rows, dfbeta)
         except NotTestable as reason:
             notes.append(sentence(f"leverage and influence are left out: {reason}"))
-            dfbeta = pd.DataFrame(index=index)
+            shifts = pd.DataFrame(index=index)
         else:
             for name in ("pearson_residual", "deviance_residual"):
                 if name in values and fitted.fits.probabilities.shape[1] <= 2:
                     values[f"std_{name}"] = values[name] / np.sqrt(1 - leverage)
             values |= {"leverage": leverage, "cooks_distance": distance}
     frame = pd.DataFrame(values, index=index)
-    return Residuals(frame, dfbeta.set_axis(index), f"Residuals: {fitted.title}", tuple(notes))
+    return Residuals(frame, shifts.set_axis(index), f"Residuals: {fitted.title}", tuple(notes))
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,9 @@ def _residuals(model: Model, rows: _Rows, rng: np.random.Generator) -> dict[str,
     y = fits.y[:1, rows.first].astype(np.intp)
     low, mass = (np.take_along_axis(part, y, axis=0)[0] for part in (below, chances))
     above = 1 - low - mass
-    if len(rows.first) < len(rows.codes) and not sample.sampling:  # grouped: binomial tails
+    if (
+        len(rows.first) < len(rows.codes) and len(chances) == 2 and not sample.sampling
+    ):  # grouped: binomial tails
         n, events = np.rint(trials).astype(int), np.rint(observed[1])
         low = np.where(events > 0, special.bdtr(np.maximum(events - 1, 0), n, chances[1]), 0)
         above = special.bdtrc(events, n, chances[1])
@@ -196,9 +200,9 @@ def _scaled_residuals(fits: Fits) -> dict[str, Array]:
     return {"pearson_residual": (y / mean - 1)[0] * root, "deviance_residual": deviance[0]}
 
 
-def _influence(model: Model, rows: _Rows) -> tuple[Array, Array, pd.DataFrame]:
+def _influence(model: Model, rows: _Rows, dfbeta: bool) -> tuple[Array, Array, pd.DataFrame]:
     """Leverage, Cook's distance and dfbeta, from one scoring step without each row."""
-    for need in ("design", "covariance"):
+    for need in ("design", "covariance", "finite"):
         if need in model.lacks:
             raise NotTestable(model.lacks[need].text)
     fits, weights = model.fits, model.sample.row_weights
@@ -217,6 +221,8 @@ def _influence(model: Model, rows: _Rows) -> tuple[Array, Array, pd.DataFrame]:
     pull = np.where(alone, np.nan, np.linalg.solve(left, scores.T[..., None])[..., 0].T)
     k = own.chain.places[-1].stop + len(scores) - own.m
     distance = np.einsum("in,ijn,jn->n", pull, spread, pull) / k
+    if not dfbeta:
+        return leverage, distance, pd.DataFrame(index=rows.first)
     return leverage, distance, _dfbeta(model, rows, pull, inverse, k)
 
 

@@ -4,21 +4,20 @@ A row's *coordinates* are its linear predictors and then the ancillary parameter
 parameter moves them along a `Direction`, by an amount that a column gives for each row.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import special
 
-from ..core.arrays import Array, triangle, weigh
+from ..core.arrays import Array, Indices, triangle, weigh
 from ..core.chain import Chain, Scores, Second
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.information import ArrowInverse, Inverse, invert_any
-from .registry import NotTestable, Statistic
+from ..core.solver import evaluate
+from .registry import NotTestable
 
 _SPANNED = 1e-9  # a smaller share of a column's information is rounding
 
@@ -42,9 +41,12 @@ class Direction(NamedTuple):
 
 
 class Extension(NamedTuple):
-    """Added parameters: each of a direction's, times each of `columns` (batch or 1, q, rows)."""
+    """Added parameters: each of a direction's, times each of `columns` (batch or 1, q, rows).
 
-    direction: Direction
+    Without a direction, the columns are added to the formula.
+    """
+
+    direction: Direction | None
     columns: Array
 
 
@@ -72,7 +74,6 @@ class Scorer:
             raise NotTestable("it needs rows that have a likelihood of their own, not sets")
         if fits.sample.absorbed:
             raise NotTestable("it cannot allow for absorbed effects; enter them as C(factor)")
-        self.fits = replace(fits)  # a copy, so that the cache below can let the original go
         self.family, self.sample = fits.family, fits.sample
         self.chain, self.m = fits.family.chain(fits.sample), fits.family.n_equations
         self.eta, self.ancillary = fits.linear_predictor, fits.ancillary
@@ -105,26 +106,22 @@ class Scorer:
 
     def project(self, extension: Extension) -> Projected:
         weights = self.sample.weights
-        own, cross = self._moments(extension, weights)
+        direction, columns = extension.direction or self.location, extension.columns
+        own, cross = self._moments(direction, columns, weights)
         inverse = self.inverse
         imitation = inverse.times(cross) if isinstance(inverse, ArrowInverse) else cross @ inverse
         if weights is not None and self.sample.sampling:
-            own, cross = self._moments(extension, weights**2)
+            own, cross = self._moments(direction, columns, weights**2)
             shared = (imitation @ self._squared_information - cross) @ imitation.mT
             covariance = own - imitation @ cross.mT + shared
         else:
             covariance = own - imitation @ cross.mT
-        scores, columns = extension.direction.scores, extension.columns
+        scores = direction.scores
         rows = (scores[:, :, None] * columns[:, None]).reshape(len(scores), -1, scores.shape[-1])
         rows -= np.einsum("bpin,bin->bpn", self._moved(imitation), self.scores[:, : self.m])
         if self.family.n_ancillary:
             rows -= imitation[..., -self.family.n_ancillary :] @ self.scores[:, self.m :]
         return Projected(rows, imitation, whitening(covariance, np.einsum("bii->bi", own)))
-
-    def test(self, build: Callable[[], Extension], *, guarded: bool = True) -> Statistic:
-        """Test an extension. See `score_statistic`."""
-        rows, _, white = self.project(build())
-        return replace(score_statistic(self.fits, rows, white, guarded), extension=build)
 
     def step(self, extension: Extension) -> Array:
         """How one scoring step in the larger model moves the coordinates: (coordinates, rows).
@@ -133,7 +130,7 @@ class Scorer:
         """
         rows, imitation, white = self.project(extension)
         delta = white[0] @ white[0].T @ Scores(rows).total(self.sample.weights)[0]
-        moves, back = extension.direction.moves, delta @ imitation[0]
+        moves, back = (extension.direction or self.location).moves, delta @ imitation[0]
         assert moves is not None
         amounts = delta.reshape(moves.shape[1], -1) @ extension.columns[0]
         shift = np.einsum("rin,rn->in", moves[0], amounts)
@@ -169,9 +166,11 @@ class Scorer:
     def _squared_information(self) -> Array:
         return self.chain.gram(self._second(np.square(self.sample.weights)))  # type: ignore[arg-type]
 
-    def _moments(self, extension: Extension, weights: Array | None) -> tuple[Array, Array]:
+    def _moments(
+        self, direction: Direction, columns: Array, weights: Array | None
+    ) -> tuple[Array, Array]:
         """The added parameters' information (batch, P, P), and that with the model's (.., k)."""
-        (_, cross, own, _), columns = extension
+        _, cross, own, _ = direction
         weighted = weigh(columns, weights)
         (batch, r, _, n), q = cross.shape, columns.shape[1]
         among, parts = np.empty((batch, r, q, r, q)), []
@@ -203,6 +202,44 @@ def scorer(fits: Fits) -> Scorer:
     return _SCORERS[fits]
 
 
+def has_plain_rows(fits: Fits) -> bool:
+    """Whether each row's likelihood depends only on its own coordinates."""
+    return fits.sample.sets is None and not fits.sample.absorbed
+
+
+def project(fits: Fits, extension: Extension) -> Projected:
+    if extension.direction is None and not has_plain_rows(fits):
+        return project_by_widening(fits, extension.columns)
+    return scorer(fits).project(extension)
+
+
+def widen(fits: Fits, columns: Array) -> tuple[Fits, Indices]:
+    """The same fits with further columns whose slopes are 0, and the places of those slopes."""
+    family, old = fits.family, fits.sample
+    sample = replace(old, design=old.design.plus(columns))
+    places = np.arange(family.n_params(*(design.n_columns for design in sample.designs)))
+    added = family.chain(sample).coefficients(places[None])[0][0, :, old.n_columns :].ravel()  # type: ignore[arg-type]
+    params = np.zeros((len(fits.params), len(places)))
+    params[:, np.delete(places, added)] = fits.params
+    return Fits(family, sample, params, variance=fits.variance, at_maximum=False), added  # type: ignore[return-value]
+
+
+def project_by_widening(fits: Fits, columns: Array) -> Projected:
+    """The slow way, which needs only the family's summed derivatives."""
+    wide, added = widen(fits, columns)
+    information = evaluate(wide.family, wide.sample, wide.params).information
+    old = np.delete(np.arange(wide.params.shape[1]), added)
+    cross, scores = information[:, added[:, None], old], wide.scores.dense()
+    imitation = cross @ fits.covariance
+    covariance = information[:, added[:, None], added] - imitation @ cross.mT
+    # A column that the sets or the absorbed effects span has no information left to compare with.
+    raw = wide.family.row_scores(fits.sample, fits.linear_predictor, fits.ancillary)[:, :1]
+    size = np.square(raw * columns).sum(axis=-1).max(axis=1, keepdims=True)
+    scale = np.maximum(np.einsum("bii->bi", information)[:, added], 1e-3 * size)
+    rows = scores[:, added] - imitation @ scores[:, old]
+    return Projected(rows, imitation, whitening(covariance, scale))
+
+
 def row_covariance(chain: Chain, inverse: Inverse) -> Array:
     """The covariance of each row's fitted coordinates: (batch, coordinates, coordinates, rows)."""
     among, cross, ancillary = chain.spread(inverse)
@@ -224,43 +261,3 @@ def whitening(covariance: Array, scale: Array) -> Array:
     values = np.abs(values)
     lengths = (values > _SPANNED) / np.sqrt(np.maximum(values, _SPANNED))
     return root[:, :, None] * vectors * lengths[:, None]
-
-
-def score_statistic(fits: Fits, rows: Array, white: Array, guarded: bool) -> Statistic:
-    """Test that efficient scores (batch, P, rows) sum to zero.
-
-    The plain test takes their covariance from the model, or from the rows if the variance does
-    not trust the model. With rare outcomes each has one tail far too heavy: the first where an
-    unlikely outcome occurred, the second where none did. The `guarded` test takes the larger of
-    the two covariances in every direction, which keeps the smallest p values honest.
-    """
-    total, df = Scores(rows).total(fits.sample.weights), white.any(axis=1).sum(axis=1)
-    signed = (total[:, None] @ white)[:, 0]
-    variances = np.ones(1)
-    if guarded or not fits.variance.trusts_model:
-        seen = white.mT @ fits.variance_of_total(rows - (total / fits.nobs[:, None])[..., None])
-        seen = seen @ white
-        variances, axes = np.linalg.eigh(np.where(np.isfinite(seen), seen, 0))
-        variances = np.maximum(variances, 1 if guarded else _SPANNED)
-        signed = (signed[:, None] @ axes)[:, 0]
-    statistic = (signed**2 / variances).sum(axis=1)
-    if guarded:
-        statistic *= 1 - fits.n_params / (fits.nobs * fits.family.n_equations)
-    found = chi_squared(fits, statistic, df)
-    return (
-        found.about(z=np.copysign(np.sqrt(statistic), total[:, 0]))
-        if total.shape[1] == 1
-        else found
-    )
-
-
-def chi_squared(fits: Fits, statistic: Array, df: Array | int) -> Statistic:
-    """Refer a quadratic form to χ², or to Hotelling's F if its covariance has few df itself."""
-    room = fits.variance.df
-    statistic = np.where((df > 0) & (df <= room / 2), statistic, np.nan)
-    if np.isinf(room):
-        return Statistic(statistic, df, special.chdtrc(df, statistic))
-    p = special.fdtrc(df, room - df + 1, statistic * (room - df + 1) / (room * df))
-    if np.all(df <= room / 2):
-        return Statistic(statistic, df, p)
-    return Statistic(statistic, df, p, reason="there are too few clusters for so many parameters")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Indices, group_sums
+from ..core.arrays import Array, Indices, group_sums, total
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.source import Term
@@ -19,21 +19,28 @@ FEW_IN_CELL = 3
 FEW_FOR_EACH_SLOPE = 5
 
 
+def _n_columns(fits: Fits, layout: Layout) -> int:
+    """The user's columns in the first block."""
+    return fits.sample.n_columns if layout.basis is None else layout.basis.blocks[0].n_columns
+
+
 def _to_users(fits: Fits, layout: Layout, terms: list[Term]) -> tuple[Array, list[Indices]]:
     """The map (k, slopes) from working parameters to some terms' slopes, and each term's places."""
-    m, p = fits.family.blocks[0].n_equations, layout.design.n_columns
+    m, p = fits.family.blocks[0].n_equations, _n_columns(fits, layout)
     matrix = np.eye(fits.params.shape[1])
     matrix = matrix if layout.basis is None else layout.basis.restore(matrix)
     own = [(np.array(term.columns) + p * np.arange(m)[:, None]).ravel() for term in terms]
+    own = [places if t.columns[0] < p else places[:0] for t, places in zip(terms, own, strict=True)]
     own = [places[matrix[:, places].any(axis=0)] for places in own]  # without aliased columns
-    edges = np.cumsum([len(places) for places in own])
-    return matrix[:, np.concatenate(own)], np.split(np.arange(edges[-1]), edges[:-1])
+    columns = np.array([j for places in own for j in places], dtype=np.intp)
+    edges = np.cumsum([len(places) for places in own], dtype=np.intp)
+    return matrix[:, columns], np.split(np.arange(len(columns)), edges[:-1])
 
 
 @register_test(
     "gvif",
     label="collinearity",
-    needs=("design", "covariance"),
+    needs=("design", "covariance", "finite"),
     default=True,
     reference="Fox and Monette (1992)",
 )
@@ -117,36 +124,41 @@ def _smallest(family: CategoricalFamily, counts: Array) -> Array:
 @register_test(
     "influence",
     label="influential rows",
-    needs=("design", "covariance"),
+    needs=("design", "covariance", "finite"),
     default=True,
     reference="Pregibon (1981)",
 )
 def influence(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     """Refit without the observation of most sway, and give the largest shift in standard errors.
 
-    The p value bounds the chance that any row has so unlikely an outcome. That outcome's chance
-    is the geometric mean of those with and without it, as in a deletion residual.
+    The p value bounds the chance that any row has so unlikely an outcome. A row can pull the fit
+    towards itself, so its chance is multiplied by the likelihood that this costs the other rows.
     """
     own, sample, members = scorer(fits), fits.sample, np.arange(fits.batch)
-    if not layout.chosen:
+    matrix, places = _to_users(fits, layout, layout.chosen)
+    if not matrix.size:
         return
     weights = np.ones((1, sample.n_rows)) if sample.weights is None else sample.weights
     weights = np.repeat(weights, fits.batch // len(weights), axis=0)
-    single = weights if sample.sampling else np.minimum(weights, 1)
+    single = weights.copy() if sample.sampling else np.minimum(weights, 1)
     spread = row_covariance(own.chain, own.inverse)
     sway = np.einsum("bin,bijn,bjn->bn", own.scores, spread, own.scores) * single**2
     rows = np.nan_to_num(sway).argmax(axis=1)
     weights[members, rows] -= single[members, rows]
     without = fits.refit(weights=weights, start=fits.params, tol=1e-4)
 
-    matrix, places = _to_users(fits, layout, layout.chosen)
     variances = np.sum(fits.sampling_covariance @ matrix * matrix, axis=1)
     shifts = abs((without.params - fits.params) @ matrix) / np.sqrt(variances)
     shift = np.where(without.finite, shifts.max(axis=1, initial=0), np.nan)
-    chance = np.sqrt(_chance(fits, rows) * _chance(without, rows))
+    cost = without.loglik - total(fits.pointwise_loglik, weights)
+    chance = _chance(fits, rows) * np.exp(
+        -np.maximum(cost, 0) / np.maximum(single[members, rows], 1)
+    )
     if isinstance(fits.family, CategoricalFamily):
         as_rare = fits.probabilities * (fits.probabilities <= chance[:, None, None])
-        p = chance + fits.nobs * fits.mean(as_rare.sum(axis=1))
+        # With few cases the other rows' fitted chances are too rough to sharpen the bound.
+        ample = fits.counts.min(axis=1) >= 2 * FEW_FOR_EACH_SLOPE * sample.n_columns
+        p = chance + fits.nobs * np.where(ample, fits.mean(as_rare.sum(axis=1)), chance)
     else:
         p = 2 * fits.nobs * chance
     moved = [

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..adapters.registry import as_model
+from ..core.fits import Fits
 from ..core.model import Model
 from ..errors import ModelError, OptionError, check_level, listing, sentence, unknown
 from ..tables import Result, Table, format_number, format_p
 from .findings import Finding, Flag, causes, describe
 from .layout import MOST_COLUMNS, Layout
 from .registry import TESTS, Battery, Statistic, Test, select_tests
+from .simulated import simulated_battery, without_groups
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -154,7 +156,7 @@ def check(
         raise ModelError("These are not the fitted rows. Judge new rows with pr.calibration.")
     seed = int(np.random.default_rng(rng).integers(2**63))
     layout, chosen = Layout.of(fitted, _focus(fitted, terms)), select_tests(tests, fitted.kinds)
-    battery = _run(fitted, layout, chosen)
+    fits, battery = _run(fitted, layout, chosen, np.random.default_rng(seed))
     adjusted, flagged = battery.adjusted(), battery.flagged(alpha)
     records, flags, cautions, details = [], [], [], {}
     for name in (test.name for test in chosen):
@@ -169,27 +171,36 @@ def check(
             if flag:
                 flags.append(Flag(name, row, p))
             elif caution:
-                cautions.append(describe(fitted, name, row))
+                cautions.append(describe(fitted, fits, name, row))
     with np.errstate(all="ignore"):
-        worst = causes(fitted.fits, _most_specific(flags), alpha)[0]
-        findings = tuple(describe(fitted, *flag) for flag in worst)
+        worst = causes(fits, _most_specific(flags), alpha)
+        findings = tuple(describe(fitted, fits, *flag) for flag in worst)
     frame, notes = pd.DataFrame(records, columns=_COLUMNS), _notes(fitted, layout, battery)
     fields = (battery.skipped, details, alpha, frame, tests is not None, notes, seed)
     return Check(fitted, findings, tuple(cautions), *fields)
 
 
-def _run(model: Model, layout: Layout, tests: list[Test]) -> Battery:
-    reasons = {test.name: test.why_not(model.kinds, model.lacks) for test in tests}
-    battery = Battery.run(model.fits, layout, [test for test in tests if not reasons[test.name]])
-    skipped = {name: reason for name, reason in reasons.items() if reason}
-    return Battery(1, battery.results, {**skipped, **battery.skipped})
+def _run(
+    model: Model, layout: Layout, tests: list[Test], rng: np.random.Generator
+) -> tuple[Fits, Battery]:
+    """The fits that are tested, and the results."""
+    multilevel = "multilevel" in model.kinds
+    lacks = {} if multilevel else model.lacks
+    skipped = {t.name: why for t in tests if (why := t.why_not(model.kinds, lacks))}
+    tests = [test for test in tests if test.name not in skipped]
+    if multilevel:
+        fits = without_groups(model)
+        battery = simulated_battery(model, fits, layout, tests, rng)
+    else:
+        fits, battery = model.fits, Battery.run(model.fits, layout, tests)
+    return fits, Battery(1, battery.results, {**skipped, **battery.skipped})
 
 
 def _focus(model: Model, terms: str | Iterable[str] | None) -> list[str] | None:
     if terms is None:
         return None
     names = [terms] if isinstance(terms, str) or not isinstance(terms, Iterable) else list(terms)
-    known = [term.name for term in model.source.terms]
+    known = [term.name for term in Layout.of(model).terms]
     if not names:
         raise OptionError("terms names no term. Leave it out to test them all.")
     for name in names:
@@ -219,4 +230,6 @@ def _notes(model: Model, layout: Layout, battery: Battery) -> tuple[str, ...]:
         notes.append(f"Terms of over {MOST_COLUMNS} columns get no tests: {listing(wide)}.")
     if not model.variance.trusts_model:
         notes.append(f"The tests allow for the variance: {model.variance.describe()}.")
+    if "multilevel" in model.kinds:
+        notes.append("The p values come from outcomes simulated with fresh group effects.")
     return (*model.notes, *filter(None, notes))

@@ -8,6 +8,7 @@ import click
 from .. import __version__
 from ..errors import DataNote, Pseudor2Error, Pseudor2Warning
 from .bounds import bounds
+from .check import check
 from .fit import fit
 from .measures import measures
 from .messages import for_command
@@ -44,5 +45,5 @@ def main() -> None:
     """Model-fit diagnostics for binary, ordinal and multinomial regression."""
 
 
-for _command in (fit, measures, study, bounds):
+for _command in (fit, check, measures, study, bounds):
     main.add_command(_command)

@@ -63,7 +63,7 @@ def test_reference_values(case):
         elif key == "dfbeta":
             for term, own in values.items():
                 assert_rows(pr.residuals(model).dfbeta[term], own, tolerance)
-        elif key not in ELSEWHERE and key in pr.list_tests().test.values:
+        elif key not in ELSEWHERE:
             expected = by_term(key, values)
             names = [test for test, _ in expected]
             found = pr.check(model, names, terms=settings.get(focus.get(key)))
