@@ -49,7 +49,7 @@ class Factor:
             return group_sums(values, self.codes, self.n_groups)
         return np.add.reduceat(values, self.starts, axis=-1)
 
-    def spread(self, values: Array) -> Array:
+    def spread(self, values: np.ndarray) -> np.ndarray:
         """Give each row its group's values (..., groups)."""
         if self.starts is None:
             return values.take(self.codes, axis=-1)

@@ -153,7 +153,7 @@ class MultilevelModel(Model):
 
     # What it can do
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         data: Any = None,
         *,

@@ -117,7 +117,7 @@ class Ordered(Outcome):
     def start(self) -> tuple[Array, Array]:
         counts = np.bincount(self.y)
         cuts = self.link.ppf(counts.cumsum()[:-1] / counts.sum())
-        return np.log(np.diff(cuts)), counts[1:-1] ** -0.5
+        return np.log(np.diff(cuts)), 1 / np.sqrt(counts[1:-1])
 
     def natural(self, ancillary: Array) -> tuple[Array, Array]:
         return np.exp(ancillary), np.exp(ancillary)

@@ -87,7 +87,7 @@ def test_the_gradient(data, terms, points, outcome, options):
 
 def test_nested_quadrature_matches_a_double_grid(clustered):
     data = clustered(60, 2, sd=2).assign(top=lambda d: d["g"] // 3)
-    data["y"] = 1 * (data["w"] + 15 * np.cos(data["top"]) > 50)
+    data["y"] = 1 * (data["w"] + 30 * np.cos(data["top"]) > 50)
     model = fit("y ~ x + (1 | top/g)", data)
     (intercept, slope, outer, inner), grid = model.params, np.linspace(-7, 7, 141)
     mass, data = stats.norm.pdf(grid) * 0.1, data.sort_values("g")

@@ -198,6 +198,7 @@ def predictive_check(
     """Replicate the outcome a few draws at a time. See `MultilevelModel.predictive_check`."""
     problem, n, source = hierarchy.problem, len(hierarchy.y), generator(rng)
     draws = min(check_count("draws", draws, 20), len(posterior.params))
+    codes: Indices | None
     if groups is None and hierarchy.groupings:
         first = hierarchy.groupings[0]
         groups, codes, labels = first.name, first.codes, first.names

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import permutations, zip_longest
+from typing import cast
 
 import numpy as np
 from scipy import special
@@ -154,15 +155,15 @@ class Sampler:
             working = np.column_stack([working, np.log(sigma).ravel()])
         params = layout.origin + working @ layout.to_user.T
         effects = [values.reshape(n, *values.shape[2:]) for values in kept]
-        for values, to_user in zip(effects, layout.effect_maps, strict=True):
-            for some in np.array_split(values, 16):  # in place: these are the largest arrays of all
+        for own, to_user in zip(effects, layout.effect_maps, strict=True):
+            for some in np.array_split(own, 16):  # in place: these are the largest arrays of all
                 some[:] = to_user @ some
         if not self.hierarchy.groupings:
             if effects:
                 params[:, self.hierarchy.dummies] = effects[0][:, 0]
             return Draws(params)
         parts = zip(layout.effect_maps, self.levels, spreads, strict=True)
-        roots = [to_user @ level.spread.factor(own) for to_user, level, own in parts]
+        roots = [T @ cast(Spread, level.spread).factor(own) for T, level, own in parts]
         return Draws(params, tuple(root @ root.mT for root in roots), tuple(effects))
 
     def sweep(self, *, tuning: bool = False) -> None:

@@ -14,7 +14,6 @@ Objective = Callable[[Array], tuple[float, Array]]
 Tick = Callable[[], object]
 
 _STEP = 1e-4
-_FLAT = 1e-6
 _ZERO = 2e-3  # a cell of L this many of its standard errors from zero is zero
 
 
@@ -57,10 +56,10 @@ def bends(objective: Objective, params: Array, gradient: Array, directions: Arra
     return np.transpose([gradient - objective(params + _STEP * d)[1] for d in directions.T]) / _STEP
 
 
-def rescale(scale: Array, information: Array) -> Array:
-    """Make a `scale` exact, given the information in its units."""
+def rescale(scale: Array, information: Array, floor: float = 1e-6) -> Array:
+    """Make a `scale` exact, given the information in its units. Flat directions get the `floor`."""
     values, vectors = np.linalg.eigh((information + information.T) / 2)
-    return scale @ vectors / np.sqrt(np.maximum(np.abs(values), _FLAT))
+    return scale @ vectors / np.sqrt(np.maximum(np.abs(values), floor))
 
 
 def ticking(objective: Objective, tick: Tick) -> Objective:
@@ -118,7 +117,7 @@ def climb(layout: Layout, pooled: Array, points: Points | None, tick: Tick) -> S
         exact = rescale(scale, information)
         for _ in range(30):  # Newton's method, which is slow only at a singular fit
             step = exact.T @ gradient
-            params = params + exact @ step / max(np.linalg.norm(step), 1)
+            params = params + exact @ step / np.maximum(np.linalg.norm(step), 1)
             value, gradient = objective(params)
             if step @ step < 1e-8:
                 cells = slice(marginal.k, None)

@@ -126,7 +126,7 @@ class JointCurvature(Curvature):
         shape = first.q * first.n_groups, pattern.size
         self.sparse = csr_array((ties.mT.ravel(), pattern.indices, pattern.pointers), shape=shape)
         products = (weighted[:, None] * self.others).ravel()
-        schur = np.bincount(pattern.pairs.ravel(), products, pattern.size * width)
+        schur: np.ndarray = np.bincount(pattern.pairs.ravel(), products, pattern.size * width)
         schur -= (self.sparse.T @ self.dense.reshape(-1, width)).ravel()
         schur = schur.reshape(-1, width, width) + np.eye(width)
         self.inverse, log_det = _invert(schur)
@@ -169,7 +169,7 @@ class JointCurvature(Curvature):
         return across, identity + np.einsum("igs,jgs->ijg", across, self.dense)
 
 
-def _invert(blocks: Array) -> tuple[Array, float]:
+def _invert(blocks: Array) -> tuple[np.ndarray, float]:
     """The inverses of positive definite matrices, and the sum of their log determinants."""
     from scipy.linalg import lapack
 

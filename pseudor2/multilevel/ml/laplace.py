@@ -166,7 +166,7 @@ class Laplace:
         """
         curve, curvature, Ls = at.curve, at.curvature, at.curvature.Ls
         pairs = zip(curvature.loadings, reach, strict=True)
-        on_weight = -0.5 * sum(np.einsum("in,in->n", a, r) for a, r in pairs)
+        on_weight = -0.5 * np.sum([np.einsum("in,in->n", a, r) for a, r in pairs], axis=0)
         by_eta, by_L = on_weight * curve.bend, direct.Ls
         if not self.outcome.normal:
             pulls = zip_longest(self._pull(Ls, by_eta), drift, fillvalue=0.0)

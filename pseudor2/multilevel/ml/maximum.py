@@ -1,8 +1,9 @@
 """The maximum of the marginal likelihood in the user's terms, and its uncertainty."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -44,7 +45,7 @@ class Maximum:
     summit: Summit
     pooled_value: float
     asked: int | None
-    plausible: dict[float, Variances] = field(default_factory=dict)  # remembered, by level
+    plausible: dict[float, list[Variances]] = field(default_factory=dict)  # remembered, by level
 
     @property
     def loglik(self) -> float:
@@ -139,41 +140,55 @@ class Maximum:
         """Standard errors of the SDs and correlations. One that lies on its bound has none."""
         params, scale = self.summit.params, 1e-5 * self.summit.scale.T
         moves = self._spreads(params + scale) - self._spreads(params - scale)
-        values, (low, high) = self._spreads(params), np.transpose(self._bounds)
-        inside = (values > low + 1e-9 * np.abs(low)) & (values < high * (1 - 1e-9))
+        values, is_sd = np.abs(self._spreads(params)), [pair is None for pair in self._pairs]
+        inside = np.where(is_sd, values > 0, values < 1 - 1e-13)
         return np.where(inside, np.linalg.norm(moves, axis=0) / 2e-5, np.nan)
 
     def spread_limits(self, level: float) -> Array:
         """Their profile limits (2, spreads), stretched if need be to hold the estimates."""
-        z, values = special.ndtri(0.5 + level / 2), self._spreads(self.summit.params)
-        with np.errstate(all="ignore"), progress_bar(None, len(values), "interval") as advance:
-            limits = []
-            for profile in self._profiles:
-                limits.append([profile.limit(-z), profile.limit(z)])
+        z, limits = self.critical_root(level), list[Any]()
+        with np.errstate(all="ignore"), progress_bar(None, len(self._pairs), "interval") as advance:
+            for profile, pair in zip(self._profiles, self._pairs, strict=True):
+                if pair is None:
+                    limits.append([profile.limit(-z), profile.limit(z)])
+                elif all(limits[j][0] for j in pair):
+                    limits.append(np.sin([profile.limit(-z), profile.limit(z)]))
+                else:  # where an SD is 0, any correlation fits as well as another
+                    limits.append([-1, 1])
                 advance(1)
-        lower, upper = np.transpose(limits)
+        (lower, upper), values = np.transpose(limits), self._spreads(self.summit.params)
         return np.array([np.fmin(lower, values), np.fmax(upper, values)])
 
-    def profile(self, function: Callable[[Array], Array]) -> Profile:
-        return Profile(self.restricted, function)
+    def critical_root(self, level: float) -> float:
+        """How far a profile must fall, with Bartlett's factor for a variance from few groups."""
+        groupings = self.hierarchy.groupings
+        df = min(g.n_groups - self.hierarchy.count_between(g) for g in groupings)
+        return float(special.ndtri(0.5 + level / 2) * np.sqrt(1 + 1 / (3 * max(df, 1))))
 
     @property
     def _fixed_map(self) -> Array:
         return self.summit.marginal.layout.to_user[:, : self.summit.marginal.p]
 
-    @property
-    def _bounds(self) -> list[tuple[float, float]]:
-        bounds: list[tuple[float, float]] = []
+    @cached_property
+    def _pairs(self) -> list[tuple[int, int] | None]:
+        """For each spread: None for an SD, and for a correlation the places of its two SDs."""
+        pairs: list[Any] = []
         for q in (len(grouping.terms) for grouping in self.hierarchy.groupings):
-            bounds += [(0, np.inf)] * q + [(-1, 1)] * (q * (q - 1) // 2)
-        return [*bounds, (0, np.inf)] if self.hierarchy.linear else bounds
+            pairs += [*[None] * q, *combinations(range(len(pairs), len(pairs) + q), 2)]
+        return [*pairs, None] if self.hierarchy.linear else pairs
 
     @cached_property
     def _profiles(self) -> list[Profile]:
+        """A correlation is profiled as an angle, which moves evenly right up to its bounds."""
         return [
-            Profile(self.restricted, partial(self._spreads, place=j), bounds)
-            for j, bounds in enumerate(self._bounds)
+            Profile(self.restricted, partial(self._spreads, place=j))
+            if pair is None
+            else Profile(self.restricted, partial(self._angle, place=j), (-np.pi / 2, np.pi / 2))
+            for j, pair in enumerate(self._pairs)
         ]
+
+    def _angle(self, working: Array, place: int) -> Array:
+        return np.arcsin(self._spreads(working, place))
 
     def _spreads(self, working: Array, place: int | slice = slice(None)) -> Array:
         """The SDs and correlations, then any residual SD, for parameters (..., all)."""

@@ -64,13 +64,11 @@ class MarginalModel(MultilevelModel):
     def own_value(self, measure: Measure, level: float | None) -> Any:
         if level is None or measure.name not in SHARES:
             return None
-        estimate, (_, (lower, upper)) = (
-            measure(self.fits)[0],
-            self._over(measure, self._plausible(level), level),
-        )
-        return estimate, np.minimum(lower, estimate), np.maximum(upper, estimate)
+        limits = [self._over(measure, parts, level)[1] for parts in self._plausible(level)]
+        ends = np.vstack([estimate := measure(self.fits)[0], *limits])
+        return estimate, ends.min(axis=0), ends.max(axis=0)
 
-    def _plausible(self, level: float) -> Variances:
+    def _plausible(self, level: float) -> list[Variances]:
         if level not in self.maximum.plausible:
             self.maximum.plausible[level] = plausible_variances(self.maximum, level)
         return self.maximum.plausible[level]

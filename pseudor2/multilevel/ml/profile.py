@@ -14,7 +14,7 @@ from .restricted import Restricted
 
 _STIFFNESS = 50.0
 _NEAR = 0.03
-_MOST_STEPS = 14
+_MOST_POINTS = 14
 
 
 class Profile:
@@ -36,23 +36,25 @@ class Profile:
     def limit(self, z: float) -> float:
         """The function's value where the signed root is `z`, or the bound that comes first."""
         side, bound = np.sign(z), self.bounds[int(z > 0)]
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MOST_POINTS):
             known = sorted((p for p in self.points if p[0] * side >= 0), key=lambda p: abs(p[0]))
             beyond = next((i for i, p in enumerate(known) if abs(p[0]) >= abs(z)), len(known) - 1)
             (z0, value0, _), (z1, value1, _) = known[max(beyond - 1, 0)], known[beyond]
             nearest = min(known, key=lambda p: abs(p[0] - z))
             start = self.restricted.off_the_edge(nearest[2])
             error = float(np.linalg.norm(self._slopes(start)))
-            pace = error if z1 == z0 else max((value1 - value0) / (z1 - z0), 1e-3 * error)
-            farthest = max(3 * abs(z1 - z0), abs(z) / 2) if z1 else abs(z)
-            target = value1 + pace * np.clip(z - z1, -farthest, farthest)
-            if abs(nearest[0] - z) < _NEAR:
-                return float(np.clip(target, *self.bounds))
-            if abs(z1) < abs(z) and abs(value1 - bound) <= 0.02 * error:
+            pace = error if z1 == z0 else abs((value1 - value0) / (z1 - z0))  # per unit of z
+            short, covered = abs(z1) < abs(z), abs(value1 - known[0][1])
+            if short:  # never go much beyond what is known
+                pace = min(max(pace, 0.1 * error), max(error, 2 * covered / abs(z - z1)))
+            target = float(np.clip(value1 + pace * (z - z1), *self.bounds))
+            if abs(nearest[0] - z) < _NEAR or not pace > 0:
+                return target
+            if short and abs(value1 - bound) <= 0.03 * min(pace, error):
                 return bound
-            slack = z * error**2 / (pace * _STIFFNESS)  # by which the penalty will fall short
-            self._visit(float(np.clip(target + slack, *self.bounds)), start, side)
-        return bound if abs(z1) < abs(z) else target
+            slack = z * pace / _STIFFNESS  # by which the penalty will fall short
+            self._visit(float(np.clip(target + slack, *self.bounds)), start, side, pace)
+        return bound if short else target
 
     def trace(self, z: Array) -> Array:
         """The parameters (some, all) along the points that `limit` has visited."""
@@ -65,21 +67,21 @@ class Profile:
         return self._gradient(params) @ self.peak.scale
 
     def _gradient(self, params: Array) -> Array:
-        sizes = 1e-6 * self.restricted.units
+        sizes = 1e-4 * self.restricted.units
         steps, gradient = np.diag(sizes)[self.restricted.spreads], np.zeros(len(params))
         gradient[self.restricted.spreads] = self.function(params + steps) - self.function(
             params - steps
         )
         return np.nan_to_num(gradient / (2 * sizes))
 
-    def _visit(self, target: float, start: Array, side: float) -> None:
+    def _visit(self, target: float, start: Array, side: float, pace: float) -> None:
         slopes, scale = self._slopes(start), self.peak.scale
         error = max(float(np.linalg.norm(slopes)), 1e-300)
-        along, stiffness = slopes / error, _STIFFNESS / error**2
+        along, stiffness = slopes / error, _STIFFNESS / pace**2
 
         def penalised(params: Array) -> tuple[float, Array]:
             value, gradient = self.restricted(params)
-            miss = self.function(params) - target
+            miss = float(self.function(params)) - target
             return value - stiffness * miss**2 / 2, gradient - stiffness * miss * self._gradient(
                 params
             )
@@ -88,8 +90,8 @@ class Profile:
         guess = start + scale @ along * distance
         if abs(self.function(guess) - target) < abs(distance) * error:
             start = guess
-        narrowed = scale - np.outer(scale @ along, along) * (1 - (1 + _STIFFNESS) ** -0.5)
-        params, value = ascend(penalised, start, narrowed, 0.03)
+        narrowed = scale - np.outer(scale @ along, along) * (1 - (1 + stiffness * error**2) ** -0.5)
+        params, value = ascend(penalised, start, narrowed, 0.02, most_steps=50)
         reached = float(self.function(params))
         drop = self.peak.value - value - stiffness * (reached - target) ** 2 / 2
         if np.isfinite(drop):

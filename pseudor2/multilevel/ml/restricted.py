@@ -67,7 +67,7 @@ class Restricted:
         steps = units[:, self.spreads]
         rows = bends(self, params, gradient, steps) / np.diag(units)[self.spreads]
         information[:, self.spreads], information[self.spreads] = rows, rows.T
-        return Summit(marginal, params, value, rescale(units, units.T @ information @ units))
+        return Summit(marginal, params, value, rescale(units, units.T @ information @ units, 0.04))
 
     def off_the_edge(self, params: Array) -> Array:
         """Lift each L's diagonal off zero, where every gradient in it vanishes."""
@@ -91,7 +91,7 @@ class Restricted:
         """How that covariance (some, p, p) moves with one standard error of the spreads."""
         params, scale = self.peak.params, self.peak.scale[self.spreads]
         steps = np.zeros((len(scale), len(params)))
-        steps[:, self.spreads] = 1e-4 * np.linalg.qr(scale.T, mode="r")
+        steps[:, self.spreads] = 1e-4 * np.linalg.qr(scale.T).R
         return (
             np.array([self._covariance(params + s) - self._covariance(params - s) for s in steps])
             / 2e-4
@@ -101,7 +101,7 @@ class Restricted:
     def units(self) -> Array:
         return np.diag(standard_units(self.marginal, self.summit.params))
 
-    def _covariance(self, params: Array) -> Array:
+    def _covariance(self, params: Array) -> np.ndarray:
         return np.linalg.inv(self.information(params))
 
     def _eliminate(self, params: Array) -> tuple[Array, list[Array], list[Array]]:
