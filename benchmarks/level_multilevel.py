@@ -51,10 +51,16 @@ DESIGNS = {
 def replicate(d, rng):
     """Whether each interval of one data set covers, and the estimated SD."""
     g = np.repeat(np.arange(d.groups), d.size)
-    data = pd.DataFrame({"g": g, "x": rng.normal(size=len(g)), "level": rng.normal(size=d.groups)[g]})
+    data = pd.DataFrame(
+        {"g": g, "x": rng.normal(size=len(g)), "level": rng.normal(size=d.groups)[g]}
+    )
     fixed = d.intercept + data[["x", "level"]].to_numpy() @ d.effects
     eta = fixed + d.sd * rng.normal(size=d.groups)[g]
-    truth, U, terms = {"x": d.effects[0], "level": d.effects[1], "sd_intercept": d.sd}, d.sd**2, "(1 | g)"
+    truth, U, terms = (
+        {"x": d.effects[0], "level": d.effects[1], "sd_intercept": d.sd},
+        d.sd**2,
+        "(1 | g)",
+    )
     if d.slope_sd:
         eta += d.slope_sd * rng.normal(size=d.groups)[g] * data["x"].to_numpy()
         truth |= {"sd_slope": d.slope_sd, "correlation": 0.0}
