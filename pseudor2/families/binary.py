@@ -1,7 +1,7 @@
 """The binary family: P(y = 1) = cdf(eta)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +9,15 @@ import numpy as np
 from ..core.arrays import Array, total_log, weigh
 from ..core.chain import Second
 from ..core.family import CategoricalFamily, Terms, Weighted
-from ..core.links import Link, Logit, get_link
+from ..core.links import LINKS, Link, Logit
+from ..core.reasons import Lacks, Reason
 from ..core.sample import Sample
+from ..errors import ModelError, check_choice, warn
+from .measured import least_squares
 from .registry import register_family
 
 _TINY = 1e-30
+_WALL = 1e4  # the curvature that holds a log-binomial probability at 1
 
 
 @register_family(aliases=["binomial"])
@@ -26,7 +30,9 @@ class Binary(CategoricalFamily):
 
     @classmethod
     def create(cls, link: str | None, n_categories: int, base: int, **options: Any) -> Self:
-        return cls(get_link(link or "logit"))
+        if check_choice("link", link, [*LINKS, "log", None]) == "log":
+            return LogBinomial(Log())  # type: ignore[return-value]
+        return cls(LINKS[link or "logit"])
 
     @property
     def ratio_name(self) -> str | None:  # type: ignore[override]
@@ -83,6 +89,79 @@ class Binary(CategoricalFamily):
             return p * (1 - p) * (0.5 - p) * noise.among
         bend = link.pdf(eta) ** 2 * link.slope(eta) * noise.among
         return bend / np.maximum(2 * p * (1 - p), 1e-15)
+
+
+class Log(Link):
+    """P(event) = exp(eta), up to 1. It is no link for ordered categories, so `LINKS` omits it."""
+
+    name, variance, symmetric = "log", np.nan, False
+
+    def cdf(self, x: Array) -> Array:
+        return np.exp(self.log_cdf(x))
+
+    def sf(self, x: Array) -> Array:
+        return -np.expm1(self.log_cdf(x))
+
+    def log_cdf(self, x: Array) -> Array:
+        return np.minimum(x, 0.0)
+
+    def log_sf(self, x: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.sf(x))
+
+    def log_pdf(self, x: Array) -> Array:
+        return np.where(x < 0, x, -np.inf)
+
+    def slope(self, x: Array) -> Array:
+        return np.ones(np.shape(x))
+
+    def ppf(self, p: Array) -> Array:
+        return np.log(p)
+
+
+@dataclass(frozen=True)
+class LogBinomial(Binary):
+    """Risk ratios. The likelihood is continued beyond a probability of 1, to find such maxima."""
+
+    title, ratio_name = "Log-binomial regression", "risk ratios"
+
+    @property
+    def lacks(self) -> Lacks:
+        return {"latent": Reason("link", "the log link has no latent outcome")}
+
+    def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:
+        x, event = eta[:, 0], sample.y == 1
+        over = np.maximum(x, 0)
+        with np.errstate(divide="ignore", over="ignore"):
+            odds = 1 / np.expm1(over - x)
+        return Terms(
+            np.where(event, x - _WALL * over**2 / 2, self.link.log_sf(x)),
+            [np.where(event, 1 - _WALL * over, -odds)],
+            [np.where(event, _WALL * (x > 0), odds * (1 + odds))],
+        )
+
+    def start(self, sample: Sample) -> Array:
+        """Low enough that no offset lifts a row's probability to 1."""
+        offset = sample.offset
+        if offset is not None:
+            sample = replace(sample, offset=offset.max(axis=1, keepdims=True) + 0 * offset)
+        return least_squares(sample, self.guess(sample) + np.zeros(sample.n_rows), None)[0]
+
+    def margins(self) -> None:  # type: ignore[override]
+        return None
+
+    def check_means(self, means: Array) -> None:
+        if over := np.count_nonzero(means[1] >= 1):
+            warn(f"The log link gives {over:,} rows a risk of 1 or more, which is shown as 1.")
+
+    def remarks(self, sample: Sample, params: Array) -> list[str]:
+        if over := np.count_nonzero(self.predictors(sample, params) > 0):
+            raise ModelError(
+                f"The log-binomial maximum lies where the risk reaches 1 (in {over:,} rows), so it "
+                "has no valid errors. For risk ratios, fit family='poisson' with "
+                "cov_type='robust' to the 0/1 outcome; or use the logit link."
+            )
+        return []
 
 
 def logit_terms(against: Array) -> tuple[Array, Array, Array]:

@@ -62,6 +62,13 @@ class NegativeBinomial(Poisson):
             ],
         )
 
+    def at_zero(self, eta: Array, ancillary: Array) -> Terms:
+        mu, r = np.exp(eta[:, 0]), self.shape(ancillary)
+        loglik, share = -r * np.log1p(mu / r), mu / (r + mu)
+        by_eta, both = -r * share, -r * share**2
+        by_alpha = by_eta - loglik
+        return Terms(loglik, [by_eta, by_alpha], [r * share * r / (r + mu), both, by_alpha + both])
+
     def draw(
         self, eta: Array, ancillary: Array, rng: np.random.Generator, sample: Sample | None = None
     ) -> np.ndarray:

@@ -37,6 +37,11 @@ class Poisson(MeasuredFamily):
         shortfall = np.where(y > 0, y * (gap - np.expm1(gap)), -mu)
         return Terms(shortfall + saturated(counts)[place], [y - mu], [mu])
 
+    def at_zero(self, eta: Array, ancillary: Array) -> Terms:
+        """The `terms` of counts of 0."""
+        mu = np.exp(eta[:, 0])
+        return Terms(-mu, [-mu], [mu])
+
     def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
         return np.exp(eta)
 
