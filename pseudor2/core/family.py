@@ -207,6 +207,10 @@ class Family(ABC):
     def ancillary(self, params: Array) -> Array:
         return params[:, params.shape[1] - self.n_ancillary :]
 
+    def stepped(self, ancillary: Array, steps: Array) -> Array:
+        """Move ancillary parameters (ancillary,) by normal steps (draws, ancillary), in bounds."""
+        return ancillary + steps
+
     def split(self, params: Array) -> tuple[Array, Array]:
         """A one-block family's coefficients (batch, equations, columns) and ancillary part.
 

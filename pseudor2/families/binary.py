@@ -52,6 +52,13 @@ class Binary(CategoricalFamily):
         score = np.exp(self.link.log_pdf(x) - loglik) * _signs(sample)
         return Terms(loglik, [score], [score * (score - self.link.slope(x))])
 
+    def row_scores(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
+        if not isinstance(self.link, Logit):
+            return super().row_scores(sample, eta, ancillary)
+        signs = (sample.y * 2 - 1).astype(eta.dtype)[:, None]
+        with np.errstate(over="ignore"):
+            return signs / (1 + np.exp(signs * eta))
+
     def weighted(self, sample: Sample, eta: Array, ancillary: Array) -> Weighted:
         """Work with probabilities, which is quick, unless one is too small to trust."""
         link, signs, weights = self.link, _signs(sample), sample.weights

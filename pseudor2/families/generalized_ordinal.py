@@ -74,6 +74,10 @@ class GeneralizedOrdinal(CumulativeFamily):
         self.check_means(means)
         return [text] if (text := _crossing(means)) else []
 
+    def stepped(self, ancillary: Array, steps: Array) -> Array:
+        """The cut-points need be in order only together with their slopes."""
+        return ancillary + steps
+
     def thresholds(self, eta: Array, cuts: Array) -> Array:
         return super().thresholds(eta, cuts) - eta[:, 1:]
 

@@ -38,6 +38,11 @@ class NegativeBinomial(Poisson):
             return ["The counts show no overdispersion: alpha is 0, and the fit is the Poisson's."]
         return []
 
+    def stepped(self, ancillary: Array, steps: Array) -> Array:
+        """Near the Poisson, log alpha is far from normal; alpha itself nearly is, cut off at 0."""
+        vague = steps.std(axis=0) > 0.5
+        return ancillary + np.where(vague, np.log(np.maximum(1 + steps, 1e-12)), steps)
+
     def shape(self, ancillary: Array) -> Array:
         """The gamma distribution's shape, 1 / alpha: (batch, 1)."""
         return np.exp(-ancillary)

@@ -51,6 +51,12 @@ class OrderedFamily(CategoricalFamily):
 class CumulativeFamily(OrderedFamily):
     """P(y <= j) = cdf(threshold j). Derivatives are in a shift of all thresholds, and in each."""
 
+    def stepped(self, ancillary: Array, steps: Array) -> Array:
+        """The gaps move on the log scale, so that they stay positive."""
+        gaps = np.diff(ancillary)
+        widening = (gaps * np.expm1(np.diff(steps) / gaps)).cumsum(axis=1)
+        return ancillary + steps[:, :1] + np.pad(widening, [(0, 0), (1, 0)])
+
     def thresholds(self, eta: Array, cuts: Array) -> Array:
         """Each row's thresholds: (batch, cut-points, rows)."""
         return cuts[:, :, None] - eta[:, :1]

@@ -83,7 +83,7 @@ class Tobit(Linear):
                 raise DataError(
                     f"{name!r} has values beyond the limit {side}={limit:g}, as far as "
                     f"{beyond[(sign * beyond).argmax()]:g}. Check the limit, and set any codes for "
-                    "missing answers to missing. To censor these rows, clip the column at the limit."
+                    "missing answers to missing. To censor these rows, clip the column there."
                 )
 
     def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:

@@ -57,6 +57,9 @@ class TwoPart(MeasuredFamily):
             return ["The counts show no overdispersion: alpha is 0, and their part is Poisson."]
         return []
 
+    def stepped(self, ancillary: Array, steps: Array) -> Array:
+        return self.counts.stepped(ancillary, steps)
+
     @abstractmethod
     def factor(self, eta: Array, ancillary: Array) -> Array:
         """What multiplies the counts' probability of each value above 0: (batch, 1, rows)."""

@@ -12,14 +12,57 @@ from pseudor2.core.information import ArrowInverse
 from pseudor2.core.links import LINKS
 from pseudor2.core.sample import Sample
 from pseudor2.core.solver import evaluate, solve
-from pseudor2.families import CATEGORICAL, CategoricalFamily, get_family
+from pseudor2.families import (
+    CATEGORICAL,
+    CategoricalFamily,
+    Choice,
+    Conditional,
+    NestedLogit,
+    get_family,
+)
 from pseudor2.families.registry import ENTRIES
 
+SETTINGS = {"tobit": {"left": -0.5, "right": 1.0}}
 FAMILIES = [
     *(get_family(name, link, 4) for name in ("binary", "ordinal") for link in list(LINKS)[1:]),
-    *(entry.family.create(None, 4, 2) for entry in ENTRIES),
+    *(entry.family.create(None, 4, 2, **SETTINGS.get(entry.names[0], {})) for entry in ENTRIES),
+    *(get_family("continuation_ratio", link, 4) for link in ("probit", "cloglog")),
+    get_family("binary", "log"),
+    NestedLogit(tree=(("one", (0,)), ("rest", (1, 2, 3))), shared_lambda=True),
 ]
+FAMILIES = [f.among((0, 1, 2, 3)) if isinstance(f, Choice) else f for f in FAMILIES]
 every_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.title)
+row_families = pytest.mark.parametrize(
+    "family", [f for f in FAMILIES if not isinstance(f, Conditional)], ids=lambda f: f.title
+)
+
+
+def in_sets(family, sample, rng):
+    """Sets of two to four rows, or for matched sets up to nine with any number of cases."""
+    n, choice = sample.n_rows, isinstance(family, Choice)
+    sets = np.repeat(np.arange(n), rng.integers(2, 5 if choice else 10, n))[:n]
+    sets[-2:] = sets[-3] + (sets[-3] == sets[-4])
+    starts = np.searchsorted(sets, sets)
+    place = np.arange(n) - starts
+    y = (place == 0) | ((place > 1) & (rng.random(n) < 0.5) & (not choice))
+    return replace(
+        sample,
+        y=y.astype(np.int8)[None],
+        weights=sample.weights[:, starts],
+        parts=tuple(part.rows(starts) for part in sample.parts),
+        side={"alternative": ((place + rng.integers(4, size=n)[sets]) % 4)[None]} if choice else {},
+        sets=sets,
+    )
+
+
+def repeated(sample, counts):
+    """Each unit of the likelihood as often as its count says."""
+    units = np.arange(sample.n_rows) if sample.sets is None else sample.sets
+    rows = np.repeat(np.arange(sample.n_rows), counts)
+    copies = units[rows] * counts.max() + np.arange(len(rows)) - np.searchsorted(rows, rows)
+    order = np.argsort(copies, kind="stable")
+    sample = replace(sample, weights=None).rows(rows[order])
+    return sample if sample.sets is None else replace(sample, sets=copies[order])
 
 
 def simulated(family, batch=3, n=300, levels=0):
@@ -40,6 +83,14 @@ def simulated(family, batch=3, n=300, levels=0):
         family.ancillary(params)[:] = [-1.0, 0.1, 1.1]
     weights, offset = rng.integers(1, 4, (batch, n)) * 1.0, rng.normal(0, 0.2, (1, n))
     sample = replace(sample, weights=weights, offset=offset)
+    if isinstance(family, Conditional):
+        sample = in_sets(family, sample, rng)
+        family.ancillary(params)[:] = 0.7
+    if family.link_name == "log" and isinstance(family, CategoricalFamily):
+        params *= 0.3
+        params[:, 0] = -1.8
+    if "two_part" in family.kinds:
+        params[:, 0] += 1.5
     y = family.draw(family.predictors(sample, params), family.ancillary(params), rng, sample)
     return replace(sample, y=y), params
 
@@ -59,13 +110,16 @@ def test_derivatives_match_differences(family):
 
     np.testing.assert_allclose(value, (pointwise(params) * sample.weights).sum(axis=1))
     scores = Fits(family, sample, params).scores.dense()
-    np.testing.assert_allclose(scores, slopes(pointwise, params), rtol=1e-5, atol=1e-6)
+    by_unit = (
+        np.add.reduceat(s, sample.set_starts, 2) for s in (scores, slopes(pointwise, params))
+    )
+    np.testing.assert_allclose(*by_unit, rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(gradient, (scores * sample.weights[:, None]).sum(axis=2))
     curvature = slopes(lambda at: evaluate(family, sample, at).gradient, params)
     np.testing.assert_allclose(information, -curvature, rtol=1e-5, atol=1e-4)
 
 
-@every_family
+@row_families
 def test_the_quick_derivatives_equal_those_of_the_terms(family):
     sample, params = simulated(family)
     at = (sample, family.predictors(sample, params), family.ancillary(params))
@@ -82,8 +136,7 @@ def test_a_weighted_batch_equals_single_fits_to_repeated_rows(family, shared):
     together = solve(family, sample)
     assert together.ok.all()
     for i, weights in enumerate(sample.weights):
-        rows = np.repeat(np.arange(sample.n_rows), weights.astype(int))
-        alone = solve(family, replace(sample.select([i]), weights=None).rows(rows))
+        alone = solve(family, repeated(sample.select([i]), weights.astype(int)))
         np.testing.assert_allclose(together.params[i], alone.params[0], atol=1e-6)
         np.testing.assert_allclose(together.covariance[i], alone.covariance[0], 1e-4, 1e-8)
 
@@ -110,7 +163,7 @@ def test_a_factor_as_codes_equals_its_dummies(family):
     sample, params = simulated(family, batch=2, n=4000, levels=41)
     coded = Fits.fit(family, sample, params)
     plain = Fits.fit(family, replace(sample, design=Design(sample.design.dense())), params)
-    assert isinstance(coded.inverse, ArrowInverse)
+    assert isinstance(coded.inverse, ArrowInverse) or sample.sets is not None
     np.testing.assert_allclose(coded.params, plain.params, atol=1e-6)
     np.testing.assert_allclose(coded.covariance, plain.covariance, rtol=1e-4, atol=1e-8)
     spreads = (family.chain(f.sample).spread(f.inverse) for f in (coded, plain))
@@ -120,6 +173,28 @@ def test_a_factor_as_codes_equals_its_dummies(family):
     for method, more in (("outer", ()), ("total", ()), ("by_group", groups)):
         a, b = (getattr(scores, method)(sample.weights, *more) for scores in (coded.scores, rows))
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-3)
+
+
+@every_family
+def test_draws_have_the_family_s_mean_and_tails(family):
+    sample, params = simulated(family, batch=1, n=12)
+    if sample.sets is not None:
+        sample = replace(sample, y=0 * sample.y)
+    eta, ancillary = family.predictors(sample, params), family.ancillary(params)
+    many = (np.repeat(values, 4000, axis=0) for values in (eta, ancillary))
+    y = family.draw(*many, np.random.default_rng(0), sample)
+    mean = family.mean(eta, ancillary, sample)[0]
+    if isinstance(family, CategoricalFamily):
+        np.testing.assert_allclose(family.indicators(y).mean(axis=0), mean, atol=0.03)
+        return
+    assert (np.abs(y.mean(axis=0) - mean[0]) < 4 * y.std(axis=0) / np.sqrt(len(y))).all()
+    for value in (-1, 0, 0.5, 2):
+        tail = family.survival(eta, ancillary, value)[0, 0]
+        np.testing.assert_allclose((y > value).mean(axis=0), tail, atol=0.03)
+    for q in (0.1, 0.8):
+        quantile = family.quantile(eta, ancillary, q)[0]
+        assert ((y < quantile).mean(axis=0) < q + 0.03).all()
+        assert ((y <= quantile).mean(axis=0) > q - 0.03).all()
 
 
 @pytest.mark.parametrize("family", [f for f in FAMILIES if type(f).__name__.lower() in CATEGORICAL])
