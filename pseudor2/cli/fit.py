@@ -88,7 +88,6 @@ def fit(data: str, formulas: tuple[str, ...], **given: Any) -> None:
         options["measures"] = "all"
     if given["ci"] is not None:
         sampled = {"ci": given["ci"], "rng": given["seed"], "draws": given["draws"]}
-        sampled["cluster"] = given["cluster"]
         options |= {name: value for name, value in sampled.items() if value is not None}
 
     names = given["names"] or None

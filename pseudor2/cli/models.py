@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 from click import option
 
+from .designs import design_columns, design_options, design_settings
 from .options import FILE, file_options, list_option, load, option_group, read_list, read_pairs
 from .plugins import plugin_option
 
@@ -61,7 +63,7 @@ model_options = option_group(
     option("--offset", metavar="COLUMN", help="Added to the linear predictor."),
     option("--event", metavar="COLUMN", help="Weibull: 1 if the ending was seen, 0 if censored."),
     option("--robust", is_flag=True, help="Robust standard errors."),
-    option("--cluster", metavar="COLUMN", help="Cluster standard errors and intervals."),
+    option("--cluster", metavar="COLUMN", help="Cluster errors, tests and intervals."),
     option("--firth", is_flag=True, help="Firth's penalised fit, finite under separation."),
     option(
         "--define",
@@ -71,6 +73,7 @@ model_options = option_group(
         metavar="NAME=NUMBER",
         help="A constant for the formulas.",
     ),
+    design_options,
     plugin_option,
     file_options,
 )
@@ -89,8 +92,18 @@ def fit_models(
         raise click.UsageError("--weight-type needs --weights COLUMN.")
     settings = _settings(formulas, given)
     named = [given[name] for name in _COLUMNS]
-    frame = load(data, formulas, [*named, *also], {name: given[name] for name in FILE})
-    optional = [name for name in also if name not in named]
+    frame = load(
+        data,
+        formulas,
+        [*named, *also],
+        {name: given[name] for name in FILE},
+        partial(design_columns, given),
+    )
+    design = design_settings(given, list(frame.columns))
+    settings = [own | design for own in settings]
+    optional = [
+        name for name in (*also, *design_columns(given, list(frame.columns))) if name not in named
+    ]
     return _fit_together(formulas, frame, settings, optional)
 
 
@@ -121,22 +134,29 @@ def _fit_together(
     optional: Sequence[str],
 ) -> tuple[list[Model], list[str]]:
     """Fit all formulas to the rows that each of them can use, and say how many those are."""
-    from functools import reduce
-
     import numpy as np
 
     import pseudor2 as pr
 
     from ..models.formula import complete_rows
+    from ..models.subpopulation import noting, subpopulation
 
     if len(formulas) == 1:
         return [pr.fit(formulas[0], frame, **settings[0])], []
-    common = frame[complete_rows(frame, frame.columns.drop(optional))]
+    # The other rows are masked and not dropped, since they still count in a survey's design.
+    where = settings[0]["where"]
+    within = subpopulation(frame, where)
+    n_rows = len(frame) if within is None else int(within.sum())
+    common = complete_rows(frame, frame.columns.drop(optional))
+    common &= True if within is None else within
     while True:  # again only if a transformation has no value in some rows
-        models = [pr.fit(f, common, **own) for f, own in zip(formulas, settings, strict=True)]
-        rows = [np.unique(model.source.positions) for model in models]
-        common = common.iloc[reduce(np.intersect1d, rows)]
-        if all(len(own) == len(common) for own in rows):
+        each = zip(formulas, settings, strict=True)
+        models = [pr.fit(f, frame, **own | {"where": common}) for f, own in each]
+        rows = [np.bincount(model.source.positions, minlength=len(frame)) > 0 for model in models]
+        common = np.all(rows, axis=0)
+        if (rows == common).all():
             break
-    note = f"All models use the {len(common):,} of {len(frame):,} rows that are complete for all."
-    return models, [note] if len(common) < len(frame) else []
+    note = f"All models use the {common.sum():,} of {n_rows:,} rows that are complete for all."
+    return [noting(model, where, within) for model in models], [
+        note
+    ] if common.sum() < n_rows else []

@@ -91,15 +91,19 @@ def list_option(name: str, metavar: str, help: str) -> Any:
 
 
 def load(
-    path: str, formulas: Sequence[str], also: Sequence[str | None], file: dict[str, Any]
+    path: str,
+    formulas: Sequence[str],
+    also: Sequence[str | None],
+    file: dict[str, Any],
+    more: Callable[[list[str]], list[str]] = lambda columns: [],
 ) -> pd.DataFrame:
-    """Read the columns that these formulas use, and those named in `also`."""
+    """Read the columns that these formulas use, those in `also`, and those that `more` picks."""
     from ..models.formula import parse
 
     def needed(columns: list[str]) -> list[str]:
         parsed = [parse(formula, columns) for formula in formulas]
         used = [name for p in parsed for name in (*p.outcome_variables, *p.variables)]
-        return list(dict.fromkeys([*used, *filter(None, also)]))
+        return list(dict.fromkeys([*used, *filter(None, also), *more(columns)]))
 
     return read_named(path, [*formulas, *also], needed, file)
 

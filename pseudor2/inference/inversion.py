@@ -5,12 +5,16 @@ it. So an estimate, its bias and its variance are put on Fisher's scale, length 
 and the interval holds every value under which the estimate is not extreme.
 """
 
+from typing import Any
+from weakref import WeakKeyDictionary
+
 import numpy as np
-from scipy import special
 
 from ..core.arrays import Array
+from ..core.coefficients import critical_value
 from ..core.fits import Fits
 from ..core.hypotheses import unbiased_effects
+from ..core.leverage import effective_df, has_leverage
 from ..core.restrictions import to_null
 from ..families import CategoricalFamily
 from ..measures.design import has_slopes
@@ -18,13 +22,14 @@ from ..measures.latent_bias import latent_variance
 from ..measures.registry import Measure
 
 Limits = tuple[Array, Array]
+_SPREAD_DF: WeakKeyDictionary[Fits, Array] = WeakKeyDictionary()
 
 
 def analytic(fits: Fits, measure: Measure, level: float) -> Limits | None:
     """Limits from the delta method and the known bias, for the measures and fits that allow it."""
     if fits.penalty is not None:
         return None
-    level, plain = widened(level, fits.variance.df), not fits.sample.absorbed
+    plain = not fits.sample.absorbed
     with np.errstate(all="ignore"):
         if measure.interval == "latent" and plain:
             return _latent(fits, level)
@@ -37,15 +42,23 @@ def analytic(fits: Fits, measure: Measure, level: float) -> Limits | None:
     return None
 
 
-def widened(level: float, df: float) -> float:
-    """The normal level that reaches as far as Student's t: few clusters leave the spread unsure."""
-    if np.isinf(df):
-        return level
-    return min(2 * special.ndtr(special.stdtrit(df, 0.5 + level / 2)) - 1, 1 - 1e-15)
+def spread_df(fits: Fits) -> Array:
+    """The degrees of freedom (batch or 1, 1) with which the slopes' spread is known."""
+    if not has_leverage(fits) or not has_slopes(fits):
+        return np.full((1, 1), fits.variance.df)
+    if fits not in _SPREAD_DF:
+        _SPREAD_DF[fits] = effective_df(fits, to_null(fits))[:, None]
+    return _SPREAD_DF[fits]
 
 
 def from_resamples(
-    share: Array, centre: Array, resampled: Array, ratio: float, df: float, level: float
+    share: Array,
+    centre: Array,
+    resampled: Array,
+    ratio: float,
+    df: float,
+    level: float,
+    design_df: float,
 ) -> Limits:
     """Limits for a share (1, equations), from its values in resamples (draws, equations).
 
@@ -56,7 +69,7 @@ def from_resamples(
     # Resamples vary as unit · χ²(df, middle / unit) does; solve for the unit.
     middle = np.maximum(middle, 0)
     unit = variance / 2 / np.maximum(np.sqrt(middle**2 + df * variance / 2) + middle, 1e-300)
-    return _invert(_fisher(share), bias * ratio, unit * ratio, np.full(1, df), level)
+    return _invert(_fisher(share), bias * ratio, unit * ratio, np.full(1, df), level, design_df)
 
 
 def _latent(fits: Fits, level: float) -> Limits:
@@ -65,7 +78,9 @@ def _latent(fits: Fits, level: float) -> Limits:
     slope = fits.error_variance / whole**2
     length, bias, unit = _on_fisher_scale(shrunk / whole, noise * slope, variance * slope**2)
     angle = 2 * np.sqrt(length)  # the length is concave in the variance, which lowers its mean
-    return _invert(length, bias + unit * (1 - angle / np.tanh(angle)), unit, df, level)
+    return _invert(
+        length, bias + unit * (1 - angle / np.tanh(angle)), unit, df, level, spread_df(fits)
+    )
 
 
 def _likelihood(fits: Fits, measure: Measure, level: float, effects: Array) -> Limits:
@@ -95,7 +110,7 @@ def _likelihood(fits: Fits, measure: Measure, level: float, effects: Array) -> L
     length, bias, unit = _on_fisher_scale(estimate / top, bias / top, variance / top**2)
     # With no gain at all the variance is 0 too, but the noise that the bias implies remains.
     unit = np.where(length < bias, np.maximum(unit, bias / df), unit)
-    lower, upper = _invert(length, bias, unit, df, level)
+    lower, upper = _invert(length, bias, unit, df, level, spread_df(fits))
     return lower * top, upper * top
 
 
@@ -118,19 +133,25 @@ def _fisher(share: Array) -> Array:
     return np.arctanh(np.sqrt(np.clip(share, 0, 1 - 1e-12))) ** 2 + np.minimum(share, 0)
 
 
-def _invert(length: Array, bias: Array, unit: Array, df: Array, level: float) -> Limits:
+def _invert(
+    length: Array, bias: Array, unit: Array, df: Array, level: float, design_df: Any
+) -> Limits:
     """The shares at which `length`, distributed as `unit` times a noncentral χ², is just extreme.
 
     The square root of a noncentral χ² is close to normal. Any bias beyond that of the χ² itself
-    shifts the estimate.
+    shifts the estimate. With few clusters the unit is itself unsure, and the bias with it.
     """
     unit = np.maximum(unit, 1e-30)
     observed = np.sqrt(np.maximum((length - bias) / unit + df, 0))
-    z = special.ndtri(0.5 + level / 2) * np.array([1, -1]).reshape(2, 1, 1)
+    z = critical_value(level, design_df) * np.array([1, -1]).reshape(2, 1, 1)
     centrality = observed**2
     for _ in range(8):  # the spread barely depends on the centrality, so this settles quickly
         variance = (df + 2 * centrality) / (2 * (df + centrality))
-        root = np.maximum(observed - z * np.sqrt(variance), 0)
+        lift = np.sqrt(centrality + df) - np.sqrt(centrality)
+        reach = z * np.sqrt(
+            variance + lift * (lift + 2 * np.abs(z) * np.sqrt(variance)) / (2 * design_df)
+        )
+        root = np.maximum(observed - reach, 0)
         centrality = np.maximum(root**2 + variance - df, 0)
     # An estimate that is low even for a true 0 does not prove that the truth is 0.
     centrality[1] = np.maximum(centrality[1], z[0] ** 2)

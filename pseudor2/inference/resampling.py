@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from ..core.arrays import Array
+from ..core.coefficients import critical_value
 from ..core.fits import Fits, Known
 from ..core.leverage import has_leverage, unbiased_covariance
 from ..core.restrictions import to_null
@@ -15,7 +15,7 @@ from ..families import CategoricalFamily
 from ..measures.design import has_slopes
 from ..measures.registry import Measure
 from .bootstrap import batches, refit
-from .inversion import Limits, from_resamples, widened
+from .inversion import Limits, from_resamples, spread_df
 
 _TIMES = 4
 """Resamples of the sample's own size exaggerate bias and variance when there are many predictors.
@@ -64,11 +64,10 @@ class Resampled:
         """The limits of a measure, or without one those of a difference."""
         if np.isnan(self.values).any(axis=1).mean() > 0.2:
             return self.estimate * np.nan, self.estimate * np.nan
-        level = widened(level, self.design_df)
         if measure is None or not self.df or measure.interval in ("bootstrap", "optimism", "loss"):
             bias = (np.nanmean(self.values, axis=0) - self.centre) * self.ratio * (self.df > 0)
             spread = np.nanstd(self.values, axis=0, ddof=1) * np.sqrt(self.ratio)
-            reach = special.ndtri(0.5 + level / 2) * spread
+            reach = critical_value(level, self.design_df) * spread
             low, high = (-np.inf, np.inf) if measure is None else measure.range
             low = low if self.df else -np.inf  # on new rows, an R² can be negative
             middle = self.estimate - bias
@@ -80,7 +79,9 @@ class Resampled:
         if measure.interval == "rank":  # the share is Somers' D, squared
             shares = [(2 * auc - 1) * np.abs(2 * auc - 1) for auc in shares]
         df = self.df / self.estimate.shape[1]
-        lower, upper = from_resamples(shares[0], shares[1], shares[2], self.ratio, df, level)
+        lower, upper = from_resamples(
+            shares[0], shares[1], shares[2], self.ratio, df, level, self.design_df
+        )
         if measure.interval == "rank":
             return (1 + np.sqrt(lower)) / 2, (1 + np.sqrt(upper)) / 2
         return lower, upper
@@ -118,10 +119,12 @@ def resample(
                 if m.interval == "optimism":
                     tested[i][m.name].append(m(_on_rows(again, fits)))
 
-    ratios = [
-        _TIMES * share * (1.0 if held else _understated(replace(fits, variance=variance)))
-        for fits, held in zip(models, fixed, strict=True)
-    ]
+    ratios, design_dfs = [_TIMES * share] * len(models), [variance.df] * len(models)
+    for i, fits in enumerate(models):
+        if not fixed[i] and np.isfinite(variance.df):
+            fits = fits if fits.variance is variance else replace(fits, variance=variance)
+            ratios[i] *= _understated(fits)
+            design_dfs[i] = spread_df(fits).item()
 
     def collect(i: int, m: Measure) -> Resampled:
         found, centre = np.concatenate(values[i][m.name]), m(parts[i])
@@ -133,7 +136,7 @@ def resample(
             centre = np.nanmean(optimism, axis=0, keepdims=True) / 2
             found = optimism + (crossing - np.nanmean(crossing, axis=0)) * (_TIMES * share) ** -0.25
         df = 0 if fixed[i] else models[i].n_params - models[i].n_params_null
-        return Resampled(m(models[i]), centre, found, ratios[i], df, variance.df)
+        return Resampled(m(models[i]), centre, found, ratios[i], df, design_dfs[i])
 
     return [{m.name: collect(i, m) for m in measures} for i in range(len(models))]
 

@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ..core.frames import value_labels
-from ..core.problem import Problem
+from ..core.problem import Setup
 from ..core.source import Source
 from ..errors import DataError, OptionError
 
+S = TypeVar("S", bound=Setup)
+
+_OUTSIDE = "as outside the subpopulation"
 _NUMBER = r"[\[(\s]*-?\.?\d"
 _COMPARED = r"\s*(?:[<>]=?|[=!]=|(?:not\s+)?in\b|\.isin|\.between)"
 
@@ -27,13 +30,15 @@ def subpopulation(frame: pd.DataFrame, where: Any) -> np.ndarray | None:
     return _as_mask(source.column(values, "where"))
 
 
-def noting(problem: Problem, where: Any, within: np.ndarray | None) -> Problem:
+def noting(setup: S, where: Any, within: np.ndarray | None) -> S:
     """Record how many rows lie outside the subpopulation, for results to state."""
-    if within is None or within.all():
-        return problem
-    cause = f"as not meeting {where}" if isinstance(where, str) else "as outside the subpopulation"
-    left_out = {cause: int((~within).sum()), **problem.source.left_out}
-    return replace(problem, source=replace(problem.source, left_out=left_out))
+    left_out = {cause: n for cause, n in setup.source.left_out.items() if cause != _OUTSIDE}
+    if within is not None and not within.all():
+        cause = f"as not meeting {where}" if isinstance(where, str) else _OUTSIDE
+        left_out = {cause: int((~within).sum()), **left_out}
+    if left_out == setup.source.left_out:
+        return setup
+    return replace(setup, source=replace(setup.source, left_out=left_out))
 
 
 def _evaluate(expression: str, frame: pd.DataFrame) -> Any:
