@@ -65,6 +65,8 @@ def project(values: Array, X: Array) -> Array:
 
 def gram(X: Array, weights: Array) -> Array:
     """Form X diag(w) X' for weights (batch, m, rows): (batch, m, p, p)."""
+    if not X.shape[1]:
+        return np.zeros((max(len(X), len(weights)), weights.shape[1], 0, 0))
     if _shared_widely(X, weights):
         return project(weights, _pairs(X))[..., triangle(X.shape[1])]
     if weights.shape[1] == 1 and X.shape[1] > 24 and weights.min() >= 0:

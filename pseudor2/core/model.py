@@ -127,9 +127,7 @@ class Model(Setup, Result):
         """Say in two lines what was modelled, and on which rows."""
         coding, source = self.family.describe(self.categories), self.source
         outcome = f"Outcome: {self.outcome} ({coding})" if coding else f"Outcome: {self.outcome}"
-        rows, used = f"Observations: {self.nobs:,.10g}", source.n_given
-        if source.rows is not None:
-            used = int(np.count_nonzero(np.bincount(source.rows)))
+        rows, used = f"Observations: {self.nobs:,.10g}", source.n_used
         named = f" {source.weights}" if source.weights else ""
         if self.sample.sets is not None:
             rows += f" sets in {used:,} rows"

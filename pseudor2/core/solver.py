@@ -112,10 +112,11 @@ def solve(
         solution = _climb(family, sample, family.start(sample), tol, max_iter)
     if family.least_squares or tol > _ROUGH:
         return solution
-    if lengths is not None and (np.abs(solution.step) @ lengths < _MOVING).all():
+    still = lengths is not None and (np.abs(solution.step) @ lengths < _MOVING).all()
+    if still and not solution.unbounded.any():
         return solution
     moving = _moves(family, sample, solution).max(axis=1) > _MOVING
-    doubtful = np.flatnonzero(moving & solution.converged)
+    doubtful = np.flatnonzero((moving | solution.unbounded) & solution.converged)
     if len(doubtful):
         _examine(family, sample, solution, doubtful, min(max_iter, 30))
     return solution
@@ -159,7 +160,7 @@ def maximize(
             active, here, step, value = active[~done], here[~done], step[~done], value[~done]
             gain, earlier = gain[~done], earlier[:, ~done]
         if iteration > 3:
-            step *= _leap(gain, earlier, tol)[:, None]
+            step *= _leap(gain, earlier)[:, None]
         earlier[0], earlier[1] = earlier[1], gain
         members = slice(None) if len(active) == batch else active
         here, (value, gradient, information), stuck = _advance(
@@ -185,15 +186,17 @@ def _blank(params: Array, start_value: Array, inverse: Inverse) -> Solution:
     )
 
 
-def _leap(gain: Array, earlier: Array, tol: float) -> Array:
+def _leap(gain: Array, earlier: Array) -> Array:
     """How many steps to take at once.
 
-    Along an infinite direction every step is the same, and gains 1/e of the one before.
+    Along an infinite direction every step is the same, and gains 1/e of the one before. The
+    more nearly that holds, the further it is safe to go.
     """
     with np.errstate(all="ignore"):
         ratios = np.array([gain / earlier[1], earlier[1] / earlier[0]])
-        steady = (np.abs(ratios - np.exp(-1)) < 0.03).all(axis=0) & (gain < 0.1)
-        return np.where(steady, np.clip(np.log(gain / tol) + 1, 1, 12), 1)
+        unsteadiness = np.abs(ratios - np.exp(-1)).max(axis=0)
+        length = np.minimum(np.log(gain / _LIMIT) + 1, 0.1 / unsteadiness)
+        return np.where((unsteadiness < 0.03) & (gain < 0.1), np.maximum(length, 1), 1)
 
 
 def _advance(
@@ -309,4 +312,6 @@ def _examine(family: Family, sample: Sample, end: Solution, fits: Indices, max_i
         scores = family.row_scores(sample, eta, family.ancillary(found.params))
         pull = np.abs(scores[:, : family.n_equations]).max(axis=1)
         running = total(pull * moves * (moves > _MOVING), sample.weights) > 1e-3 * found.gain
-    end.unbounded[fits] = found.unbounded | (running & (moves.max(axis=1) > _MOVING))
+    end.unbounded[fits] = (
+        end.unbounded[fits] | found.unbounded | (running & (moves.max(axis=1) > _MOVING))
+    )

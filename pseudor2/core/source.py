@@ -56,6 +56,11 @@ class Source:
         return np.arange(self.n_given) if self.rows is None else self.rows
 
     @property
+    def n_used(self) -> int:
+        """How many of the given rows are in the sample."""
+        return self.n_given if self.rows is None else int(np.count_nonzero(np.bincount(self.rows)))
+
+    @property
     def labels(self) -> pd.Index:
         """The user's label for each row of the sample."""
         index = pd.RangeIndex(self.n_given) if self.index is None else self.index

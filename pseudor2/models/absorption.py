@@ -50,12 +50,9 @@ def estimable(problem: Problem) -> tuple[Problem, str]:
         )
     used = [np.bincount(f.codes, minlength=f.n_columns) > 0 for f in factors]
     if len(rows) < before:
-        gone = len(np.unique(problem.source.positions)) - len(
-            np.unique(problem.source.positions[rows])
-        )
-        left_out = {**problem.source.left_out}
-        left_out[_CONSTANT] = left_out.get(_CONSTANT, 0) + gone
+        left_out, had_rows = {**problem.source.left_out}, problem.source.n_used
         problem = problem.keep(rows)
+        left_out[_CONSTANT] = left_out.get(_CONSTANT, 0) + had_rows - problem.source.n_used
         problem = replace(problem, source=replace(problem.source, left_out=left_out))
     kept, counts = [], []
     for name, factor, had in zip(

@@ -40,6 +40,7 @@ def test_a_level_without_events_leaves_the_fit_of_the_other_rows(options, levels
         assert model.params[f"C(g)[T.{empty}]"] == -np.inf
 
 
+@pytest.mark.filterwarnings("ignore:Maximum Likelihood optimization failed")
 @pytest.mark.parametrize("levels", [4, 45])
 def test_an_empty_cell_spoils_only_its_own_equation(levels):
     data = draw(6000, levels, 3)
