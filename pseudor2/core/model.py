@@ -53,6 +53,9 @@ class Model(Setup, Result):
         Remarks that concern only the measures of fit, such as which null they use.
     estimator
         Fits a problem as this model was fitted. None if it cannot be refitted.
+    copies
+        The fits to each imputed data set, if the model pools them. Its own `sample` and `fits`
+        then give only the layout, and no figure may come from their rows.
     """
 
     fits: Fits
@@ -64,6 +67,7 @@ class Model(Setup, Result):
     lacks: Lacks = field(default_factory=dict)
     fit_notes: tuple[str, ...] = ()
     estimator: Callable[[Problem], "Model"] | None = None
+    copies: tuple["Model", ...] = ()
 
     @classmethod
     def of(
