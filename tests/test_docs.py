@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 import pseudor2 as pr
 from pseudor2.cli import main
+from pseudor2.families.registry import ENTRIES
 from pseudor2.measures.listing import measure_table
 from pseudor2.measures.registry import MEASURES
 
@@ -32,8 +33,9 @@ def name(path):
 @pytest.fixture(autouse=True)
 def sandbox(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    registered = dict(MEASURES)
+    registered, families = dict(MEASURES), list(ENTRIES)
     yield
+    ENTRIES[:] = families
     MEASURES.clear()
     MEASURES.update(registered)
     plt.close("all")
