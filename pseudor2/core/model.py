@@ -78,6 +78,7 @@ class Model(Setup, Result):
         if problem.sample.sampling:
             lacks.setdefault("counted", _UNCOUNTED)
         own: dict[str, Any] = problem.setup | {"notes": (*problem.notes, *notes)}
+        fields["fit_notes"] = (*problem.family.fit_notes, *fields.get("fit_notes", ()))
         return cls(**(own | fields), fits=fits, lacks=lacks)
 
     # What it is
@@ -239,6 +240,7 @@ class Model(Setup, Result):
             sample, once = self.sample_for(data, offset), slice(None)  # type: ignore[assignment]
             index = as_frame(data).index if is_frame(data) else None
         means = Fits(self.family, sample, at[None]).probabilities[0][:, once]
+        self.family.check_means(means)
         return pd.DataFrame(means.T, index=index, columns=list(self.categories) or [self.outcome])
 
     def sample_for(self, data: Any, offset: Any = None) -> Sample:
@@ -257,7 +259,8 @@ class Model(Setup, Result):
             examples = [self._same_level(data, name) for name in self.source.absorbed]
             effects = absorption.effects_of(self.sample, examples)
         y = np.zeros((1, n_rows), dtype=np.int8)
-        return Sample(y, first, None, offset, parts=(*parts,), effects=effects)
+        sample = Sample(y, first, None, offset, parts=(*parts,), effects=effects)
+        return self.family.complete(sample, data)
 
     def scores(self) -> pd.DataFrame:
         """Each row's unweighted gradient of the log-likelihood, one column a parameter."""

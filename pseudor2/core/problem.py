@@ -12,6 +12,7 @@ from .arrays import Array
 from .family import CategoricalFamily, Family, Label
 from .fits import Fits, Penalty
 from .sample import Sample
+from .sets import Sets
 from .source import Source, Term
 from .variance import INDEPENDENT, Robust, Variance
 from .weights import WEIGHT_TYPES, check_weights, is_whole, weight_type_of
@@ -120,7 +121,8 @@ class Problem(Setup):
         weights = check_weights(weights, self.sample.n_rows)
         sampling = weight_type_of(weights, weight_type) == "sampling"
         if sampling:
-            weights = weights / weights[weights > 0].mean()
+            own = weights[self.sample.set_starts]
+            weights = weights / own[own > 0].mean()
         problem = replace(
             self,
             sample=replace(self.sample, weights=weights[None], sampling=sampling),
@@ -151,6 +153,8 @@ class Problem(Setup):
             raise DataError("No rows are left to fit.")
         if not isinstance(self.family, CategoricalFamily):
             return None
+        if self.sample.sets is not None:
+            self._check_sets(Sets(self.sample.sets))
         counts = self.family.counts(self.sample)
         seen = [c for c, n in zip(self.categories, counts[0], strict=False) if n]
         if len(seen) < 2:
@@ -165,6 +169,21 @@ class Problem(Setup):
                 "empty level (in pandas, .cat.remove_unused_categories()) and fit again."
             )
         return counts
+
+    def _check_sets(self, sets: Sets) -> None:
+        """A set is one observation, so nothing may split it."""
+        units = self.variance.units(self.sample)
+        for what, values in (("weights", self.sample.weights), ("clusters", units)):
+            if values is not None and (split := sets.sums(sets.varies(values)) > 0).any():
+                raise DataError(
+                    f"The {what} differ within {split.sum():,} sets, but a set is one observation. "
+                    "Give all its rows the same value."
+                )
+        if sets.order is not None or sets.sums(sets.varies(self.sample.y)).min() == 0:
+            raise DataError(
+                "Some sets are out of order, or have lost every case or every other row. Keep "
+                "or drop whole sets, or call pr.fit on the rows that you want."
+            )
 
 
 def binary_rows(problem: Problem, y: Array, weights: Any, weight_type: str | None) -> Problem:

@@ -57,6 +57,10 @@ def _reach(family: Family, sample: Sample) -> dict[str, Design]:
             numbers = np.insert(numbers, 0, 1.0, axis=1)
         found[block.name] = Design(numbers, (*design.factors, *free))
         free = []
+        if block.refines_location:
+            first = found[family.blocks[0].name]
+            both = np.hstack([first.numbers, design.numbers]), (*first.factors, *design.factors)
+            found[family.blocks[0].name] = Design(*both)
     return found
 
 

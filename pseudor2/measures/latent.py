@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.basis import Basis
 from ..core.fits import Fits
-from ..families import Multinomial, get_family
+from ..families import CATEGORICAL, Multinomial, get_family
 from .latent_bias import latent_variance
 from .registry import register_measure
 
@@ -24,6 +24,7 @@ def share_explained(variance: Array, fits: Fits) -> Array:
 @latent(
     "mckelvey_zavoina",
     label="McKelvey-Zavoina R²",
+    families=["categorical", "tobit"],
     interval="latent",
     formula="V / (V + s)",
     reference="McKelvey and Zavoina (1975); per equation, Langer (2016)",
@@ -86,6 +87,7 @@ def mckelvey_zavoina_separate(fits: Fits) -> Array:
 @latent(
     "var_ystar",
     label="Variance of y*",
+    families=[*CATEGORICAL, "tobit"],
     group="detail",
     range=(0, np.inf),
     better=None,
@@ -99,6 +101,7 @@ def var_ystar(fits: Fits) -> Array:
 @latent(
     "var_error",
     label="Variance of the error",
+    families=[*CATEGORICAL, "tobit"],
     group="detail",
     per_equation=False,
     range=(0, np.inf),

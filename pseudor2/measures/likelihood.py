@@ -20,7 +20,16 @@ ratio = partial(
 )
 
 
-@ratio("mcfadden", label="McFadden R²", formula="1 - L / L0", reference="McFadden (1974)")
+_WITH_TOBIT = ["discrete", "tobit"]  # as in Stata, though there they change with the unit of y
+
+
+@ratio(
+    "mcfadden",
+    label="McFadden R²",
+    families=_WITH_TOBIT,
+    formula="1 - L / L0",
+    reference="McFadden (1974)",
+)
 def mcfadden(fits: Fits) -> Array:
     return fits.lr / (-2 * fits.loglik_null)
 
@@ -28,6 +37,7 @@ def mcfadden(fits: Fits) -> Array:
 @ratio(
     "mcfadden_adj",
     label="McFadden R², adjusted",
+    families=_WITH_TOBIT,
     needs=["likelihood", "maximum"],
     range=(-np.inf, 1),
     adjusts="mcfadden",
@@ -60,7 +70,7 @@ def mcfadden_se(fits: Fits) -> Array | float:
 @ratio(
     "cox_snell",
     label="Cox-Snell R²",
-    families=["discrete", "duration"],
+    families=["discrete", "duration", "tobit"],
     formula="1 - exp(-G / N)",
     reference="Maddala (1983); Cox and Snell (1989)",
 )
@@ -71,6 +81,7 @@ def cox_snell(fits: Fits) -> Array:
 @ratio(
     "nagelkerke",
     label="Nagelkerke R²",
+    families=_WITH_TOBIT,
     formula="cox_snell / (1 - exp(2 L0 / N))",
     reference="Cragg and Uhler (1970); Nagelkerke (1991)",
 )
@@ -112,6 +123,36 @@ def veall_zimmermann(fits: Fits) -> Array:
 )
 def ugba_gertheiss(fits: Fits) -> Array:
     return 1 - np.maximum(1 - mcfadden(fits), 0) ** np.sqrt(2 * fits.counts.shape[1])
+
+
+@ratio(
+    "estrella",
+    label="Estrella R²",
+    families=["categorical", "conditional"],
+    formula="1 - (L / L0)^(-2 L0 / N)",
+    reference="Estrella (1998), who derived it for two categories",
+)
+def estrella(fits: Fits) -> Array:
+    return _estrella(mcfadden(fits), fits)
+
+
+@ratio(
+    "estrella_adj",
+    label="Estrella R², adjusted",
+    families=["categorical", "conditional"],
+    needs=["likelihood", "maximum"],
+    range=(-np.inf, 1),
+    adjusts="estrella",
+    formula="1 - ((L - k) / L0)^(-2 L0 / N)",
+    reference="Estrella (1998)",
+    undefined=NO_EFFECTS,
+)
+def estrella_adj(fits: Fits) -> Array:
+    return _estrella(mcfadden_adj(fits), fits)
+
+
+def _estrella(share: Array, fits: Fits) -> Array:
+    return 1 - np.maximum(1 - share, 0) ** (-2 * fits.loglik_null / fits.nobs)
 
 
 @ratio("r_squared", label="R²", families=["linear"], formula="1 - RSS / TSS")

@@ -3,9 +3,11 @@
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from ..core.arrays import Array
 from ..core.fits import Fits
+from ..core.sets import Sets
 from .registry import register_measure
 
 accuracy = partial(register_measure, families=["categorical"], group="prediction", range=(0, 1))
@@ -27,7 +29,7 @@ def efron(fits: Fits) -> Array:
     "tjur",
     label="Tjur R²",
     interval="share",
-    families=["binary"],
+    families=["binary", "heteroskedastic_binary"],
     range=(-1, 1),
     formula="mean p of the events - mean p of the others",
     reference="Tjur (2009)",
@@ -41,12 +43,25 @@ def tjur(fits: Fits) -> Array:
 @accuracy(
     "count",
     label="Count R²",
+    families=["categorical", "conditional"],
     interval="optimism",
     formula="share predicted right",
     reference="Long (1997)",
 )
 def count(fits: Fits) -> Array:
+    if fits.sample.sets is not None:
+        return _sets_predicted(fits, Sets(fits.sample.sets))
     return fits.mean(fits.predicted == fits.y)
+
+
+def _sets_predicted(fits: Fits, sets: Sets) -> Array:
+    """The share of sets whose cases are their likeliest rows. Ties are broken at random."""
+    p, y = fits.probability, fits.y == 1
+    edge = sets.spread(sets.reduce(np.minimum, np.where(y, p, 1.0)))
+    tied = np.abs(p - edge) <= 1e-12 * edge
+    beaten = sets.sums(~y & ~tied & (p > edge)) > 0
+    right = np.where(beaten, 0, 1 / special.binom(sets.sums(tied), sets.sums(tied & y)))
+    return fits.mean(sets.spread(right / sets.sizes))
 
 
 @accuracy(
@@ -67,7 +82,7 @@ def count_adj(fits: Fits) -> Array:
     "auc",
     label="Area under the ROC curve",
     interval="rank",
-    families=["binary"],
+    families=["binary", "heteroskedastic_binary"],
     formula="P(an event's p exceeds a non-event's), ties counting half",
     reference="Hanley and McNeil (1982)",
 )

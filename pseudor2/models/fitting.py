@@ -46,16 +46,16 @@ def fit(
     data
         A pandas or polars frame, or a dict of columns.
     family
-        "binary", "ordinal" or "multinomial"; also "linear", "poisson", "negative_binomial"
-        and "weibull".
+        "binary", "ordinal" or "multinomial"; also "adjacent_category", "continuation_ratio",
+        "conditional", "linear", "tobit", "poisson", "negative_binomial" and "weibull".
     link
-        For binary and ordinal models: "logit" (the default), "probit", "cloglog", "loglog" or
-        "cauchit".
+        For binary, ordinal and continuation-ratio models: "logit" (the default), "probit",
+        "cloglog", "loglog" or "cauchit". Binary models take "log" too, for risk ratios.
     categories
         The outcome's categories in order: lowest first, or failure then event. The default is a
         Categorical's order, or else sorted. Text outcomes of ordinal models need an order.
     base
-        The category that the others are set against; by default the first.
+        The category, or the alternative, that the others are set against; by default the first.
     weights, weight_type
         A column name or values, and "frequency" or "sampling". Fractions are sampling weights
         by default. Whole numbers could be either, so they need `weight_type`.
@@ -76,8 +76,11 @@ def fit(
     context
         Functions and constants for the formula, beyond those that the calling code can see.
     **options
-        Those of the family. For Weibull models, `event` is a column that is 1 where the ending
-        was seen and 0 if censored.
+        Those of the family, which docs/families.md explains. Formulas such as ``"~ z"``:
+        `nonparallel` (ordinal), `scale` (binary, ordinal), `inflation` and `hurdle` (counts).
+        For conditional models, the columns `groups` and `alternative`, the formula
+        `case_specific`, a dict of `nests`, and `shared_lambda`. For Tobit models, the limits
+        `left` and `right`. For Weibull models, `event`: 1 where the ending was seen, else 0.
 
     Examples
     --------

@@ -39,10 +39,10 @@ class Given:
 
 def on_new_data(fitted: Model, given: Given) -> Model:
     """Keep a model's estimates, and swap its rows for those given."""
-    plain = type(fitted) is Model and not fitted.sample.side and fitted.sample.sets is None
+    plain = type(fitted) is Model and (fitted.family.reads or not fitted.sample.side)
     if fitted.estimates is None or not plain:
         raise ModelError(f"{fitted.title} cannot be evaluated on new rows.")
-    problem = _problem(fitted, given)
+    problem = fitted.family.gather(_problem(fitted, given))
     problem.check_categories(all_seen=False)
     known = Known(n_params=fitted.fits.n_params)
     fits = problem.fits(fitted.estimates[None], at_maximum=False, known=known)
@@ -97,7 +97,11 @@ def _problem(fitted: Model, given: Given) -> Problem:
     design = fitted.variance.columns
     if frame is not None:
         used = [v for source in fitted.sources for v in source.variables]
-        used += [name for name in (weights, offset, *design) if isinstance(name, str)]
+        used += [
+            name
+            for name in (weights, offset, *design, *fitted.family.reads)
+            if isinstance(name, str)
+        ]
         complete &= complete_rows(frame, [v for v in used if v in frame.columns])
     rows = np.flatnonzero(complete)
     outcomes = [values.iloc[rows] for values in outcomes]
@@ -130,9 +134,10 @@ def _problem(fitted: Model, given: Given) -> Problem:
     weights, weight_type = kept(weights, "weights"), given.weight_type
     if weight_type is None and weights is not None:
         weight_type = fitted.weight_type
+    shares = fitted.categories == (0, 1) and outcomes[0].dtype.kind == "f"
     if not isinstance(fitted.family, CategoricalFamily):
         y = check_measured(outcomes[0], fitted.family, fitted.outcome)
-    elif len(outcomes) == 2 or (fitted.categories == (0, 1) and outcomes[0].dtype.kind == "f"):
+    elif len(outcomes) == 2 or (shares and problem.sample.sets is None):
         return with_counts(problem, outcomes, weights, weight_type)
     else:
         y = code_categories(outcomes[0], fitted.categories)[0]

@@ -47,6 +47,8 @@ def prepare(
     options = {name: value for name, value in options.items() if value is not None}
     entry = find_family(family, options)
     settings = {name: options[name] for name in entry.settings if name in options}
+    if "base" in entry.settings:  # it names an alternative, and no category of the outcome
+        settings["base_alternative"], base = base, None
 
     def create(n_categories: int = 2, base: int = 0) -> Any:
         return entry.family.create(link, n_categories, base, **settings)
@@ -54,7 +56,8 @@ def prepare(
     frame, kind = as_frame(data), create()
     formulas = [formula, *(options.get(name, "~ 1") for name in entry.formulas)]
     parsed = [parse(text, frame.columns) for text in formulas]
-    _check_sides(formulas, parsed, takes_counts=_is_binary(kind) and not entry.columns)
+    takes_counts = _is_binary(kind) and not entry.columns
+    _check_sides(formulas, parsed, takes_counts)
     if not isinstance(kind, CategoricalFamily) and (categories is not None or base is not None):
         raise OptionError(f"categories and base do not apply to the {kind.name} family.")
 
@@ -125,7 +128,7 @@ def prepare(
         y = check_measured(outcomes[0], kind, problem.outcome)
         problem = replace(problem, sample=replace(problem.sample, y=np.array(y)[None]))
         problem = problem.weighted(weights, weight_type)
-    elif len(outcomes) == 2 or (_is_binary(kind) and _is_share(outcomes[0])):
+    elif len(outcomes) == 2 or (takes_counts and _is_share(outcomes[0])):
         if categories is not None or base is not None:
             raise OptionError(
                 "categories and base do not apply to counts or proportions of successes. To "
