@@ -1,10 +1,10 @@
 """A model as both methods work on it: rows sorted by group, columns well conditioned."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -121,11 +121,29 @@ class Layout:
         eta += self.offset
         return eta
 
-    def pooled(self) -> Self:
-        return replace(self, factors=(), effect_maps=())
+    def working(self, params: Array) -> Array:
+        """Beta and the ancillary parameters, for the user's parameters less the `origin`."""
+        scale = np.linalg.norm(self.to_user, axis=1).clip(1e-300)
+        found = np.linalg.lstsq(self.to_user / scale[:, None], params / scale)[0]
+        if isinstance(self.outcome, Ordered):
+            found[len(self.X) :] = np.log(np.diff(params[-len(self.outcome.steps) :]))
+        return found
 
 
-def arrange(hierarchy: Hierarchy, dummies: Sequence[int] | Indices = ()) -> Layout:
+class Limit(NamedTuple):
+    """The rows that are not predicted perfectly, and the columns that they identify.
+
+    `origin` holds parameters that leave those rows alone, and make the others certain.
+    """
+
+    rows: Indices
+    columns: Indices
+    origin: Array
+
+
+def arrange(
+    hierarchy: Hierarchy, dummies: Sequence[int] | Indices = (), limit: Limit | None = None
+) -> Layout:
     """Lay a model out. The `dummies` of a large fixed factor become groups, which is quicker."""
     family, unit, n = hierarchy.problem.family, hierarchy.unit, len(hierarchy.y)
     maps = [whitening(grouping.Z) for grouping in hierarchy.groupings]
@@ -135,14 +153,22 @@ def arrange(hierarchy: Hierarchy, dummies: Sequence[int] | Indices = ()) -> Layo
         factors, maps = [Factor(levels.argmax(axis=0), levels.max(axis=0)[None])], [np.eye(1)]
     finest = max(factors, key=lambda factor: (factor.n_groups, factor.q), default=None)
     order = np.arange(n) if finest is None else np.argsort(finest.codes, kind="stable")
-    columns = np.setdiff1d(hierarchy.kept, dummies).astype(np.intp)
+    columns = np.setdiff1d(hierarchy.kept if limit is None else limit.columns, dummies).astype(
+        np.intp
+    )
     X, y = hierarchy.X[np.ix_(columns, order)], hierarchy.y[order]
     offset = hierarchy.problem.sample.offset
     shift: Array | float = 0.0 if offset is None else offset[0, order]
     if not family.has_intercept:
         X = np.vstack([np.ones(n), X])
-    M, p, k = whitening(X), len(X), len(hierarchy.problem.labels)
-    X, origin, outcome = M.T @ X, np.zeros(k), outcome_of(hierarchy, y)
+    p, k, outcome = len(X), len(hierarchy.problem.labels), outcome_of(hierarchy, y)
+    if limit is None:
+        M, origin = whitening(X), np.zeros(k)
+    else:
+        M, origin = whitening(X[:, np.isin(order, limit.rows)]), limit.origin
+        beta, cuts = np.split(origin, [len(hierarchy.X)])
+        shift = shift + beta @ hierarchy.X[:, order] - (cuts.mean() if len(cuts) else 0)
+    X = M.T @ X
     to_user = np.zeros((k, p + len(outcome.start()[0])))
     to_user[columns, :p] = unit * M[p - len(columns) :]
     if isinstance(outcome, Ordered):

@@ -160,6 +160,33 @@ def test_weights_are_repeated_rows(data):
     )
 
 
-def test_separation_is_refused(data):
-    with pytest.raises(pr.ModelError, match=r"Separation by 'flag'.*bayes"):
-        fit("y ~ flag + (1 | g)", data.assign(flag=1 * (data["x"] > 1) * data["y"]))
+@pytest.mark.parametrize(("outcome", "family"), [("y", "binary"), ("grade", "ordinal")])
+@pytest.mark.parametrize("empty", ["a", "c"])
+def test_a_level_with_no_events_leaves_the_other_estimates(data, outcome, family, empty):
+    data = data.assign(state=np.resize([*"abc"], len(data)))
+    data.loc[data["state"] == empty, outcome] = 0
+    with pytest.warns(pr.FitWarning, match=r"Separation makes.*state\[T.c\]"):
+        model = fit(f"{outcome} ~ x + state + (1 | g)", data, family=family)
+    rest = fit(f"{outcome} ~ x + state + (1 | g)", data[data["state"] != empty], family=family)
+    a, b = (
+        m.to_frame().set_index("term").loc[["x", "sd_intercept"], "mean":"upper"]
+        for m in (model, rest)
+    )
+    np.testing.assert_allclose(a, b, atol=2e-3)
+    assert np.isinf(model.params["state[T.c]"]) and "∞" in str(model)
+    stats = pr.fitstat(model, ci=0.95)
+    assert stats["icc"] == pytest.approx(pr.fitstat(rest)["icc"], abs=1e-3)
+    assert "separation" in stats.reason("r2_marginal")
+
+
+def test_complete_separation_is_refused(data):
+    with pytest.raises(pr.ModelError, match=r"separation.*bayes"):
+        fit("I(x > 0) ~ x + (1 | g)", data)
+
+
+def test_one_huge_value_that_is_predicted_right_changes_nothing(data):
+    row = data.index[data["y"] == 1][0]
+    huge = data.assign(x=data["x"].mask(data.index == row, 1e10))
+    a, b = fit("y ~ x + (1 | g)", huge), fit("y ~ x + (1 | g)", data.drop(row))
+    assert a.loglik == pytest.approx(b.loglik, abs=1e-4)
+    np.testing.assert_allclose(a.to_frame().iloc[:, 1:5], b.to_frame().iloc[:, 1:5], atol=1e-3)

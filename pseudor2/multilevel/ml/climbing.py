@@ -34,7 +34,8 @@ def ascend(
 
     def downhill(x: Array) -> tuple[float, Array]:
         try:
-            value, gradient = objective(start + scale @ x)
+            with np.errstate(all="ignore"):
+                value, gradient = objective(start + scale @ x)
         except np.linalg.LinAlgError:
             value, gradient = np.nan, x
         usable = np.isfinite(value) and np.isfinite(gradient).all()
@@ -68,24 +69,6 @@ def ticking(objective: Objective, tick: Tick) -> Objective:
         return objective(params)
 
     return counted
-
-
-def pooled_fit(layout: Layout) -> tuple[Array, float]:
-    """The parameters and the log-likelihood without group effects."""
-    marginal, outcome = Marginal(layout.pooled()), layout.outcome
-    ancillary, errors = outcome.start()
-    beta = np.zeros(len(layout.X))
-    if outcome.normal:
-        beta = layout.X @ (outcome.y - layout.offset) / len(outcome.y)
-        params = np.append(beta, np.log(np.mean((outcome.y - layout.fixed(beta)) ** 2)) / 2)
-        return params, marginal.value(params)
-    params, value = np.append(beta - layout.X.mean(axis=1) * np.mean(layout.offset), ancillary), 0.0
-    for tolerance in (3, 1e-5):
-        beta, _, ancillary = marginal.split(params)
-        weight = outcome.at(layout.fixed(beta), ancillary).weight
-        scale = _block_scale((layout.X * weight) @ layout.X.T, errors)
-        params, value = ascend(marginal, params, scale, tolerance)
-    return params, value
 
 
 def climb(layout: Layout, pooled: Array, points: Points | None, tick: Tick) -> Summit:

@@ -74,10 +74,6 @@ class Marginal:
         """The value and its gradient."""
         layout, (beta, Ls, ancillary) = self.layout, self.split(params)
         fixed, Ls = layout.fixed(beta), self.inner_first(Ls)
-        if not Ls:
-            curve = layout.outcome.at(fixed, ancillary)
-            by_ancillary = curve.by_ancillary(np.ones(1))
-            return float(curve.loglik.sum()), self.join(layout.X @ curve.score, [], by_ancillary)
         value, by_eta, gradient = 0.0, np.zeros(len(fixed)), np.zeros(len(params))
         for rows, integrate in self._blocks:
             integral = integrate(fixed[rows], Ls, ancillary)

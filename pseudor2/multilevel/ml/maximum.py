@@ -15,8 +15,9 @@ from ...measures.multilevel import Variances
 from ..draws import Draws, spreads
 from ..hierarchy import Hierarchy
 from ..layout import arrange
-from .climbing import Summit, climb, pooled_fit
+from .climbing import Summit, climb
 from .marginal import MOST_NODES, count_nodes, everywhere
+from .pooled import Pooled, fit_without_groups
 from .profile import Profile
 from .restricted import Restricted
 
@@ -25,7 +26,8 @@ _MOST_DF = 1e7
 
 def maximise(hierarchy: Hierarchy, points: int | None, progress: bool | None = None) -> "Maximum":
     """Fit with so many quadrature `points` in each dimension; with None, with enough of them."""
-    layout = arrange(hierarchy)
+    pooled = fit_without_groups(hierarchy)
+    layout = arrange(hierarchy, limit=pooled.limit)
     chosen = None if points is None else everywhere(layout, points)
     if chosen and (nodes := count_nodes(layout, chosen)) > MOST_NODES:
         raise OptionError(
@@ -33,17 +35,17 @@ def maximise(hierarchy: Hierarchy, points: int | None, progress: bool | None = N
             f"past the limit of {MOST_NODES:,}. Leave quadrature out, to get as many as are needed."
         )
     with np.errstate(all="ignore"), progress_bar(progress, unit="step") as advance:
-        pooled, value = pooled_fit(layout)
-        return Maximum(hierarchy, climb(layout, pooled, chosen, partial(advance, 1)), value, points)
+        start = layout.working(pooled.params - layout.origin if hierarchy.linear else pooled.params)
+        return Maximum(hierarchy, climb(layout, start, chosen, partial(advance, 1)), pooled, points)
 
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
-    """`summit` and `pooled_value` are in working units; `asked` is the user's choice of points."""
+    """The `summit` is in working units; `asked` is the user's choice of points."""
 
     hierarchy: Hierarchy
     summit: Summit
-    pooled_value: float
+    pooled: Pooled
     asked: int | None
     plausible: dict[float, list[Variances]] = field(default_factory=dict)  # remembered, by level
 
@@ -53,7 +55,7 @@ class Maximum:
 
     @property
     def loglik_pooled(self) -> float:
-        return self.loglik - self.summit.value + self.pooled_value
+        return self.pooled.loglik
 
     @cached_property
     def loglik_null_groups(self) -> float:

@@ -10,11 +10,8 @@ from scipy import special
 
 from ...core.arrays import Array
 from ...core.coefficients import coefficient_frame
-from ...core.family import CategoricalFamily
 from ...core.reasons import NO_INTERCEPT, Reason
-from ...core.separation import separating_columns
-from ...core.solver import solve
-from ...errors import ModelError, listing, warn
+from ...errors import listing, sentence, warn
 from ...measures.multilevel import SHARES, Variances
 from ...measures.registry import Measure
 from ...models.estimation import maximum_likelihood
@@ -25,6 +22,7 @@ from .maximum import Maximum, maximise
 from .shares import plausible_variances
 
 _TWOFOLD = Reason("multilevel", "use the marginal and the conditional R²")
+_OF_FIXED_PART = (*set(SHARES) - {"icc", "var_random"}, "mckelvey_zavoina", "var_ystar")
 _NORMAL_DF = 1e5  # from here Student's t is the normal to five digits
 
 
@@ -87,12 +85,17 @@ class MarginalModel(MultilevelModel):
     @cached_property
     def _summary(self) -> tuple[Array, Array]:
         errors = np.sqrt(np.diag(self.maximum.covariance))[self.hierarchy.shown]
-        return self.hierarchy.values(self.point)[0], np.append(errors, self.maximum.spread_errors)
+        estimates = self.hierarchy.values(self.point)[0]
+        if self.infinite is not None:
+            places = np.flatnonzero(self.infinite[self.hierarchy.shown])
+            estimates[places], errors[places] = np.copysign(np.inf, estimates[places]), np.nan
+        return estimates, np.append(errors, self.maximum.spread_errors)
 
     def _coefficients(self, level: float) -> pd.DataFrame:
         shown, (estimate, se) = self.hierarchy.shown, self._summary
         untested = np.full(len(se) - len(shown), np.nan)
         wide, df = (np.append(a[shown], untested) for a in (np.sqrt(np.diag(self.vcov)), self.df))
+        wide[np.isinf(estimate)] = df[np.isinf(estimate)] = np.nan
         frame = coefficient_frame(self.hierarchy.labels, estimate, wide, level, df)
         frame.loc[len(shown) :, ["lower", "upper"]] = self.maximum.spread_limits(level).T
         return frame.assign(se=se, df=df)
@@ -113,7 +116,6 @@ def fit_marginal(
     hierarchy: Hierarchy, points: int | None, progress: bool | None, **fields: Any
 ) -> MarginalModel:
     """Maximise the likelihood with the group effects integrated out."""
-    _refuse_separation(hierarchy)
     maximum = maximise(hierarchy, points, progress)
     notes, lacks = [], dict[str, Reason]()
     if maximum.singular:
@@ -122,6 +124,16 @@ def fit_marginal(
             "Its interval shows what else the data allow. Fewer varying terms may do."
         )
         warn(notes[-1])
+    if (found := maximum.pooled.separation) is not None:
+        names = listing(hierarchy.problem.labels[j].term for j in np.flatnonzero(found.infinite))
+        why = Reason("separation", f"separation makes the estimates of {names} infinite")
+        lacks |= dict.fromkeys(("finite", *_OF_FIXED_PART), why)
+        notes.append(
+            f"{sentence(why.text)} The others hold. Drop or merge those terms or levels, or use "
+            "method='bayes' with the logit link."
+        )
+        warn(notes[-1])
+        fields["infinite"] = found.infinite
     if not hierarchy.basis.spans_constant:
         lacks["nested"] = NO_INTERCEPT
     fit_notes = ["Unless a label names another, the null has no predictors and no group effects."]
@@ -160,17 +172,3 @@ def _method(maximum: Maximum) -> str:
     return (
         f"{rule} for {maximum.hierarchy.groupings[marginal.layout.outward[0]].name}, else Laplace"
     )
-
-
-def _refuse_separation(hierarchy: Hierarchy) -> None:
-    problem, family = hierarchy.problem, hierarchy.problem.family
-    if not isinstance(family, CategoricalFamily):
-        return
-    if solve(family, hierarchy.basis.working(problem.sample)).ok[0]:
-        return
-    if len(columns := separating_columns(family, problem.sample)):
-        raise ModelError(
-            f"Separation by {listing(problem.columns[j] for j in columns)} makes the "
-            "maximum-likelihood coefficients infinite. Drop or merge that term, or use "
-            "method='bayes' with the logit link, whose priors keep them finite."
-        )
