@@ -8,7 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...errors import ModelError
 from ..layout import Layout
-from .marginal import Marginal, Points, first_choice, refine
+from .marginal import MOST_SD, Marginal, Points, first_choice, refine
 
 Objective = Callable[[Array], tuple[float, Array]]
 Tick = Callable[[], object]
@@ -83,6 +83,7 @@ def climb(layout: Layout, pooled: Array, points: Points | None, tick: Tick) -> S
         marginal = first_choice(rough, params, standard_units(rough, params))
     else:
         marginal = Marginal(layout, points) if max(points) > 1 else rough
+    limit = np.inf if layout.outcome.normal else MOST_SD / 2
     for _ in range(8):
         objective, scale = ticking(marginal, tick), standard_units(rough, params)
         params = ascend(objective, params, scale, 2e-3)[0]
@@ -91,7 +92,7 @@ def climb(layout: Layout, pooled: Array, points: Points | None, tick: Tick) -> S
             continue
         value, gradient = objective(params)
         information = scale.T @ bends(objective, params, gradient, scale)
-        if not np.isfinite(information).all():
+        if not np.isfinite(information + value).all() or np.abs(params[rough.k :]).max() > limit:
             break
         values, vectors = np.linalg.eigh((information + information.T) / 2)
         if values[0] < -1e-3:  # a saddle, as at an SD of zero when a larger one fits better
@@ -102,6 +103,8 @@ def climb(layout: Layout, pooled: Array, points: Points | None, tick: Tick) -> S
             step = exact.T @ gradient
             params = params + exact @ step / np.maximum(np.linalg.norm(step), 1)
             value, gradient = objective(params)
+            if not np.isfinite(value):
+                break
             if step @ step < 1e-8:
                 cells = slice(marginal.k, None)
                 params[cells] *= np.abs(params[cells]) > _ZERO * np.diag(scale)[cells]

@@ -71,24 +71,25 @@ class Laplace:
 
     def modes(self, fixed: Array, Ls: Sequence[Array], ancillary: Array) -> Modes:
         """Newton's method in every group at once, shortening the steps that lead downhill."""
-        v = self.v
+        v, before = self.v, np.inf
         values, curve = self._at(fixed, Ls, ancillary, v)
-        for _ in range(200):
+        for _ in range(100):
             curvature = self.curvature(Ls, curve.weight)
             slopes = [pull - own for pull, own in zip(self._pull(Ls, curve.score), v, strict=True)]
             steps = curvature.solve(slopes)
-            if (
-                not max((a * b).sum(axis=0).max() for a, b in zip(steps, slopes, strict=True))
-                > 1e-18
-            ):
+            gain = max((a * b).sum(axis=0).max() for a, b in zip(steps, slopes, strict=True))
+            if not gain > 1e-18 or before / 2 < gain < 1e-10:  # the latter is rounding
                 break
+            before = gain
             floor, length = values - 1e-11 * (1 + np.abs(values)), np.ones(len(values))
-            for _ in range(30):
+            for _ in range(16):
                 moved = [own + length * step for own, step in zip(v, steps, strict=True)]
                 values, curve = self._at(fixed, Ls, ancillary, moved)
                 if not (worse := ~(values >= floor)).any():
                     break
                 length[worse] /= 4
+            else:
+                return Modes(v, np.full(len(values), np.nan), curve, curvature)
             v = moved
             if self.outcome.normal:
                 break

@@ -14,6 +14,7 @@ from .nested import quadrature
 Points = tuple[int, ...]
 """The quadrature points in each dimension, for each factor from the innermost outward."""
 
+MOST_SD = 60.0  # of log-odds; nothing can be integrated, or meant, beyond it
 MOST_NODES = 10_000
 _LADDER = (3, 5, 7, 11, 15, 21, 31, 45, 65, 99)
 _NEGLIGIBLE = 0.2  # a shift of the estimates, in standard errors
@@ -73,6 +74,8 @@ class Marginal:
     def __call__(self, params: Array, *, differentiate: bool = True) -> tuple[float, Array]:
         """The value and its gradient."""
         layout, (beta, Ls, ancillary) = self.layout, self.split(params)
+        if not layout.outcome.normal and np.abs(params[self.k :]).max() > MOST_SD:
+            return np.nan, np.zeros(len(params))
         fixed, Ls = layout.fixed(beta), self.inner_first(Ls)
         value, by_eta, gradient = 0.0, np.zeros(len(fixed)), np.zeros(len(params))
         for rows, integrate in self._blocks:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from .climbing import ascend
+from .marginal import MOST_SD
 from .restricted import Restricted
 
 _STIFFNESS = 50.0
@@ -50,7 +51,7 @@ class Profile:
             target = float(np.clip(value1 + pace * (z - z1), *self.bounds))
             if abs(nearest[0] - z) < _NEAR or not pace > 0:
                 return target
-            if short and abs(value1 - bound) <= 0.03 * min(pace, error):
+            if short and (abs(value1 - bound) <= 0.03 * min(pace, error) or self._absurd(start)):
                 return bound
             slack = z * pace / _STIFFNESS  # by which the penalty will fall short
             self._visit(float(np.clip(target + slack, *self.bounds)), start, side, pace)
@@ -61,6 +62,11 @@ class Profile:
         known = sorted(self.points, key=lambda p: p[:2])
         roots, params = [p[0] for p in known], np.array([p[2] for p in known])
         return np.transpose([np.interp(z, roots, column) for column in params.T])
+
+    def _absurd(self, params: Array) -> bool:
+        """Whether the spreads have run so far that the data evidently set them no limit."""
+        normal = self.restricted.marginal.layout.outcome.normal
+        return not normal and np.abs(params[self.restricted.spreads]).max() > MOST_SD / 2
 
     def _slopes(self, params: Array) -> Array:
         """The function's gradient, in standard errors."""
