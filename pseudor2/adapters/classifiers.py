@@ -6,95 +6,146 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Array
-from ..core.basis import Basis
 from ..core.design import Design
 from ..core.frames import as_frame, is_frame, numeric
-from ..core.information import invert
 from ..core.model import Model
 from ..core.problem import Problem
-from ..core.reasons import OTHER_ROWS
+from ..core.reasons import UNKNOWN_ROWS, Reason
 from ..core.sample import Sample
-from ..core.solver import evaluate
 from ..core.source import Source, named_column
-from ..errors import DataError, ModelError, OptionError, warn
+from ..core.variance import INDEPENDENT, Variance
+from ..errors import DataError, ModelError, Pseudor2Error, listing, warn
 from ..families import get_family
 from ..models.estimation import Foreign, as_given, maximum_likelihood, penalised
 from ..models.new_data import OUT_OF_SAMPLE, OWN_NULL, Given, matching_outcomes
 from ..models.outcomes import code_categories, plain
 from ..models.recipe import PipelineSource
-from .predictions import from_predictions
+from .pipelines import Refitter, supervised, unwrap
+from .predictions import from_predictions, on_known_rows
+from .registry import CLASSIFIER, register_adapter
+from .training_rows import against_first, are_new, coefficients, shrinkage
 
 _LARGEST_DENSE = 2**27
 _CLASS_WEIGHT = (
     "The classifier was fitted with class_weight, which distorts its probabilities, so these "
     "measures can fall far below 0. Refit without it to judge the model's fit."
 )
+_EVALUATED = "The null is an intercept-only model of the evaluated rows."
+_TAKEN_AS_NEW = (
+    "The coefficients are not those that these rows give, so the rows were taken for new data; "
+    "if they are the training rows, pass new_data=False and any sample weights."
+)
+_OPTIMISTIC = Reason(
+    "optimistic",
+    "no interval, as the classifier flatters its training rows by an unknown amount; use "
+    "pr.cross_validate, or new rows",
+)
 
 
-def adapt(model: Any, given: Given) -> Model:
-    name = type(model).__name__
+@register_adapter(CLASSIFIER)
+def adapt(
+    model: Any, X: Any, y: Any, *, weights: Any, weight_type: str | None, new_data: bool | None
+) -> Model:
+    name, final = type(model).__name__, unwrap(model)[1]
     if not hasattr(model, "predict_proba"):
         raise ModelError(
             f"{name} gives no probabilities (it has no predict_proba), so no fit measure applies."
         )
-    if given.X is None or given.y is None:
+    if X is None or y is None:
         raise DataError(f"{name} keeps no data. Pass X and y too, as in fitstat(model, X, y).")
-    if given.offset is not None or given.null == "training":
-        raise OptionError(
-            f"{name} keeps no offset and no training outcomes, so neither can be used."
-        )
-    steps, final = _unwrap(model)
     if hasattr(final, "get_params") and not hasattr(final, "classes_"):
         raise ModelError(f"This {name} is not fitted yet. Call its fit method first.")
-    n_rows = given.X.shape[0] if hasattr(given.X, "shape") else len(given.X)
-    y = matching_outcomes(named_column(given.X, given.y, "outcome"), n_rows)
-    weights = named_column(given.X, given.weights, "weights")
-    classes = [plain(label) for label in final.classes_] if hasattr(final, "classes_") else None
-    notes = (_CLASS_WEIGHT,) if getattr(final, "class_weight", None) else ()
-    for note in notes:
-        warn(note)
+    if getattr(final, "class_weight", None):
+        warn(_CLASS_WEIGHT)
+    y = matching_outcomes(
+        named_column(X, y, "outcome"), X.shape[0] if hasattr(X, "shape") else len(X)
+    )
+    given = Given(X, y, named_column(X, weights, "weights"), weight_type, new_data=new_data)
     try:
-        if _is_logistic(final):
-            X = _transform(steps, given.X)
-            if not hasattr(X, "toarray") or np.prod(X.shape, dtype=float) < _LARGEST_DENSE:
-                final.decision_function(X[:1])  # scikit-learn checks the columns' names and number
-                problem = _problem(final, steps, X, y, classes, given)
-                problem = replace(problem, notes=notes).weighted(weights, given.weight_type)
-                return _logistic(final, problem, given.new_data)
-        probabilities = np.asarray(model.predict_proba(given.X), dtype=float)
+        return _describe(model, given)
+    except Pseudor2Error:
+        raise
     except (ValueError, KeyError) as error:
-        if type(error).__module__.startswith("pseudor2"):
-            raise
         raise DataError(f"{name} cannot predict for X: {error}") from error
+
+
+def _describe(model: Any, given: Given, variance: Variance = INDEPENDENT) -> Model:
+    steps, final = unwrap(model)
+    classes = [plain(label) for label in final.classes_] if hasattr(final, "classes_") else None
+    seen, X, y = list(supervised(steps)), given.X, pd.Series(given.y)
+    steps = [step for step in steps if hasattr(step, "transform")]
+    logistic = _is_logistic(final)
+    for step in steps if logistic else ():
+        X = step.transform(X)
+    if logistic and not (hasattr(X, "toarray") and np.prod(X.shape, dtype=float) > _LARGEST_DENSE):
+        final.decision_function(X[:1])  # scikit-learn checks the columns' names and number
+        problem = replace(_problem(final, steps, X, y, classes, given.X), variance=variance)
+        problem = problem.weighted(given.weights, given.weight_type)
+        fitted = _logistic(final, problem, given, seen)
+    else:
+        fitted = _by_probabilities(model, classes, given, variance)
+    if getattr(final, "class_weight", None):
+        fitted = replace(fitted, notes=(*fitted.notes, _CLASS_WEIGHT))
+    by_likelihood = fitted.estimator is not None
+    if not hasattr(model, "get_params") or classes is None or (by_likelihood and model is final):
+        return fitted
+    scale, flexible = _scale(fitted.problem, given), bool(seen) or not logistic
+    refitter = Refitter(model, given.X, fitted.problem, scale, by_likelihood, flexible, _describe)
+    return replace(fitted, estimator=refitter)
+
+
+def _by_probabilities(model: Any, classes: Any, given: Given, variance: Variance) -> Model:
     fitted = from_predictions(
-        y,
-        probabilities,
+        given.y,
+        np.asarray(model.predict_proba(given.X), dtype=float),
         categories=classes,
-        weights=weights,
+        weights=given.weights,
         weight_type=given.weight_type,
-        name=type(final).__name__,
+        name=type(unwrap(model)[1]).__name__,
     )
     source = replace(fitted.source, frame=as_frame(given.X) if is_frame(given.X) else None)
-    remark = "The null is an intercept-only model of the evaluated rows."
-    lacks = {**fitted.lacks, "maximum": OTHER_ROWS} if given.new_data else fitted.lacks
-    return replace(fitted, source=source, notes=notes, fit_notes=(remark,), lacks=lacks)
+    fitted = replace(fitted, source=source, fit_notes=(_EVALUATED,))
+    if given.new_data is False:
+        fitted = replace(fitted, lacks={**fitted.lacks, "intervals": _OPTIMISTIC})
+    if not variance.trusts_model:
+        fitted = replace(fitted, variance=variance, fits=replace(fitted.fits, variance=variance))
+    return on_known_rows(fitted, given.new_data)
 
 
-def _unwrap(model: Any) -> tuple[list[Any], Any]:
-    """Separate the transformers from the classifier, through pipelines and searches."""
-    steps = []
-    while hasattr(model, "best_estimator_") or hasattr(model, "steps"):
-        if hasattr(model, "steps"):
-            steps += [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
-        model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
-    return steps, model
+def _logistic(model: Any, problem: Problem, given: Given, seen: list[Any]) -> Model:
+    """Describe a logit. `seen` are the earlier steps that may have looked at the outcome."""
+    params, penalty, new = (
+        against_first(coefficients(model)),
+        shrinkage(model).words,
+        given.new_data,
+    )
+    name = f"{problem.family.title} (penalised)" if penalty else ""
+    if new is None:
+        new = are_new(model, problem, _scale(problem, given))
+        if new and not all(hasattr(step, "get_support") for step in seen):
+            new = None  # a sampler or a target encoder trains the logit on other values than these
+    if new:
+        notes = (OWN_NULL,) if given.new_data else (OWN_NULL, _TAKEN_AS_NEW)
+        return as_given(problem, params, OUT_OF_SAMPLE, fit_notes=notes, name=name)
+    lacks = penalised(penalty or "by class_weight")
+    if new is None:
+        lacks = lacks if penalty else dict.fromkeys(lacks, UNKNOWN_ROWS)
+        lacks |= {"rows": UNKNOWN_ROWS, "intervals": UNKNOWN_ROWS}
+    elif seen:
+        steps = listing(dict.fromkeys(type(step).__name__ for step in seen))
+        why = f"a step of the pipeline ({steps}) saw these outcomes first; use pr.cross_validate"
+        lacks = dict.fromkeys(lacks, Reason("selected", why)) | {"intervals": _OPTIMISTIC}
+    elif model.class_weight:
+        lacks["intervals"] = Reason("class_weight", "no interval, as class_weight distorts the fit")
+    elif not penalty:
+        advice = "Raise max_iter, or scale the predictors"
+        return maximum_likelihood(problem, Foreign(params, advice=advice))
+    return as_given(problem, params, lacks, fit_notes=(_EVALUATED,), name=name)
 
 
-def _transform(steps: list[Any], X: Any) -> Any:
-    for step in steps:
-        X = step.transform(X)
-    return X
+def _scale(problem: Problem, given: Given) -> float:
+    """What the user's weights were divided by. A penalty's effect depends on it."""
+    return float(np.sum(given.weights) / problem.sample.size[0]) if problem.sample.sampling else 1.0
 
 
 def _is_logistic(model: Any) -> bool:
@@ -107,7 +158,7 @@ def _is_logistic(model: Any) -> bool:
     return scheme != "ovr" and model.solver != "liblinear"
 
 
-def _problem(model: Any, steps: list[Any], X: Any, y: Any, classes: Any, given: Given) -> Problem:
+def _problem(model: Any, steps: list[Any], X: Any, y: Any, classes: Any, raw: Any) -> Problem:
     values = numeric(X.toarray() if hasattr(X, "toarray") else X, "predictors")
     names = getattr(model, "feature_names_in_", None)
     if names is None and steps and hasattr(steps[-1], "get_feature_names_out"):
@@ -129,7 +180,7 @@ def _problem(model: Any, steps: list[Any], X: Any, y: Any, classes: Any, given: 
             "binary" if len(categories) == 2 else "multinomial", None, len(categories)
         ),
         sample=Sample(codes[None], Design(design[None])),
-        source=_source(given.X, steps, terms, 0 if model.fit_intercept else None, len(codes)),
+        source=_source(raw, steps, terms, 0 if model.fit_intercept else None, len(codes)),
         outcome=str(y.name or "y"),
         categories=categories,
     )
@@ -146,64 +197,3 @@ def _source(
     if steps and frame is not None:
         return PipelineSource(steps=tuple(steps), frame=frame, **fields)
     return Source(frame=frame, **fields)
-
-
-def _logistic(model: Any, problem: Problem, new_data: bool | None) -> Model:
-    coefficients = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
-    coefficients = np.array(coefficients, dtype=float)
-    if model.fit_intercept:
-        coefficients = np.column_stack([model.intercept_, coefficients])
-    params = (
-        coefficients if len(coefficients) == 1 else coefficients[1:] - coefficients[0]
-    ).ravel()
-    if penalty := _penalty(model):
-        lacks = penalised(penalty) | (OUT_OF_SAMPLE if new_data else {})
-        note = (
-            OWN_NULL if new_data else "The null is an intercept-only model of the evaluated rows."
-        )
-        return as_given(
-            problem, params, lacks, fit_notes=(note,), name=f"{problem.family.title} (penalised)"
-        )
-    if model.class_weight:
-        return as_given(problem, params, penalised("by class_weight"))
-    exhausted = np.max(model.n_iter_) >= model.max_iter
-    if new_data is False or (
-        not new_data and (exhausted or _at_maximum(problem, params, model.tol))
-    ):
-        advice = "Raise max_iter, or scale the predictors"
-        if new_data is None:
-            advice += "; if X and y are not the training rows, pass new_data=True"
-        return maximum_likelihood(problem, Foreign(params, advice=advice))
-    note = OWN_NULL
-    if new_data is None:
-        note += (
-            " The coefficients do not maximise these rows' likelihood, so they were taken for new "
-            "data; if they are the training rows, pass new_data=False and any sample weights."
-        )
-    return as_given(problem, params, dict(OUT_OF_SAMPLE), fit_notes=(note,))
-
-
-def _penalty(model: Any) -> str:
-    """The penalty's strength in words; empty if there is none to speak of.
-
-    It is C before scikit-learn 1.10 and alpha = 1 / C since, with an underscore if it was tuned.
-    """
-    if getattr(model, "penalty", "l2") in (None, "none"):
-        return ""
-    for name in ("alpha_", "C_", "C", "alpha"):
-        value = getattr(model, name, "deprecated")
-        if not isinstance(value, str):
-            value = float(np.min(value))
-            negligible = value >= 1e8 if name.startswith("C") else value <= 1e-8
-            return "" if negligible else f"{name.rstrip('_')} = {value:g}"
-    raise ModelError("Cannot tell this model's penalty. Use pr.fitstat_from_predictions.")
-
-
-def _at_maximum(problem: Problem, params: Array, tol: float) -> bool:
-    """Whether these can be the training rows: the solver's own test, or nothing left to gain."""
-    family, sample = problem.family, problem.sample
-    if np.abs(evaluate(family, sample, params[None]).gradient).max() < 2 * tol * sample.size[0]:
-        return True
-    basis = Basis.of(family, sample)
-    _, gradient, information = evaluate(family, basis.working(sample), basis.reduce(params[None]))
-    return bool(gradient[0] @ invert(information)[0][0] @ gradient[0] < 0.02)

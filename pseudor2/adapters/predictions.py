@@ -13,7 +13,7 @@ from ..core.fits import Known
 from ..core.frames import category_code, numeric
 from ..core.model import Model
 from ..core.problem import Problem
-from ..core.reasons import Reason
+from ..core.reasons import OTHER_ROWS, UNKNOWN_ROWS, Reason
 from ..core.sample import Sample
 from ..core.source import Source
 from ..core.weights import check_weights
@@ -103,10 +103,43 @@ def from_predictions(
         lacks["parameters"] = lacks["maximum"] = Reason(
             "unknown_size", "the number of parameters is not known"
         )
+        lacks["rows"] = UNKNOWN_ROWS
     else:
         n_null = problem.family.n_params(int(problem.family.has_intercept))
         known["n_params"] = check_count("n_params", n_params, n_null)
     return Model.of(problem, problem.fits(known=known), lacks, name=name)
+
+
+def on_known_rows(fitted: Model, new_data: bool | None) -> Model:
+    """Record the user's word on whether predictions are for the rows that they were fitted to."""
+    if new_data is None:
+        return fitted
+    lacks = {need: why for need, why in fitted.lacks.items() if why != UNKNOWN_ROWS}
+    return replace(fitted, lacks=lacks | {"maximum": OTHER_ROWS} if new_data else lacks)
+
+
+def check_maximum(fitted: Model) -> Model:
+    """Refuse predictions that are said to maximise the likelihood, where they plainly do not."""
+    if fitted.lacks.get("design") != _NO_DESIGN or "maximum" in fitted.lacks:
+        return fitted
+    fits, family = fitted.fits, fitted.family
+    if "likelihood" in fitted.lacks:
+        return fitted
+    slack = 1e-3 * abs(fits.loglik_null[0])  # predictions may be rounded
+    gain = fits.loglik_null[0] - fits.loglik[0]
+    if isinstance(family, Multinomial):  # would two columns fit better the other way round?
+        logs = np.log(np.maximum(fits.probabilities[0], 1e-300))
+        crossed = (family.indicators(fits.y)[0] * fitted.sample.row_weights) @ logs.T
+        moved = crossed - np.diag(crossed)[:, None]
+        gain = max(gain, (moved + moved.T).max())
+    if gain > slack:
+        raise DataError(
+            "n_params says that the model was fitted to these rows by maximum likelihood, but the "
+            "null model, or the same columns in another order, would fit them better. The columns "
+            f"must follow the categories {listing(fitted.categories)}, and a single column is for "
+            "the last. For other rows pass new_data=True; for other fits leave n_params out."
+        )
+    return fitted
 
 
 def _from_predictor(problem: Problem, eta: Array, cutpoints: Any) -> Known:

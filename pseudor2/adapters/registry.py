@@ -1,68 +1,118 @@
 """Choose the adapter for a model, by class name, so that matching imports nothing."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from importlib import import_module
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any, Self, TypeVar
 
 from ..core.model import Model
-from ..core.reasons import OTHER_ROWS
 from ..errors import ModelError, OptionError
 from ..models.new_data import Given, on_new_data
+from .predictions import check_maximum, on_known_rows
 
 OWN_ROWS = Given()
-Adapter = TypeVar("Adapter", bound=Callable[..., Any])
-_ADAPTERS: dict[type | str, Callable[..., Any]] = {}
+CLASSIFIER = "sklearn.base.BaseEstimator"
+"""Its adapter also serves any other object that has `predict_proba`."""
+
+_OPTIONS = ("weights", "weight_type", "offset", "new_data", "null")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def register_adapter(model_class: type | str) -> Callable[[Adapter], Adapter]:
+@dataclass(frozen=True)
+class Adapter:
+    """A registered function, the options that it names, and whether it takes X and y."""
+
+    function: Callable[..., Any]
+    options: tuple[str, ...]
+    takes_rows: bool
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> Self:
+        parameters = signature(function).parameters
+        others = [p for name, p in parameters.items() if name not in _OPTIONS]
+        takes_rows = len(others) > 1 or any(p.kind == p.VAR_POSITIONAL for p in others)
+        return cls(function, tuple(name for name in _OPTIONS if name in parameters), takes_rows)
+
+    def __call__(self, model: Any, given: Given) -> Model:
+        options = {name: getattr(given, name) for name in self.options}
+        if not self.takes_rows:
+            return as_model(self.function(model, **options), given)
+        for name in ("weights", "offset", "null"):
+            value = getattr(given, name)
+            if (
+                name not in options
+                and value is not None
+                and (name != "null" or value == "training")
+            ):
+                raise OptionError(f"The adapter for {type(model).__name__} does not take {name}=.")
+        found = self.function(model, given.X, given.y, **options)
+        if isinstance(found, Model) and (found.estimates is None or found.held_out):
+            return as_model(found, Given(new_data=given.new_data))
+        return as_model(found, given if given.new_data else OWN_ROWS)
+
+
+_ADAPTERS: dict[type | str, Adapter] = {}
+
+
+def register_adapter(model_class: type | str) -> Callable[[Function], Function]:
     """Teach pseudor2 a class of models, given as itself or by its dotted name.
 
     The decorated function is called as ``adapter(model, X, y)``, where X and y are None unless
     the caller gave data. It returns `from_predictions(...)`, or any model that pseudor2 takes.
+    For a model that keeps its own rows, write ``adapter(model)``; new rows are then handled for
+    you. An adapter also gets those of `fitstat`'s options that it names as parameters:
+    `weights`, `weight_type`, `offset`, `new_data` and `null`.
     """
     if not isinstance(model_class, type | str):
         raise OptionError("Use @register_adapter(ModelClass), with the class or its dotted name.")
 
-    def register(adapter: Adapter) -> Adapter:
-        _ADAPTERS[model_class] = adapter
-        return adapter
+    def register(function: Function) -> Function:
+        _ADAPTERS[model_class] = Adapter.of(function)
+        return function
 
     return register
 
 
-def as_model(model: Any, given: Given = OWN_ROWS) -> Model:
-    """Turn any supported model into ours, on its own rows or on those given."""
+def as_model(model: Any, given: Given = OWN_ROWS, *, pooled: bool = False) -> Model:
+    """Turn any supported model into ours, on its own rows or on those given.
+
+    A model of several imputations is refused, unless `pooled` says that the caller reads `copies`.
+    """
+    if isinstance(model, Model) and model.copies:
+        if given.X is not None:
+            model, given = model.on_new_rows(given), OWN_ROWS  # type: ignore[attr-defined]
+        if model.copies and not pooled:
+            raise ModelError(
+                f"This method needs the rows of one data set, and the model pools "
+                f"{len(model.copies)} imputed ones. Apply it to each of model.copies, and see "
+                "whether they agree."
+            )
     for cls in type(model).__mro__:
-        adapter = _ADAPTERS.get(cls) or _ADAPTERS.get(f"{cls.__module__}.{cls.__qualname__}")
-        if adapter:
-            if given.weights is not None or given.offset is not None:
-                raise OptionError("A registered adapter sets its own weights and offset.")
-            return as_model(adapter(model, given.X, given.y))
+        if adapter := _ADAPTERS.get(cls) or _ADAPTERS.get(f"{cls.__module__}.{cls.__qualname__}"):
+            return adapter(model, given)
     if isinstance(model, Model):
-        fitted = model
-        if given.X is None and given.weight_type not in (None, fitted.weight_type):
-            raise OptionError("Give weight_type when you fit this model, not afterwards.")
-    elif any(cls.__module__.startswith("statsmodels.") for cls in type(model).__mro__):
-        fitted = _adapter("statsmodels_results").adapt(model, given.weight_type)
-    elif hasattr(model, "predict_proba") or hasattr(model, "get_params"):
-        return _adapter("classifiers").adapt(model, given)
-    else:
-        raise ModelError(
-            f"pseudor2 does not know {type(model).__name__} objects. It takes fitted statsmodels "
-            "results, classifiers with predict_proba, and its own models. For anything else use "
-            "pr.fitstat_from_predictions, or pr.register_adapter."
-        )
+        return _on_rows(model, given)
+    if hasattr(model, "predict_proba"):
+        return _ADAPTERS[CLASSIFIER](model, given)
+    raise ModelError(
+        f"pseudor2 does not know {type(model).__name__} objects. It takes fits from statsmodels, "
+        "pyfixest, glum and xlogit, classifiers with predict_proba, and its own models. For "
+        "anything else use pr.fitstat_from_predictions, pr.fitstat_from_summary or "
+        "pr.register_adapter."
+    )
+
+
+def _on_rows(fitted: Model, given: Given) -> Model:
     if given.X is not None:
         return on_new_data(fitted, given)
-    if given.new_data and fitted.estimates is None:  # raw predictions, said to be for new rows
-        return replace(fitted, lacks={**fitted.lacks, "maximum": OTHER_ROWS})
-    if any(value is not None for value in (given.y, given.weights, given.offset)) or given.new_data:
+    if fitted.weight_type and given.weight_type not in (None, fitted.weight_type):
+        raise OptionError("Give weight_type when you fit this model, not afterwards.")
+    if any(value is not None for value in (given.y, given.weights, given.offset)):
         raise OptionError(
             "y, weights and offset describe new rows, so they need X. This model holds its own."
         )
+    if fitted.estimates is None:
+        return check_maximum(on_known_rows(fitted, given.new_data))
+    if given.new_data and not fitted.held_out:
+        raise OptionError("new_data=True needs the new rows as X. This model holds its own.")
     return fitted
-
-
-def _adapter(name: str) -> Any:
-    return import_module(f"{__package__}.{name}")

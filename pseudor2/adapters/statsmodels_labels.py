@@ -1,14 +1,20 @@
 """Recover the names that statsmodels rewrites or hides: outcomes, categories, rows, formulas."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
+from ..core.frames import as_frame
 from ..core.source import Source
+from ..core.variance import Clustered
+from ..errors import DataError
 from ..models.outcomes import plain
+from ..models.recipe import FormulaSource, take_probe
+from .foreign_recipe import ForeignRecipe
 
 _LEVEL = re.compile(r"(.*?)\[(?:T\.)?(.*)\]", re.DOTALL)
 
@@ -59,39 +65,114 @@ def source(model: Any, X: Array) -> Source:
     names = [str(name) for name in data.xnames or ()][: len(X)]
     at = getattr(data, "const_idx", None)
     constant = int(at) if at is not None and X.size and X[at, 0] == 1 else None
-    dropped = getattr(data, "missing_row_idx", None)
-    dropped = [] if dropped is None else dropped
-    n_given = n_rows + len(dropped)
-    rows = np.delete(np.arange(n_given), dropped) if len(dropped) else None
+    n_given, rows = _kept(model)
     fields: dict[str, Any] = {"columns": tuple(names), "constant": constant}
 
     frame = getattr(data, "frame", None)
     spec = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
     if frame is not None and spec is not None:
-        from ..core.frames import as_frame
-        from ..models.recipe import FormulaSource, take_probe
-        from .foreign_recipe import ForeignRecipe
-
-        frame = as_frame(frame)
-        if len(frame) != n_given and frame.index.is_unique:
-            n_given, rows = len(frame), frame.index.get_indexer(data.row_labels)
-        if len(frame) == n_given:
-            return FormulaSource(
-                n_given=n_given,
-                rows=rows,
-                frame=frame,
-                index=frame.index,
-                formula=str(model.formula),
-                recipe=ForeignRecipe.of(spec),
-                probe=take_probe(X, rows),
-                **fields,
+        frame = as_frame(frame).copy(deep=False)
+        fields |= {"formula": str(model.formula), "recipe": ForeignRecipe.of(spec)}
+        rows, lost = _in_frame(model, frame)
+        if lost or _shuffled(
+            frame, rows, {**dict(zip(names, X, strict=True)), outcome(model): model.endog}
+        ):
+            n_given, rows = _kept(model)
+            return _Unaligned(
+                n_given=n_given, rows=rows, frame=frame, probe=take_probe(X, rows), **fields
             )
+        where = {"n_given": len(frame), "rows": rows, "frame": frame, "index": frame.index}
+        return FormulaSource(probe=take_probe(X, rows), **where, **fields)
     index = getattr(data.orig_exog, "index", None)
     if index is not None and len(index) != n_given:  # only the kept rows' labels survive
         place = np.zeros(n_given, dtype=np.intp)
         place[rows] = np.arange(n_rows)
         index = index[place]
     return Source(n_given=n_given, rows=rows, index=index, **fields)
+
+
+def with_weights_named(source: Source, model: Any) -> Source:
+    """Find the column that holds the fit's weights, so that new rows can use theirs."""
+    given = (getattr(model, name, None) for name in ("freq_weights", "var_weights", "weights"))
+    used = [values for values in given if np.ndim(values) == 1 and np.any(values != 1)]
+    if len(used) != 1 or type(model).__name__ not in ("GLM", "WLS", "GEE"):
+        return source
+    return replace(source, weights=_holder(source, _by_sample_row(source, model, used[0])))
+
+
+def clusters(source: Source, model: Any, groups: np.ndarray) -> Clustered:
+    """The clusters that statsmodels was given, one for each of its own rows."""
+    values = _by_sample_row(source, model, groups)
+    return Clustered.of(pd.factorize(values, sort=True)[0], _holder(source, values) or "")
+
+
+class _Unaligned(FormulaSource):
+    """A fit whose frame has since been reordered, with no labels left to match the rows by."""
+
+    def column(self, given: Any, what: str) -> pd.Series:
+        if isinstance(given, str | pd.Series):
+            raise DataError(
+                f"The data frame's rows were reordered or dropped after the fit, and its index no "
+                f"longer identifies them, so the {what} cannot be matched. Fit the model again."
+            )
+        return super().column(given, what)
+
+
+def _kept(model: Any) -> tuple[int, Indices | None]:
+    """How many rows statsmodels was given, and the places of those that it kept."""
+    dropped = getattr(model.data, "missing_row_idx", None)
+    dropped = [] if dropped is None else dropped
+    n_given = len(model.endog) + len(dropped)
+    return n_given, np.delete(np.arange(n_given), dropped) if len(dropped) else None
+
+
+def _in_frame(model: Any, frame: pd.DataFrame) -> tuple[Indices | None, bool]:
+    """Where the fit's rows are in the frame now, and whether their labels fail to tell."""
+    (n_given, rows), labels = _kept(model), model.data.row_labels
+    if len(frame) == n_given:
+        now = frame.index if rows is None else frame.index[rows]
+        if labels is None or now.equals(labels):
+            return rows, False
+    if labels is None or not frame.index.is_unique:
+        return None, True
+    rows = frame.index.get_indexer(labels)
+    return rows, bool((rows < 0).any())
+
+
+def _shuffled(frame: pd.DataFrame, rows: Indices | None, fitted: dict[str, Any]) -> bool:
+    """Whether a column still has the fit's values, but under other labels."""
+    for name, values in fitted.items():
+        column = frame.get(name)
+        if isinstance(column, pd.Series) and column.dtype.kind in "iuf" and np.ndim(values) == 1:
+            some = slice(None, None, len(values) // 500 + 1)
+            now = column.iloc[some if rows is None else rows[some]].to_numpy(float, na_value=np.nan)
+            if not np.array_equal(now, values[some]) and pd.Series(values[some]).isin(column).all():
+                return True
+    return False
+
+
+def _by_sample_row(source: Source, model: Any, values: Any) -> np.ndarray:
+    """Line a value for each of statsmodels' rows up with ours, which split or drop some."""
+    aligned = type(source) is FormulaSource and source.frame is not None
+    rows = _in_frame(model, source.frame)[0] if aligned else _kept(model)[1]
+    values = np.asarray(values)
+    if rows is None or len(values) != len(rows):
+        return values[source.positions]
+    return values[pd.Index(rows).get_indexer(source.positions)]
+
+
+def _holder(source: Source, values: np.ndarray) -> str | None:
+    """The name of the frame's column that has these values in the sample's rows, if one does."""
+    if source.frame is None or isinstance(source, _Unaligned):
+        return None
+    rows = source.positions
+    for name, column in source.frame.items():
+        sizes = (5, len(rows)) if isinstance(name, str) else ()
+        if sizes and all(
+            pd.Index(column.iloc[rows[:n]]).equals(pd.Index(values[:n])) for n in sizes
+        ):
+            return name
+    return None
 
 
 def _split(model: Any, names: list[Any]) -> tuple[str, tuple[Any, ...] | None]:

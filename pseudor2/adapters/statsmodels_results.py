@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from ..core.arrays import Array
@@ -14,12 +13,13 @@ from ..core.model import Model
 from ..core.problem import Problem, binary_rows
 from ..core.reasons import Reason
 from ..core.sample import Sample
-from ..core.variance import INDEPENDENT, Clustered, Robust, Scaled, TwoWay, Variance
+from ..core.variance import INDEPENDENT, Robust, Scaled, TwoWay, Variance
 from ..core.weights import check_weights, is_whole
 from ..errors import DataError, ModelError, warn
 from ..families import Family, get_family
 from ..models.estimation import Foreign, as_given, maximum_likelihood, penalised
 from . import statsmodels_labels as labels
+from .registry import register_adapter
 
 _GLM_LINKS = {
     "Logit": "logit",
@@ -45,6 +45,10 @@ _REFUSED = {
 }
 
 
+@register_adapter("statsmodels.base.model.Model")
+@register_adapter("statsmodels.base.model.Results")
+@register_adapter("statsmodels.base.wrapper.ResultsWrapper")
+@register_adapter("statsmodels.genmod.bayes_mixed_glm.BayesMixedGLMResults")
 def adapt(result: Any, weight_type: str | None = None) -> Model:
     result = getattr(result, "_results", result)  # plain arrays, not their pandas wrappers
     if not hasattr(result, "params") or not hasattr(result, "model"):
@@ -61,6 +65,7 @@ def adapt(result: Any, weight_type: str | None = None) -> Model:
         )
     problem, params, jacobian = read(result, weight_type)
     problem = replace(problem, notes=(*problem.notes, *_ignored(model, kind)))
+    problem = replace(problem, source=labels.with_weights_named(problem.source, model))
     if (
         "Regularized" in type(result).__name__
         or type(result).__name__.startswith("L1")
@@ -274,7 +279,7 @@ def _variance(result: Any, problem: Problem) -> Variance:
         return Robust("robust" if kind.startswith("HC") else kind)
     groups = np.asarray(result.cov_kwds["groups"])
     ways = [
-        Clustered.of(problem.source.groups(pd.Series(column).array)[0])
+        labels.clusters(problem.source, result.model, column)
         for column in groups.reshape(len(groups), -1).T
     ]
     return ways[0] if len(ways) == 1 else TwoWay.of(*ways)

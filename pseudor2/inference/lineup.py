@@ -61,7 +61,9 @@ def with_data(model: Any) -> bool:
 def records_of(models: Any, names: Names = None, base: Any = None) -> dict[str, Model]:
     """Adapt the models, each given alone or with the rows to judge it on, and set their base."""
     adapted = {
-        name: as_model(model[0], Given(*model[1:])) if with_data(model) else as_model(model)
+        name: as_model(model[0], Given(*model[1:]), pooled=True)
+        if with_data(model)
+        else as_model(model, pooled=True)
         for name, model in named(models, names).items()
     }
     if base is None:

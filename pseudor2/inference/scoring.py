@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..adapters.registry import Given, as_model
+from ..core.weights import is_whole
 from ..errors import OptionError, warn
 from ..measures.registry import Measure, get_measure
 from .fitstat import measure_entries
@@ -18,7 +19,9 @@ class Scorer:
     measure: Measure
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        fitted = as_model(estimator, Given(X, y, weights=sample_weight, new_data=True))
+        counts = sample_weight is None or is_whole(np.asarray(sample_weight, dtype=float))
+        meaning = "frequency" if counts else "sampling"  # a point estimate is the same under both
+        fitted = as_model(estimator, Given(X, y, sample_weight, meaning, new_data=True))
         entry = measure_entries(fitted, self.measure)[0]
         if np.isnan(entry.estimate):
             warn(f"{self.measure.name} is undefined on these rows: {entry.note}.")

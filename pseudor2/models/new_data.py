@@ -1,5 +1,6 @@
 """A fitted model, evaluated on other rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..core.fits import Fits, Known
 from ..core.frames import as_frame, is_frame
 from ..core.model import Model
 from ..core.problem import Problem
-from ..core.reasons import OTHER_ROWS
+from ..core.reasons import OTHER_ROWS, UNKNOWN_CLUSTERS
 from ..core.sample import Sample
 from ..core.source import Source, named_column
 from ..core.weights import one_a_row
@@ -54,6 +55,8 @@ def on_new_data(fitted: Model, given: Given) -> Model:
         fits = fits.knowing(**training_null(fitted.fits, fits.sample))
         note = "Out-of-sample fit. The null is the intercept-only model of the training rows."
     lacks = {need: why for need, why in fitted.lacks.items() if need in ("latent", "nested")}
+    if np.isfinite(fitted.variance.df) and np.isinf(problem.variance.df):
+        lacks["intervals"] = UNKNOWN_CLUSTERS
     fields: dict[str, Any] = {
         "estimates": fitted.estimates,
         "name": fitted.name,
@@ -79,6 +82,23 @@ def matching_outcomes(y: Any, n_rows: int) -> pd.Series:
     return values
 
 
+def _weights(fitted: Model, given: Given, frame: Any, outcomes: list[pd.Series]) -> Any:
+    """The new rows' weights: those given, or those in the column that the fit used."""
+    if given.weights is not None:
+        return None if np.ndim(given.weights) == 0 and given.weights == 1 else given.weights
+    name, rows = fitted.source.weights, fitted.source.positions
+    if name is not None and frame is not None and name in frame.columns:
+        return name
+    trials = len(outcomes) == 2 or (np.bincount(rows).max() > 1 and outcomes[0].nunique() <= 2)
+    if fitted.weight_type is None or (trials and fitted.weight_type == "frequency"):
+        return None
+    lacking = f", and the new rows have no column {name!r}" if name else ""
+    raise DataError(
+        f"The model was fitted with weights{lacking}. Pass the new rows' weights as weights=, or "
+        "weights=1 if they have none."
+    )
+
+
 def _problem(fitted: Model, given: Given) -> Problem:
     old = fitted.source
     data = as_frame(given.X) if is_frame(given.X) else given.X
@@ -92,7 +112,7 @@ def _problem(fitted: Model, given: Given) -> Problem:
     else:
         outcomes = [matching_outcomes(y, n_given)]
     complete = np.all([values.notna() for values in outcomes], axis=0)
-    weights = old.weights if given.weights is None else given.weights
+    weights = _weights(fitted, given, frame, outcomes)
     offset = old.offset if given.offset is None else given.offset
     design = fitted.variance.columns
     if frame is not None:
@@ -130,7 +150,8 @@ def _problem(fitted: Model, given: Given) -> Problem:
     )
     dependent = np.isfinite(fitted.variance.df)
     if dependent and frame is not None and set(design) <= set(frame.columns):
-        problem = replace(problem, variance=fitted.variance.on(frame, rows))
+        with suppress(DataError):  # too few clusters leave the estimates, though no intervals
+            problem = replace(problem, variance=fitted.variance.on(frame, rows))
     weights, weight_type = kept(weights, "weights"), given.weight_type
     if weight_type is None and weights is not None:
         weight_type = fitted.weight_type

@@ -138,6 +138,7 @@ def test_raw_predictions_match_their_model(anes, family):
     expected = dict(pr.fitstat(model).to_frame().groupby("measure")["estimate"].sum())
     fits = model.fits
     options = {"family": family, "link": "logit", "n_params": fits.n_params, "weights": anes.w}
+    options["weight_type"] = "frequency"
     cuts = {"cutpoints": fits.ancillary[0]} if family == "ordinal" else {}
     for stats in (
         pr.fitstat_from_predictions(anes[outcome], model.predict(), **options),

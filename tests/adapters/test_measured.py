@@ -127,10 +127,8 @@ FITS = {
         **QUIET
     ),
     "nbp": lambda d: sm.NegativeBinomialP.from_formula(FORMULA, d).fit(**QUIET),
-    "glm gaussian": glm(sm.families.Gaussian(), freq_weights="w", weight_type="frequency"),
-    "glm poisson": glm(
-        sm.families.Poisson(), freq_weights="w", weight_type="frequency", exposure="income"
-    ),
+    "glm gaussian": glm(sm.families.Gaussian(), freq_weights="w"),
+    "glm poisson": glm(sm.families.Poisson(), freq_weights="w", exposure="income"),
     "glm negative binomial": glm(sm.families.NegativeBinomial(alpha=0.4)),
 }
 
@@ -152,7 +150,7 @@ def test_statsmodels_fits_keep_their_numbers(anes, name):
 def test_precision_weights(anes):
     for result in (
         smf.wls(FORMULA, anes, weights=anes["w"]).fit(),
-        glm(sm.families.Gaussian(), var_weights="w", weight_type="frequency")(anes),
+        glm(sm.families.Gaussian(), var_weights="w")(anes),
     ):
         record = as_model(result)
         assert record.nobs == len(anes)
@@ -174,9 +172,7 @@ def test_precision_weights(anes):
             "Gamma",
         ),
         (
-            glm(
-                sm.families.Gaussian(), freq_weights="w", weight_type="frequency", var_weights="age"
-            ),
+            glm(sm.families.Gaussian(), freq_weights="w", var_weights="age"),
             "both",
         ),
         (lambda d: smf.poisson("I(age / 7) ~ educ", d).fit(**QUIET), "whole counts"),

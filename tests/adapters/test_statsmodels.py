@@ -86,8 +86,7 @@ def test_var_weights_are_sampling_weights_unless_said_otherwise(anes):
     assert (sampled.nobs, counted.nobs) == (944, 1887)
     assert counted.bic == pytest.approx(1758.64, abs=5e-3)
     assert sampled.cox_snell == pytest.approx(counted.cox_snell) == pytest.approx(0.359, abs=5e-4)
-    for name in ("loglik", "aic", "bic", "lr_chi2", "lr_p", "mcfadden_adj", "deviance"):
-        assert "sampling weights" in sampled.reason(name)
+    assert sampled.loglik == pytest.approx(counted.loglik * 944 / 1887)
     same(result, glm(VOTE, anes, var_weights=anes.w * 0.37).fit())
 
 
@@ -238,8 +237,10 @@ def test_constrained_fits_count_their_free_parameters(anes, model):
 
 
 def test_remarks_on_errors_and_scale(anes):
-    clustered = smf.logit(VOTE, anes).fit(disp=0, cov_type="cluster", cov_kwds={"groups": anes.w})
-    assert "assume independent rows" in " ".join(pr.fitstat(clustered).notes)
+    clustered = smf.logit(VOTE, anes).fit(
+        disp=0, cov_type="cluster", cov_kwds={"groups": anes.income}
+    )
+    assert "Rao and Scott" in " ".join(pr.fitstat(clustered).notes)
     assert "quasi-binomial" in str(pr.fitstat(glm(VOTE, anes).fit(scale="X2")))
 
 
