@@ -1,0 +1,236 @@
+"""Likelihood-ratio tests of a model against itself under restrictions."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..core import hypotheses
+from ..core.arrays import Array
+from ..core.basis import Basis
+from ..core.family import CategoricalFamily, Family
+from ..core.fits import Fits
+from ..core.information import times
+from ..core.model import Model
+from ..core.sample import Sample
+from ..core.solver import accumulate, solve
+from . import rubin
+from .likelihood_ratio import nested_test
+from .linear_hypotheses import DETERMINED, Parameters, Tested, on_working, places_of, why_infinite
+from .wald import as_tested
+
+_TOL = 1e-6  # the last, unchecked step then leaves an error of about 1e-9 in the likelihood
+_MANY = 10  # coefficients; with fewer, thin cells cannot move the ratio far from its χ²
+_TOLERATED_SHIFT = 0.1  # standard deviations of that χ², which take a level of 5% to about 6%
+_FAILED = "the fit without it did not converge"
+_THIN = "with so few outcomes for each coefficient the ratio is not χ², so p is the score test's"
+
+
+class Restricted(NamedTuple):
+    """A maximum under restrictions. `estimates` has a place for each parameter of the model."""
+
+    fits: Fits
+    basis: Basis
+    estimates: Array
+    loglik: float
+
+
+@dataclass(frozen=True, eq=False)
+class Submodels:
+    """The fits of one model without some of its parameters, each made once."""
+
+    model: Model
+    _made: dict[frozenset[int], Restricted] = field(default_factory=dict)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.model)
+
+    def without(self, places: Iterable[int]) -> Restricted:
+        """The maximum with whole columns left out of their blocks."""
+        gone = frozenset(places)
+        if gone not in self._made:
+            self._made[gone] = self._fit(sorted(gone))
+        return self._made[gone]
+
+    def combining(self, a: int, b: int) -> Restricted:
+        """The multinomial maximum where two categories have equal slopes.
+
+        It is that of the merged categories, whose probability the two then split by their counts.
+        """
+        model, family = self.model, self.model.family
+        counts = model.fits.counts[0]
+        merged = np.arange(len(counts))
+        merged[max(a, b) :] -= 1
+        merged[max(a, b)] = min(a, b)
+        fewer = replace(family, n_categories=len(counts) - 1, base=0)  # type: ignore[type-var]
+        y = merged.astype(model.sample.y.dtype)[model.sample.y]
+        fits, basis = self._maximum(fewer, replace(model.sample, y=y), None)
+        logits = np.pad(fewer.split(basis.restore(fits.params))[0][0], [(1, 0), (0, 0)])[merged]
+        shares = np.log(counts / np.bincount(merged, counts)[merged])
+        logits[:, model.source.constant] += shares
+        base = model.categories.index(model.base)
+        estimates = np.delete(logits - logits[base], base, axis=0).ravel()
+        return Restricted(fits, basis, estimates, _loglik(fits) + float(counts @ shares))
+
+    def _fit(self, gone: list[int]) -> Restricted:
+        model, basis = self.model, self.model.basis
+        assert basis is not None
+        assert model.estimates is not None
+        if not gone:
+            return Restricted(model.fits, basis, model.estimates, model.loglik)
+        kept = np.ones(len(model.labels), dtype=bool)
+        kept[gone] = False
+        blocks: Any = model.family.chain(model.sample).coefficients(kept[None])  # type: ignore[arg-type]
+        each = zip(model.sample.designs, blocks, strict=True)
+        sample = model.sample.with_designs([d.keep(np.flatnonzero(at[0, 0])) for d, at in each])
+        start = self._near(gone)
+        fits, basis = self._maximum(model.family, sample, None if start is None else start[kept])
+        estimates = np.zeros(len(kept))
+        estimates[kept] = basis.restore(fits.params)[0]
+        return Restricted(fits, basis, estimates, _loglik(fits))
+
+    def _near(self, gone: list[int]) -> Array | None:
+        """Where the full fit's quadratic approximation has its maximum without these parameters."""
+        model, basis = self.model, self.model.basis
+        irregular = model.infinite is not None or model.sample.absorbed or len(gone) > 200
+        if basis is None or irregular or basis.aliased.any():
+            return None
+        tested = on_working(model, self.parameters.zero(gone))
+        reach = np.array([times(model.fits.inverse, row[None])[0] for row in tested])
+        pull = np.linalg.lstsq(reach @ tested.T, tested @ model.fits.params[0])[0]
+        return basis.restore(model.fits.params - pull @ reach)[0]
+
+    def _maximum(self, family: Family, sample: Sample, start: Array | None) -> tuple[Fits, Basis]:
+        sample, variance = replace(sample, effects=None), self.model.variance
+        basis = Basis.of(family, sample)
+        sample = basis.working(sample)
+        if not basis.n_params and not sample.absorbed:
+            return Fits(family, sample, np.zeros((1, 0)), variance=variance), basis
+        if start is not None:
+            start = basis.reduce(start[None])
+            solution = solve(family, sample, start, tol=_TOL, max_iter=12, lengths=basis.lengths)
+        if start is None or not solution.ok[0]:
+            solution = solve(family, sample, lengths=basis.lengths)
+        return Fits.solved(family, sample, solution, variance=variance), basis
+
+
+def why_no_ratio(model: Model) -> str:
+    """Why a model has no likelihood-ratio tests of its terms; empty if it has."""
+    if "mixture" in model.kinds:
+        return "a mixture's refits can end on other maxima"
+    for need in ("maximum", "likelihood", "parameters"):
+        if need in model.lacks:
+            return model.lacks[need].text
+    multilevel = "multilevel" in model.kinds
+    if model.copies and (multilevel or not model.variance.trusts_model):
+        return "pooled likelihood ratios hold only for independent, unweighted rows"
+    return model.lacks["design"].text if "design" in model.lacks and not multilevel else ""
+
+
+def ratio_test(
+    copies: Sequence[Submodels],
+    smaller: Callable[[Submodels], Restricted],
+    matrix: Array,
+    given: Sequence[int] = (),
+) -> Tested:
+    """Test the restrictions `matrix`, whose maximum is `smaller`, in the model without `given`."""
+    if not len(matrix):
+        return Tested(df=0, note=DETERMINED)
+    pairs = [(own.without(given), smaller(own)) for own in copies]
+    chi2 = [2 * (large.loglik - small.loglik) for large, small in pairs]
+    if np.isnan(chi2).any() or min(chi2) < -1e-4:
+        return Tested(df=len(matrix), note=_FAILED)
+    if len(copies) == 1:
+        return _refer(copies[0], *pairs[0], max(chi2[0], 0), matrix, given)
+    models = [own.model for own in copies]
+    large, small = (
+        at_pooled(models, [fit.estimates for fit in fits]) for fits in zip(*pairs, strict=True)
+    )
+    return Tested(*rubin.d3(chi2, 2 * (large - small), len(matrix)))
+
+
+def at_pooled(copies: Sequence[Model], estimates: Sequence[Any]) -> Array:
+    """Each copy's log-likelihood at the mean of some estimates."""
+    mean, values = np.mean(estimates, axis=0)[None], []
+    for copy in copies:
+        sample = replace(copy.sample, absorbed=copy.fits.sample.absorbed)
+        if sample.absorbed:
+            values.append(accumulate(copy.family, sample, mean).value[0])
+        else:
+            values.append(Fits(copy.family, sample, mean).loglik[0])
+    return np.array(values)
+
+
+def refitted_ratio(model: Model, terms: Sequence[str], given: Sequence[str]) -> Tested:
+    """The same test for a model that only its own estimator can refit, such as a multilevel one."""
+    df = len(Parameters(model).beyond(places_of(model, terms), places_of(model, given))[1])
+    if not df:
+        return Tested(df=0, note=DETERMINED)
+    large = model.refit(drop=given) if given else model
+    test = nested_test(model.refit(drop=[*terms, *given]), large, df)
+    return Tested(test.chi2, df, np.inf, test.p, note=test.note)
+
+
+def _loglik(fits: Fits) -> float:
+    return float(fits.loglik[0]) if fits.usable[0] else np.nan
+
+
+def _refer(
+    own: Submodels,
+    large: Restricted,
+    small: Restricted,
+    chi2: float,
+    matrix: Array,
+    given: Sequence[int],
+) -> Tested:
+    """Find the p-value of a single fit's ratio."""
+    model, fits, q = own.model, large.fits, len(matrix)
+    plain = model.variance.trusts_model
+    if plain and model.family.least_squares:  # the ratio is a function of the exact F
+        denominator = hypotheses.denominator_df(fits)
+        f = np.expm1(chi2 / model.nobs) * denominator / q
+        return Tested(chi2, q, denominator, float(special.fdtrc(q, denominator, f)))
+    if plain and not _too_thin(model, q):
+        return as_tested(hypotheses.refer(chi2, q))
+    kept = np.delete(np.arange(len(model.labels)), list(given))
+    inner = model if not given else _as_model(model, large, given)
+    if given and len(own.parameters.omitted):  # other columns may now be estimable
+        matrix = Parameters(inner).zero(
+            np.flatnonzero(matrix[:, kept].any(axis=0) & (small.estimates[kept] == 0))
+        )
+    else:
+        matrix = matrix[:, kept]
+    tested = on_working(inner, matrix)
+    if plain:
+        point = large.basis.reduce(Parameters(inner).without_omitted(small.estimates[kept])[None])
+        score = hypotheses.score(Fits(fits.family, fits.sample, point, at_maximum=False), tested)
+        return Tested(chi2, q, np.inf, float(score.p[0]), note=_THIN)
+    if reason := why_infinite(inner, matrix):
+        return Tested(chi2, q, note=reason)
+    reported = None if inner.reported is None else inner.working_vcov
+    return as_tested(hypotheses.rao_scott(fits, tested, chi2, reported))
+
+
+def _as_model(model: Model, fit: Restricted, gone: Sequence[int]) -> Model:
+    """A restricted fit as a model of its own."""
+    terms = [name for name, term in model.terms.items() if set(term.columns) <= set(gone)]
+    problem = model.problem.without(terms)
+    infinite = None if fit.fits.finite[0] else np.ones(len(problem.labels), dtype=bool)
+    return Model.of(problem, fit.fits, {}, basis=fit.basis, infinite=infinite)
+
+
+def _too_thin(model: Model, q: int) -> bool:
+    """Whether the rarest outcome, spread over so many coefficients, inflates the ratio.
+
+    A cell that expects e outcomes adds about 1 / (6 e) to its mean (Williams 1976).
+    """
+    if q < _MANY or not isinstance(model.family, CategoricalFamily):
+        return False
+    if model.sample.sets is not None:
+        return False
+    cells = q / model.family.blocks[0].n_equations
+    return bool(cells**2 / (6 * model.fits.counts.min()) > _TOLERATED_SHIFT * np.sqrt(2 * q))

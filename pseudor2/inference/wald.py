@@ -1,0 +1,98 @@
+"""The Wald test of a linear hypothesis, in any model that has a covariance."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..core import hypotheses
+from ..core.arrays import Array
+from ..core.model import Model
+from ..errors import ModelError
+from . import rubin
+from .linear_hypotheses import DETERMINED, Hypothesis, Tested, on_working, why_infinite
+
+TOO_FEW_UNITS = "there are too few clusters or replicates to test so many coefficients at once"
+
+
+def require_covariance(model: Model) -> None:
+    """Refuse a model that can have no Wald test."""
+    if "bayesian" in model.kinds or getattr(model, "run", None) is not None:
+        raise ModelError(
+            "A Bayesian fit has no p-values. Read its posterior intervals, or fit by maximum "
+            "likelihood."
+        )
+    model.demand("test this model's coefficients", "covariance")
+    if model.estimates is None:
+        raise ModelError(f"{model.title} has no coefficients to test.")
+
+
+def wald(model: Model, hypothesis: Hypothesis) -> Tested:
+    """χ², or F where the variance has finite degrees of freedom; over imputations, D1."""
+    matrix, values = hypothesis
+    if not len(matrix):
+        return Tested(df=0, note=DETERMINED)
+    if reason := why_infinite(model, matrix):
+        return Tested(df=len(matrix), note=reason)
+    if model.copies:
+        return _d1(model, hypothesis)
+    if type(model) is Model and model.basis is not None:
+        test = hypotheses.wald(model.fits, on_working(model, matrix), values, model.working_vcov)
+    else:
+        gap, covariance = matrix @ model.estimates - values, _covariance(model, matrix)
+        scale = np.diag(covariance) ** -0.5
+        cosines = covariance * np.outer(scale, scale)
+        if np.linalg.matrix_rank(cosines, 1e-11, hermitian=True) < len(matrix):
+            return Tested(df=len(matrix), note=TOO_FEW_UNITS)
+        chi2 = gap * scale @ np.linalg.solve(cosines, gap * scale)
+        own: Any = getattr(model, "contrast_df", None)
+        test = hypotheses.refer(chi2, len(matrix), own(matrix) if own else model.df)
+    return as_tested(test)
+
+
+def as_tested(test: hypotheses.Test) -> Tested:
+    """The first of a batch of tests."""
+    statistic, df, denominator, p = (float(values[0]) for values in test)
+    return Tested(statistic, df, denominator, p, note=TOO_FEW_UNITS if np.isnan(p) else "")
+
+
+def adjusted_for(model: Model, matrix: Array, given: Array) -> Array:
+    """The part of some restrictions that is uncorrelated with those `given`.
+
+    Its Wald statistic is that of both together, less that of the `given` alone.
+    """
+    if not len(given) or not len(matrix):
+        return matrix
+    covariance, h = _covariance(model, np.vstack([given, matrix])), len(given)
+    scale = np.sqrt(np.maximum(np.diag(covariance)[:h], 1e-300))
+    cosines = covariance[:h, :h] / np.outer(scale, scale)
+    slopes = np.linalg.lstsq(cosines, covariance[:h, h:] / scale[:, None], rcond=1e-11)[0]
+    return matrix - slopes.T / scale @ given
+
+
+def _covariance(model: Model, matrix: Array) -> Array:
+    return matrix @ np.asarray(model.vcov) @ matrix.T
+
+
+def _d1(model: Model, hypothesis: Hypothesis) -> Tested:
+    matrix, values = hypothesis
+    each = [wald(copy, hypothesis) for copy in model.copies]
+    if failed := [test for test in each if np.isnan(test.p)]:
+        return failed[0]
+    gaps = np.array([matrix @ copy.estimates - values for copy in model.copies])
+    within = np.mean([_covariance(copy, matrix) for copy in model.copies], axis=0)
+    complete = float(np.mean([test.denominator_df for test in each]))
+    if np.isinf(complete):
+        complete = float(np.min(rubin.complete_df(model.copies[0])))
+    return Tested(*rubin.d1(gaps, within * _understatement(each), complete))
+
+
+def _understatement(tests: list[Tested]) -> float:
+    """How far the copies' own p-values discount their F, as they do with few clusters."""
+    f, q, d, p = np.array([test[:4] for test in tests]).T
+    usable = np.isfinite(d) & (p > 1e-250) & (p < 1 - 1e-9)
+    if not usable.any():
+        return 1.0
+    f, q, d, p = f[usable], q[usable], d[usable], p[usable]
+    share = special.betaincinv(d / 2, q / 2, p)
+    return float(np.mean(f * q * share / (d * (1 - share))))
