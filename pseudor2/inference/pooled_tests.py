@@ -14,7 +14,7 @@ from .inversion import Limits
 from .likelihood_ratio import LikelihoodRatio, likelihood_ratio
 from .linear_hypotheses import Hypothesis, Parameters, Tested, places_of
 from .pooled_results import pooled_limits
-from .restricted import Submodels, at_pooled, ratio_test, why_no_ratio
+from .restricted import Submodels, at_pooled, terms_ratio, why_no_ratio
 from .samples import require_same_rows
 from .wald import wald
 
@@ -29,7 +29,7 @@ def against_null(model: Model) -> Tested:
     if why_no_ratio(model):
         return wald(model, Hypothesis(matrix))
     copies = [Submodels(copy) for copy in model.copies]
-    return ratio_test(copies, lambda own: own.without(places), matrix)
+    return terms_ratio(copies, list(model.terms))
 
 
 def pooled_differences(

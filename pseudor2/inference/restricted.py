@@ -1,6 +1,6 @@
 """Likelihood-ratio tests of a model against itself under restrictions."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,10 +17,11 @@ from ..core.information import times
 from ..core.model import Model
 from ..core.sample import Sample
 from ..core.solver import accumulate, solve
+from ..core.variance import Reported
 from . import rubin
 from .likelihood_ratio import nested_test
 from .linear_hypotheses import DETERMINED, Parameters, Tested, on_working, places_of, why_infinite
-from .wald import as_tested
+from .wald import adjusted_for, as_tested
 
 _TOL = 1e-6  # the last, unchecked step then leaves an error of about 1e-9 in the likelihood
 _MANY = 10  # coefficients; with fewer, thin cells cannot move the ratio far from its χ²
@@ -131,21 +132,44 @@ def why_no_ratio(model: Model) -> str:
     return model.lacks["design"].text if "design" in model.lacks and not multilevel else ""
 
 
-def ratio_test(
-    copies: Sequence[Submodels],
-    smaller: Callable[[Submodels], Restricted],
-    matrix: Array,
-    given: Sequence[int] = (),
+def terms_ratio(
+    copies: Sequence[Submodels], terms: Sequence[str], given: Sequence[str] = ()
 ) -> Tested:
-    """Test the restrictions `matrix`, whose maximum is `smaller`, in the model without `given`."""
+    """Test some terms in the model without those `given`. Several copies give D3."""
+    model = copies[0].model
+    places, gone = places_of(model, terms), places_of(model, given)
+    first, matrix = copies[0].parameters.beyond(places, gone)
     if not len(matrix):
         return Tested(df=0, note=DETERMINED)
-    pairs = [(own.without(given), smaller(own)) for own in copies]
+    if "multilevel" in model.kinds:  # which only its own estimator can refit
+        large = model.refit(drop=given) if given else model
+        test = nested_test(model.refit(drop=[*terms, *given]), large, len(matrix))
+        return Tested(test.chi2, len(matrix), np.inf, test.p, note=test.note)
+    pairs = [(own.without(gone), own.without([*places, *gone])) for own in copies]
+    if len(copies) > 1 or not given:
+        return ratio_test(copies, pairs, matrix)
+    large, small = pairs[0]
+    if isinstance(model.variance, Reported):  # it knows the covariance of no other fit
+        return ratio_test(copies, pairs, adjusted_for(model, matrix, first))
+    kept = np.delete(np.arange(len(model.labels)), gone)
+    infinite = None if model.infinite is None or large.fits.finite[0] else model.infinite[kept]
+    inner = Model.of(
+        model.problem.without(given), large.fits, {}, basis=large.basis, infinite=infinite
+    )
+    matrix = Parameters(inner).zero(np.searchsorted(kept, places))
+    small = small._replace(estimates=small.estimates[kept])
+    return ratio_test([Submodels(inner)], [(large, small)], matrix)
+
+
+def ratio_test(
+    copies: Sequence[Submodels], pairs: Sequence[tuple[Restricted, Restricted]], matrix: Array
+) -> Tested:
+    """Test the restrictions that lead from each copy's larger maximum to its smaller."""
     chi2 = [2 * (large.loglik - small.loglik) for large, small in pairs]
     if np.isnan(chi2).any() or min(chi2) < -1e-4:
         return Tested(df=len(matrix), note=_FAILED)
     if len(copies) == 1:
-        return _refer(copies[0], *pairs[0], max(chi2[0], 0), matrix, given)
+        return _refer(copies[0], pairs[0][1], max(chi2[0], 0), matrix)
     models = [own.model for own in copies]
     large, small = (
         at_pooled(models, [fit.estimates for fit in fits]) for fits in zip(*pairs, strict=True)
@@ -165,62 +189,28 @@ def at_pooled(copies: Sequence[Model], estimates: Sequence[Any]) -> Array:
     return np.array(values)
 
 
-def refitted_ratio(model: Model, terms: Sequence[str], given: Sequence[str]) -> Tested:
-    """The same test for a model that only its own estimator can refit, such as a multilevel one."""
-    df = len(Parameters(model).beyond(places_of(model, terms), places_of(model, given))[1])
-    if not df:
-        return Tested(df=0, note=DETERMINED)
-    large = model.refit(drop=given) if given else model
-    test = nested_test(model.refit(drop=[*terms, *given]), large, df)
-    return Tested(test.chi2, df, np.inf, test.p, note=test.note)
-
-
 def _loglik(fits: Fits) -> float:
     return float(fits.loglik[0]) if fits.usable[0] else np.nan
 
 
-def _refer(
-    own: Submodels,
-    large: Restricted,
-    small: Restricted,
-    chi2: float,
-    matrix: Array,
-    given: Sequence[int],
-) -> Tested:
+def _refer(own: Submodels, small: Restricted, chi2: float, matrix: Array) -> Tested:
     """Find the p-value of a single fit's ratio."""
-    model, fits, q = own.model, large.fits, len(matrix)
-    plain = model.variance.trusts_model
-    if plain and model.family.least_squares:  # the ratio is a function of the exact F
+    model, fits, q = own.model, own.model.fits, len(matrix)
+    if not model.variance.trusts_model:
+        if reason := why_infinite(model, matrix):
+            return Tested(chi2, q, note=reason)
+        reported = None if model.reported is None else model.working_vcov
+        return as_tested(hypotheses.rao_scott(fits, on_working(model, matrix), chi2, reported))
+    if model.family.least_squares:  # the ratio is a function of the exact F
         denominator = hypotheses.denominator_df(fits)
         f = np.expm1(chi2 / model.nobs) * denominator / q
         return Tested(chi2, q, denominator, float(special.fdtrc(q, denominator, f)))
-    if plain and not _too_thin(model, q):
+    if model.basis is None or not _too_thin(model, q):
         return as_tested(hypotheses.refer(chi2, q))
-    kept = np.delete(np.arange(len(model.labels)), list(given))
-    inner = model if not given else _as_model(model, large, given)
-    if given and len(own.parameters.omitted):  # other columns may now be estimable
-        matrix = Parameters(inner).zero(
-            np.flatnonzero(matrix[:, kept].any(axis=0) & (small.estimates[kept] == 0))
-        )
-    else:
-        matrix = matrix[:, kept]
-    tested = on_working(inner, matrix)
-    if plain:
-        point = large.basis.reduce(Parameters(inner).without_omitted(small.estimates[kept])[None])
-        score = hypotheses.score(Fits(fits.family, fits.sample, point, at_maximum=False), tested)
-        return Tested(chi2, q, np.inf, float(score.p[0]), note=_THIN)
-    if reason := why_infinite(inner, matrix):
-        return Tested(chi2, q, note=reason)
-    reported = None if inner.reported is None else inner.working_vcov
-    return as_tested(hypotheses.rao_scott(fits, tested, chi2, reported))
-
-
-def _as_model(model: Model, fit: Restricted, gone: Sequence[int]) -> Model:
-    """A restricted fit as a model of its own."""
-    terms = [name for name, term in model.terms.items() if set(term.columns) <= set(gone)]
-    problem = model.problem.without(terms)
-    infinite = None if fit.fits.finite[0] else np.ones(len(problem.labels), dtype=bool)
-    return Model.of(problem, fit.fits, {}, basis=fit.basis, infinite=infinite)
+    point = model.basis.reduce(own.parameters.without_omitted(small.estimates)[None])
+    restricted = Fits(fits.family, fits.sample, point, at_maximum=False)
+    score = hypotheses.score(restricted, on_working(model, matrix))
+    return Tested(chi2, q, np.inf, float(score.p[0]), note=_THIN)
 
 
 def _too_thin(model: Model, q: int) -> bool:

@@ -14,9 +14,9 @@ from ..errors import ModelError, OptionError, check_choice, sentence
 from ..tables import Result, Table, format_number, format_p
 from .bootstrap import with_dependence
 from .hypothesis_text import read_hypothesis
-from .linear_hypotheses import Hypothesis, Parameters, Tested, containing, places_of, term_named
+from .linear_hypotheses import Hypothesis, Tested, containing, places_of, term_named
 from .lineup import as_list, records_of
-from .restricted import Submodels, ratio_test, refitted_ratio, why_no_ratio
+from .restricted import Submodels, ratio_test, terms_ratio, why_no_ratio
 from .wald import adjusted_for, require_covariance, wald
 
 
@@ -121,13 +121,11 @@ def anova(
     copies, tests, notes = [Submodels(copy) for copy in fitted.copies or [fitted]], {}, []
 
     def one(names: Sequence[str], higher: Sequence[str]) -> Tested:
-        if test == "lr" and "multilevel" in fitted.kinds:
-            return refitted_ratio(fitted, names, higher)
+        if test == "lr":
+            return terms_ratio(copies, names, higher)
         places, given = places_of(fitted, names), places_of(fitted, higher)
         first, matrix = copies[0].parameters.beyond(places, given)
-        if test == "wald":
-            return wald(fitted, Hypothesis(adjusted_for(fitted, matrix, first)))
-        return ratio_test(copies, lambda own: own.without([*places, *given]), matrix, given)
+        return wald(fitted, Hypothesis(adjusted_for(fitted, matrix, first)))
 
     with progress_bar(None, len(sets), "term") as advance:
         for names in sets:
@@ -186,14 +184,16 @@ def combine_categories(
     test = _chosen(fitted, test, why_no_ratio(fitted) or offset)
     copies, tests = [Submodels(copy) for copy in fitted.copies or [fitted]], {}
     logits = np.array([[c == e for e in fitted.equations] for c in fitted.categories], dtype=float)
-    slopes = np.delete(np.eye(len(fitted.columns)), fitted.source.constant, axis=0)
+    kept = [j for j in fitted.basis.blocks[0].kept if j != fitted.source.constant]  # type: ignore[union-attr]
+    slopes = np.eye(len(fitted.columns))[kept]
     for a, b in combinations(range(len(logits)), 2):
-        matrix = Parameters(fitted).estimable(np.kron(logits[a] - logits[b], slopes))
-        tests[f"{fitted.categories[a]}, {fitted.categories[b]}"] = (
-            wald(fitted, Hypothesis(matrix))
-            if test == "wald"
-            else ratio_test(copies, lambda own, a=a, b=b: own.combining(a, b), matrix)  # type: ignore[misc]
-        )
+        name = f"{fitted.categories[a]}, {fitted.categories[b]}"
+        matrix = np.kron(logits[a] - logits[b], slopes)
+        if test == "wald":
+            tests[name] = wald(fitted, Hypothesis(matrix))
+        else:
+            pairs = [(own.without([]), own.combining(a, b)) for own in copies]
+            tests[name] = ratio_test(copies, pairs, matrix)
     notes = ["A small p says that the predictors tell the two categories apart."]
     wording = _wording(fitted, test, tests.values(), "can two categories be combined?", notes)
     return TermTests(tests, test, *wording)
