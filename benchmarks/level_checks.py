@@ -1,6 +1,7 @@
 """How often `check` flags a right model, and how often it names a wrong one's fault.
 
-Run as `python benchmarks/level_checks.py level [SAMPLES]`, or with `power`.
+Run as `python benchmarks/level_checks.py level [SAMPLES [ROWS...]]`. In place of `level`, `power`
+gives the faults that are named, `sizes` the level of each test, and `multilevel` both for such fits.
 """
 
 import sys
@@ -12,7 +13,7 @@ import pandas as pd
 from scipy import special
 
 import pseudor2 as pr
-from pseudor2.checks import Battery, Layout
+from pseudor2.checks import Battery, Layout, select_tests
 from pseudor2.core.design import Design
 from pseudor2.core.fits import Fits
 from pseudor2.core.sample import Sample
@@ -67,6 +68,32 @@ def false_alarms(name, n, samples, rng, **setting):
     return np.mean(alarms), +by_test
 
 
+def sizes(name, n, samples, rng, **setting):
+    """How often each test, alone and at the 5% level, rejects a right model."""
+    rejections, tests = {}, select_tests("all", get_family(name, None, 3).kinds)
+    for _ in range(samples // 100):
+        fits = right_models(name, n, 100, rng, **setting)
+        battery = Battery.run(fits, Layout.plain(fits.sample.design), tests)
+        for test, rows in battery.results.items():
+            rejections.setdefault(test, []).extend(p < 0.05 for r in rows for p in r.p if p >= 0)
+    return {test: round(float(np.mean(own)), 3) for test, own in rejections.items() if own}
+
+
+def multilevel_flags(rng, fault, family="binary", n=1000, groups=40):
+    """The findings for a random-intercept model, which may lack a square or a random slope."""
+    g, (a, b), (u, v, c) = (
+        np.arange(n) % groups,
+        rng.normal(size=(2, n)),
+        rng.normal(size=(3, groups)),
+    )
+    bend = {"square": 0.3 * a * a, "slope": 0.7 * v[g] * b}.get(fault, 0)
+    latent = 0.7 * a + 0.5 * b + 0.4 * c[g] + u[g] + bend + rng.logistic(size=n)
+    y = np.digitize(latent, [0.5] if family == "binary" else [-0.7, 0.9])
+    data = pd.DataFrame({"y": y, "a": a, "b": b, "c": c[g], "g": g})
+    model = pr.fit_multilevel("y ~ a + b + c + (1 | g)", data, family=family, method="ml")
+    return [finding[:2] for finding in pr.check(model, rng=rng).findings]
+
+
 def wrong_model(name, fault, rng, n=1000):
     """A model of four predictors with one fault, and the (test, term) that should be named."""
     a, b, c = rng.normal(size=(3, n))
@@ -108,6 +135,14 @@ if __name__ == "__main__":
         cases = [(name, fault) for fault in ("square", "interaction") for name in FAMILIES]
         for name, fault in [*cases, ("ordinal", "non-parallel"), ("multinomial", "nest")]:
             print(name, fault, detections(name, fault, samples, rng).round(3), flush=True)
+    elif sys.argv[1] == "multilevel":
+        for fault, share in (("none", 1), ("square", 4), ("slope", 4)):
+            found = [multilevel_flags(rng, fault) for _ in range(samples // share)]
+            print(fault, len(found), Counter(own[0] if own else None for own in found), flush=True)
+    elif sys.argv[1] == "sizes":
+        for label, setting in SETTINGS.items():
+            for name in FAMILIES:
+                print(f"{label:15}{name:12}", sizes(name, 500, samples, rng, **setting), flush=True)
     else:
         for n in map(int, sys.argv[3:] or (200, 1000, 20_000)):
             for label, setting in SETTINGS.items():

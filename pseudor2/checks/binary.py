@@ -73,6 +73,8 @@ def osius_rojek(fits: Fits, layout: Layout) -> Statistic:
     """Pearson's statistic over the patterns of the predictors, standardised."""
     demand_plain_logit(fits)
     demand_independent_rows(fits, "le_cessie")
+    if fits.sample.absorbed:
+        raise NotTestable("it cannot allow for absorbed effects; use 'le_cessie'")
     own, sample = scorer(fits), fits.sample
     n_patterns, pearson, spread = np.empty((3, fits.batch))
     column = np.empty((fits.batch, 1, sample.n_rows))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.fits import Fits
+from .form import demand_steady_predictions
 from .layout import Layout
 from .registry import Advice, Statistic, register_test
 from .scoring import Direction, Extension, scorer
@@ -14,6 +15,7 @@ from .significance import score_test
 
 def _moment_test(fits: Fits, moment: Array, cross: Array, variance: Array) -> Statistic:
     """Test that a function of each outcome (batch, rows) has a mean of 0."""
+    demand_steady_predictions(fits)
     direction = Direction(moment[:, None], cross[:, None], variance[:, None, None])
     ones = np.ones((1, 1, fits.sample.n_rows))
     return score_test(fits, lambda: Extension(direction, ones))

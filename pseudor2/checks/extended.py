@@ -17,7 +17,7 @@ from .form import scale_advice, scale_direction
 from .layout import Layout
 from .ordinal import own_slopes, parallel_advice, with_omnibus
 from .refits import AT_MAXIMUM, likelihood_ratio
-from .registry import Statistic, register_test
+from .registry import NotTestable, Statistic, register_test
 from .scoring import Extension
 from .significance import score_test
 
@@ -41,9 +41,15 @@ def parallel_lr(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         yield found.about(name, parallel_advice(terms))
 
 
+def _plain_family(fits: Fits) -> Any:
+    if fits.sample.absorbed:
+        raise NotTestable("it cannot allow for absorbed effects; use the default tests")
+    return fits.family
+
+
 def _with_own_slopes(fits: Fits, layout: Layout, terms: list[Term]) -> tuple[Fits, Array]:
     """The partial proportional-odds fit, and the restrictions that make its lines parallel."""
-    plain: Any = fits.family
+    plain = _plain_family(fits)
     family, n_cuts = GeneralizedOrdinal(plain.link, plain.n_categories), plain.n_ancillary
     params = fits.params if layout.basis is None else layout.basis.restore(fits.params)
     slopes, cuts = plain.split(params)
@@ -64,7 +70,7 @@ def _scale_extension(fits: Fits, layout: Layout, terms: list[Term]) -> Extension
 
 
 def _scale_lr(fits: Fits, layout: Layout, terms: list[Term]) -> Statistic:
-    plain: Any = fits.family
+    plain = _plain_family(fits)
     family: Any = HeteroskedasticBinary(plain.link)
     if plain.ordered:
         family = HeteroskedasticOrdinal(plain.link, plain.n_categories)

@@ -10,6 +10,7 @@ import numpy as np
 from ..core.arrays import Array, Indices
 from ..core.basis import Basis
 from ..core.design import Design
+from ..core.fits import Fits
 from ..core.source import Term
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Layout:
     @classmethod
     def of(cls, model: "Model", focus: Sequence[str] | None = None) -> Self:
         design, terms, reads, factors = model.sample.design, [], {}, set()
-        for i, (source, block) in enumerate(zip(model.sources, model.family.blocks, strict=True)):
+        for i, (source, block) in enumerate(zip(model.sources, model.family.blocks, strict=False)):
             if i and not block.refines_location:
                 continue
             start, levels = design.n_columns if i else 0, getattr(source, "factors", {})
@@ -147,3 +148,10 @@ def patterns(design: Design, offset: Array | None = None) -> Indices:
             own = np.unique(key, return_inverse=True)[1]
             codes = np.unique(codes * (own.max() + 1) + own, return_inverse=True)[1]
     return codes
+
+
+def in_working_terms(basis: Basis | None, fits: Fits, places: Indices) -> Array:
+    """Some of the user's parameters as mixes (k, some) of the working ones; 0 if aliased."""
+    k = fits.params.shape[1]
+    blocks = (np.eye(min(256, k - start), k, start) for start in range(0, k, 256))
+    return np.vstack([(basis.restore(rows) if basis else rows)[:, places] for rows in blocks])

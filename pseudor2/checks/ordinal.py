@@ -15,6 +15,7 @@ from ..families import get_family
 from ..families.registry import ENTRIES
 from ..inference.calibration import quantile_groups
 from .binary import demand_independent_rows, demand_plain_logit
+from .form import demand_unbiased
 from .layout import Layout, patterns
 from .refits import AT_MAXIMUM, added_columns_lr
 from .registry import Advice, NotTestable, Statistic, register_test
@@ -43,6 +44,7 @@ def own_slopes(fits: Fits, layout: Layout, terms: list[Term]) -> Extension:
     """A further slope at each cut-point but the first."""
     if fits.family.n_ancillary < 2:
         raise NotTestable("with two categories there is only one line")
+    demand_unbiased(fits)
     own = scorer(fits)
     return Extension(own.coordinates(slice(own.m + 1, None)), layout.centred(*terms))
 

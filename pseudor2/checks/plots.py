@@ -32,7 +32,8 @@ def draw(model: Model, first: Sequence[str], seed: int) -> "Figure":
     layout, values = Layout.of(model), residuals(model, rng=seed, dfbeta=False).values
     series = _Series(model)
     panels: list[Callable[[Axes], None]] = [series.against_predictions]
-    if "quantile_residual" in values:
+    grouped = len(values) < model.sample.n_rows
+    if "quantile_residual" in values and (grouped or model.sample.weights is None):
         panels.append(partial(_quantiles, values["quantile_residual"].to_numpy()))
     if "cooks_distance" in values:
         panels.append(partial(_influence, values))
@@ -40,6 +41,8 @@ def draw(model: Model, first: Sequence[str], seed: int) -> "Figure":
         panels.append(partial(_frequencies, model))
     named = [name for term in first for name in term.replace(" | ", ":").split(":")]
     terms = [terms[0] for terms in layout.predictors.values()]
+    if not getattr(model.family, "ordered", False):  # a factor's mean residuals are 0 by design
+        terms = [term for term in terms if not layout.is_categorical(term)]
     terms.sort(key=lambda term: named.index(term.name) if term.name in named else len(named))
     panels += [partial(series.against_term, layout, term) for term in terms]
     panels = panels[: 3 + MOST_PREDICTORS]

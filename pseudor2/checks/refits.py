@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -54,6 +55,8 @@ def _pregibon(fits: Fits) -> tuple[Fits, Array, Extension]:
     """The fit to the centred linear predictor and its square, that centre, and the square."""
     _demand_one_equation(fits)
     demand_steady_predictions(fits)
+    if fits.sample.absorbed or fits.sample.sets is not None:
+        raise NotTestable("it cannot allow for absorbed effects or sets; use the default tests")
     eta = fits.linear_predictor
     centre = eta.mean(axis=-1, keepdims=True)
     square = (eta - centre) ** 2
@@ -90,11 +93,13 @@ def box_tidwell(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         raise NotTestable("it needs a numeric predictor that is above 0; use 'curvature'")
     x = layout.values(*positive)
     mean = x.mean(axis=-1, keepdims=True)
-    joint, larger, added = added_columns_lr(fits, x * np.log(x / mean) - (x - mean))
+    columns = x * np.log(x / mean) - (x - mean)
+    joint, larger, added = added_columns_lr(fits, columns)
     yield joint.about("", Advice("Some effects are curved", words="see the terms' own tests"))
-    for term, place in zip(positive, added, strict=True):
+    for j, (term, place) in enumerate(zip(positive, added, strict=True)):
         advice = Advice(f"The effect of {term.name} is curved", f"np.log({term.name})")
-        yield coefficient_test(larger, place).about(term.name, advice)
+        extension = partial(Extension, None, columns[:, j : j + 1])
+        yield replace(coefficient_test(larger, place), extension=extension).about(term.name, advice)
     for term in numbers:
         if term not in positive:
             yield Statistic(np.nan, term=term.name, reason="it has values of 0 or less")

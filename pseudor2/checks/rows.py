@@ -9,13 +9,15 @@ from scipy import special
 
 from ..adapters.registry import as_model
 from ..core.arrays import Array, Indices, group_sums
-from ..core.chain import Second
+from ..core.chain import Chain, Second
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
-from ..core.information import dense, invert_any
+from ..core.information import Inverse, invert_any, times
 from ..core.model import Model
 from ..errors import sentence
+from ..models.new_data import Given
 from ..tables import Result, Table, format_number
+from .layout import MOST_COLUMNS, in_working_terms
 from .registry import NotTestable
 from .scoring import row_covariance, scorer
 
@@ -60,7 +62,9 @@ class Residuals(Result):
         return Table(columns, rows, self.title, notes=self.notes)
 
 
-def residuals(model: Any, *, rng: Any = None, dfbeta: bool = True) -> Residuals:
+def residuals(
+    model: Any, X: Any = None, y: Any = None, *, rng: Any = None, dfbeta: bool = True
+) -> Residuals:
     """Give each row's residuals, leverage, Cook's distance and dfbeta, as far as they are defined.
 
     A row of grouped counts, or with a frequency weight, stands for all its observations.
@@ -69,12 +73,14 @@ def residuals(model: Any, *, rng: Any = None, dfbeta: bool = True) -> Residuals:
     ----------
     model
         Any fitted model that pseudor2 takes.
+    X, y
+        Other rows, or the fitted ones for a classifier that keeps no data.
     rng
         A seed or a generator, for the randomised `quantile_residual`.
     dfbeta
         False saves the memory of a column for each parameter.
     """
-    fitted = as_model(model)
+    fitted = as_model(model, Given(X, y))
     fitted.demand("give residuals", "probabilities")
     _, first, codes = np.unique(fitted.source.positions, return_index=True, return_inverse=True)
     rows, index, notes = _Rows(first, codes), fitted.source.labels[first], []
@@ -205,6 +211,8 @@ def _influence(model: Model, rows: _Rows, dfbeta: bool) -> tuple[Array, Array, p
     for need in ("design", "covariance", "finite"):
         if need in model.lacks:
             raise NotTestable(model.lacks[need].text)
+    if model.held_out:
+        raise NotTestable(model.lacks["maximum"].text)
     fits, weights = model.fits, model.sample.row_weights
     own = scorer(fits)
     scores, information, inverse = own.scores[0], own.information[0], own.inverse
@@ -223,21 +231,25 @@ def _influence(model: Model, rows: _Rows, dfbeta: bool) -> tuple[Array, Array, p
     distance = np.einsum("in,ijn,jn->n", pull, spread, pull) / k
     if not dfbeta:
         return leverage, distance, pd.DataFrame(index=rows.first)
-    return leverage, distance, _dfbeta(model, rows, pull, inverse, k)
+    return leverage, distance, _dfbeta(model, own.chain, inverse, rows, pull)
 
 
-def _dfbeta(model: Model, rows: _Rows, pull: Array, inverse: Any, k: int) -> pd.DataFrame:
-    shown = np.arange(len(model.labels) - (model.fits.params.shape[1] - k))
+def _dfbeta(model: Model, chain: Chain, inverse: Inverse, rows: _Rows, pull: Array) -> pd.DataFrame:
+    """Carry each row's `pull` (coordinates, rows) on its own coordinates over to the estimates."""
+    m, n_ancillary = sum(chain.sizes), model.family.n_ancillary
+    free = len(pull) - m  # the ancillary parameters that are not held fixed
+    shown = np.arange(len(model.labels) - n_ancillary + free)
     if len(shown) > MOST_DFBETAS:
-        narrow = [t.columns for t in model.terms.values() if len(t.columns) <= MOST_DFBETAS // 4]
+        narrow = [t.columns for t in model.terms.values() if len(t.columns) <= MOST_COLUMNS]
         shown = np.array(sorted(j for columns in narrow for j in columns), dtype=np.intp)
-    to_users = np.eye(k, model.fits.params.shape[1])
-    to_users = to_users if model.basis is None else model.basis.restore(to_users)
-    loadings = (dense(inverse)[0] @ to_users[:, shown]).T
-    chain = model.family.chain(model.fits.sample.rows(rows.first))
-    m = sum(chain.sizes)
+    picks = in_working_terms(model.basis, model.fits, shown).T
+    edge = picks.shape[1] - n_ancillary
+    loadings = np.zeros((len(shown), chain.places[-1].stop + free))  # absorbed levels included
+    loadings[:, :edge] = picks[:, :edge]
+    loadings[:, chain.places[-1].stop :] = picks[:, edge : edge + free]
     dfbeta = np.empty((len(shown), len(rows.first)))
     for j, loading in enumerate(loadings):
-        dfbeta[j] = np.einsum("in,in->n", chain.times(loading[None])[0], pull[:m])
-        dfbeta[j] += loading[chain.places[-1].stop :] @ pull[m:]
-    return pd.DataFrame(dfbeta.T, columns=model.params.index[shown])
+        moved = times(inverse, loading[None])
+        dfbeta[j] = np.einsum("in,in->n", chain.times(moved)[0][:, rows.first], pull[:m])
+        dfbeta[j] += moved[0, chain.places[-1].stop :] @ pull[m:]
+    return pd.DataFrame(dfbeta.T, columns=model.params.index[shown], copy=False)

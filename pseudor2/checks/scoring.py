@@ -13,12 +13,15 @@ import numpy as np
 
 from ..core.arrays import Array, Indices, triangle, weigh
 from ..core.chain import Chain, Scores, Second
+from ..core.design import Design
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.information import ArrowInverse, Inverse, invert_any
+from ..core.sample import Sample
 from ..core.solver import evaluate
 from .registry import NotTestable
 
+_FEW_LEVELS = 200
 _SPANNED = 1e-9  # a smaller share of a column's information is rounding
 
 
@@ -72,10 +75,10 @@ class Scorer:
     def __init__(self, fits: Fits) -> None:
         if fits.sample.sets is not None:
             raise NotTestable("it needs rows that have a likelihood of their own, not sets")
-        if fits.sample.absorbed:
-            raise NotTestable("it cannot allow for absorbed effects; enter them as C(factor)")
+        if not has_plain_rows(fits):
+            raise NotTestable("it cannot allow for several absorbed factors of many levels")
         self.family, self.sample = fits.family, fits.sample
-        self.chain, self.m = fits.family.chain(fits.sample), fits.family.n_equations
+        self.chain, self.m = fits.family.chain(_with_levels(fits.sample)), fits.family.n_equations
         self.eta, self.ancillary = fits.linear_predictor, fits.ancillary
         self.scores, self.information = self._rows(fits)
         self.inverse = invert_any(
@@ -140,12 +143,11 @@ class Scorer:
 
     def _rows(self, fits: Fits) -> tuple[Array, Array]:
         """Scores, and information: the expected one where the outcomes can be listed."""
-        family = self.family
+        family, scores = self.family, self.family.row_scores(self.sample, self.eta, self.ancillary)
         if not isinstance(family, CategoricalFamily):
             terms = family.terms(self.sample, self.eta, self.ancillary)
             curvature = np.stack(np.broadcast_arrays(terms.loglik, *terms.curvature)[1:], axis=1)
-            return fits.scores.values, curvature[:, triangle(len(terms.scores))]
-        scores = fits.scores.values
+            return scores, curvature[:, triangle(len(terms.scores))]
         information = np.zeros((len(scores), scores.shape[1], *scores.shape[1:]))
         for category, chance in enumerate(fits.probabilities.swapaxes(0, 1)):
             at = np.where(chance[:, None] > 0, self.scores_at(category), 0)
@@ -203,8 +205,17 @@ def scorer(fits: Fits) -> Scorer:
 
 
 def has_plain_rows(fits: Fits) -> bool:
-    """Whether each row's likelihood depends only on its own coordinates."""
-    return fits.sample.sets is None and not fits.sample.absorbed
+    """Whether each row has a likelihood of its own, in parameters that can be written out."""
+    crossed = sum(factor.n_columns for factor in fits.sample.absorbed[1:])
+    return fits.sample.sets is None and crossed <= _FEW_LEVELS
+
+
+def _with_levels(sample: Sample) -> Sample:
+    """Absorbed factors as further columns, the largest last."""
+    if not sample.absorbed:
+        return sample
+    factors = (*sample.design.factors, *reversed(sample.absorbed))
+    return replace(sample, design=Design(sample.design.numbers, factors))
 
 
 def project(fits: Fits, extension: Extension) -> Projected:

@@ -14,6 +14,7 @@ from scipy import special
 
 from ..core.arrays import CACHE_FLOATS, Array, group_sums
 from ..core.fits import Fits
+from ..core.runner import progress_bar
 from .layout import Layout
 from .registry import TESTS, Advice, Battery, NotTestable, Statistic, Test, Totals, register_test
 from .scoring import scorer
@@ -29,8 +30,6 @@ def simulated_battery(
     model: Any, plain: Fits, layout: Layout, tests: list[Test], rng: np.random.Generator
 ) -> Battery:
     """Run the score tests among `tests`, and those that only count cases."""
-    from tqdm import tqdm
-
     seen = Battery.run(plain, layout, [test for test in tests if test.needs == ("design",)])
     results, skipped = dict(seen.results), dict(seen.skipped)
     scored = [name for name, rows in results.items() if any(row.totals for row in rows)]
@@ -40,16 +39,17 @@ def simulated_battery(
             results.pop(test.name, None)
             skipped[test.name] = NO_GROUP_EFFECTS
     n_rows = plain.sample.n_rows
-    draws, size = int(np.clip(2e6 // n_rows, 60, 200)), max(CACHE_FLOATS // 4 // n_rows, 1)
+    draws = int(np.clip(2e6 // n_rows, 60, 200))
+    size = int(np.clip(CACHE_FLOATS // 4 // n_rows, 1, draws))
     totals: dict[tuple[str, str], list[Array]] = {}
-    blocks = range(0, draws if scored else 0, size)
-    for _ in tqdm(blocks, "Simulating", delay=2, leave=False, disable=None):
-        outcomes = model.draw_outcomes(size, rng=rng)
-        fits = plain.refit(replace(plain.sample, y=outcomes), start=plain.params, tol=1e-4)
-        for name in scored:
-            for row in TESTS[name](fits, layout):
-                if row.totals:
-                    totals.setdefault((name, row.term), []).append(row.totals.sums[fits.usable])
+    with progress_bar(None, draws, "draw") as advance:
+        for _ in range(0, draws if scored else 0, size):
+            outcomes = model.draw_outcomes(size, rng=rng)
+            fits = plain.refit(replace(plain.sample, y=outcomes), start=plain.params, tol=1e-4)
+            for name in scored:
+                for row in filter(lambda row: row.totals, TESTS[name](fits, layout)):
+                    totals.setdefault((name, row.term), []).append(row.totals.sums[fits.usable])  # type: ignore[union-attr]
+            advance(size)
     for name in scored:
         results[name] = [
             _against(row, np.concatenate(totals[name, row.term])) if row.totals else row

@@ -10,11 +10,12 @@ from ..core.arrays import Array, Indices, group_sums, total
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.source import Term
-from .layout import Layout, patterns
+from .layout import Layout, in_working_terms, patterns
 from .registry import Advice, NotTestable, Statistic, register_test
 from .scoring import row_covariance, scorer
 
 HIGH_INFLATION = 10
+MOST_INVERTED = 1000
 FEW_IN_CELL = 3
 FEW_FOR_EACH_SLOPE = 5
 
@@ -27,14 +28,16 @@ def _n_columns(fits: Fits, layout: Layout) -> int:
 def _to_users(fits: Fits, layout: Layout, terms: list[Term]) -> tuple[Array, list[Indices]]:
     """The map (k, slopes) from working parameters to some terms' slopes, and each term's places."""
     m, p = fits.family.blocks[0].n_equations, _n_columns(fits, layout)
-    matrix = np.eye(fits.params.shape[1])
-    matrix = matrix if layout.basis is None else layout.basis.restore(matrix)
-    own = [(np.array(term.columns) + p * np.arange(m)[:, None]).ravel() for term in terms]
-    own = [places if t.columns[0] < p else places[:0] for t, places in zip(terms, own, strict=True)]
-    own = [places[matrix[:, places].any(axis=0)] for places in own]  # without aliased columns
-    columns = np.array([j for places in own for j in places], dtype=np.intp)
-    edges = np.cumsum([len(places) for places in own], dtype=np.intp)
-    return matrix[:, columns], np.split(np.arange(len(columns)), edges[:-1])
+    owners, places = [], []
+    for i, term in enumerate(terms):
+        own = [j + p * equation for equation in range(m) for j in term.columns if j < p]
+        owners += [i] * len(own)
+        places += own
+    matrix = in_working_terms(layout.basis, fits, np.array(places, dtype=np.intp))
+    fitted = matrix.any(axis=0)
+    return matrix[:, fitted], [
+        np.flatnonzero(np.array(owners)[fitted] == i) for i in range(len(terms))
+    ]
 
 
 @register_test(
@@ -49,6 +52,8 @@ def gvif(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     terms = list(layout.terms)
     if len(terms) < 2:
         return
+    if fits.params.shape[1] > MOST_INVERTED:
+        raise NotTestable(f"the model has over {MOST_INVERTED:,} parameters; use absorb=")
     matrix, places = _to_users(fits, layout, terms)
     covariance = matrix.T @ np.nan_to_num(fits.covariance) @ matrix
     scale = np.einsum("bii->bi", covariance) ** -0.5
@@ -61,7 +66,7 @@ def gvif(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         )
 
     for term, own in zip(terms, places, strict=True):
-        if term not in layout.chosen or not len(own):
+        if not layout.is_asked(term) or not len(own):
             continue
         value = inflation(own)
         adjusted = value ** (0.5 / len(own))

@@ -10,7 +10,9 @@ import pandas as pd
 from ..adapters.registry import as_model
 from ..core.fits import Fits
 from ..core.model import Model
+from ..core.reasons import Reason
 from ..errors import ModelError, OptionError, check_level, listing, sentence, unknown
+from ..models.new_data import Given
 from ..tables import Result, Table, format_number, format_p
 from .findings import Finding, Flag, causes, describe
 from .layout import MOST_COLUMNS, Layout
@@ -76,7 +78,7 @@ class Check(Result):
             lead.append(f"Try: {finding.cure}" if finding.cure else "")
         for first, *more in _by_test(self.cautions):
             also = f" See also {listing([c.term for c in more], 4)}." if more else ""
-            lead += [f"Caution: {first.meaning}{also}", f"Try: {first.cure}"]
+            lead += [f"Caution: {first.meaning}{also}", f"Try: {first.cure}" if first.cure else ""]
         title, notes = f"Checks: {self.model.title}", [*self._notes]
         shown = self._frame[~self._frame.test.isin(self.skipped)]
         for reason, own in self._frame[self._frame.reason != ""].groupby("reason", sort=False):
@@ -84,7 +86,7 @@ class Check(Result):
                 names = [
                     " of ".join(filter(None, key)) for key in zip(own.test, own.term, strict=True)
                 ]
-                notes.append(sentence(f"not tested ({', '.join(names)}): {reason}"))
+                notes.append(sentence(f"no test ({', '.join(names)}): {reason}"))
         if self._named:
             columns = ["Test", "Term", "Statistic", "df", "p", ""]
             rows = [_in_full(row, digits) for row in shown.itertuples()]
@@ -130,8 +132,10 @@ def _in_full(row: Any, digits: int) -> list[str]:
 
 def check(
     model: Any,
-    tests: str | Iterable[str] | None = None,
+    X: Any = None,
+    y: Any = None,
     *,
+    tests: str | Iterable[str] | None = None,
     terms: str | Iterable[str] | None = None,
     alpha: float = 0.05,
     rng: Any = None,
@@ -142,6 +146,8 @@ def check(
     ----------
     model
         Any fitted model that pseudor2 takes.
+    X, y
+        The fitted rows, for a classifier that keeps no data.
     tests
         Names from `list_tests`, or "all". By default, those that suit the model.
     terms
@@ -151,7 +157,9 @@ def check(
     rng
         A seed or a generator, for simulated residuals and for the plot.
     """
-    fitted, alpha = as_model(model), check_level("alpha", alpha)
+    if isinstance(X, str) or (isinstance(X, list) and all(isinstance(x, str) for x in X)):
+        raise OptionError(f"Name tests by keyword: check(model, tests={X!r}).")
+    fitted, alpha = as_model(model, Given(X, y)), check_level("alpha", alpha)
     if fitted.held_out:
         raise ModelError("These are not the fitted rows. Judge new rows with pr.calibration.")
     seed = int(np.random.default_rng(rng).integers(2**63))
@@ -159,6 +167,8 @@ def check(
     fits, battery = _run(fitted, layout, chosen, np.random.default_rng(seed))
     adjusted, flagged = battery.adjusted(), battery.flagged(alpha)
     records, flags, cautions, details = [], [], [], {}
+    if infinite := fitted.lacks.get("finite"):
+        cautions.append(Finding("separation", "", np.nan, np.nan, sentence(infinite.text), ""))
     for name in (test.name for test in chosen):
         if name in battery.skipped:
             records.append((name, "", *[np.nan] * 3, False, np.nan, False, battery.skipped[name]))
@@ -185,7 +195,11 @@ def _run(
 ) -> tuple[Fits, Battery]:
     """The fits that are tested, and the results."""
     multilevel = "multilevel" in model.kinds
-    lacks = {} if multilevel else model.lacks
+    lacks = {} if multilevel else dict(model.lacks)
+    if "finite" in lacks and lacks.get("covariance") == lacks["finite"]:
+        lacks["design"] = Reason("separation", "no estimate is finite")
+    if "finite" in lacks:  # the caution says which, and why
+        lacks["finite"] = Reason("separation", "some estimates are infinite")
     skipped = {t.name: why for t in tests if (why := t.why_not(model.kinds, lacks))}
     tests = [test for test in tests if test.name not in skipped]
     if multilevel:
@@ -232,4 +246,5 @@ def _notes(model: Model, layout: Layout, battery: Battery) -> tuple[str, ...]:
         notes.append(f"The tests allow for the variance: {model.variance.describe()}.")
     if "multilevel" in model.kinds:
         notes.append("The p values come from outcomes simulated with fresh group effects.")
-    return (*model.notes, *filter(None, notes))
+    told = sentence(model.lacks["finite"].text) if "finite" in model.lacks else ""
+    return tuple(note for note in (*model.notes, *notes) if note not in ("", told))

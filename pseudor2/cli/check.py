@@ -37,7 +37,7 @@ def check(data: str, formula: str, **given: Any) -> None:
     (model,), _ = fit_models(data, [formula], given)
     tests = "all" if given["tests"] == ["all"] else given["tests"] or None
     terms = given["terms"] or None
-    found = pr.check(model, tests, terms=terms, alpha=given["alpha"], rng=given["seed"])
+    found = pr.check(model, tests=tests, terms=terms, alpha=given["alpha"], rng=given["seed"])
     emit(found, given["format"], given["out"], given["digits"])
     if given["plot"]:
         save_plot(found.plot, given["plot"])

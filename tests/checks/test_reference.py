@@ -66,7 +66,7 @@ def test_reference_values(case):
         elif key not in ELSEWHERE:
             expected = by_term(key, values)
             names = [test for test, _ in expected]
-            found = pr.check(model, names, terms=settings.get(focus.get(key)))
+            found = pr.check(model, tests=names, terms=settings.get(focus.get(key)))
             frame = found.to_frame().set_index(["test", "term"])
             for place, own in expected.items():
                 row = frame.loc[place]
