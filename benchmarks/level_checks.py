@@ -1,7 +1,7 @@
 """How often `check` flags a right model, and how often it names a wrong one's fault.
 
 Run as `python benchmarks/level_checks.py level [SAMPLES [ROWS...]]`. In place of `level`, `power`
-gives the faults that are named, `sizes` the level of each test, and `multilevel` both for such fits.
+gives the faults that are named, `sizes` the level of each test, and `multilevel` tries such fits.
 """
 
 import sys

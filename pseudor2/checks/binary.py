@@ -68,6 +68,8 @@ def le_cessie(fits: Fits, layout: Layout) -> Statistic:
     families=["binary"],
     needs=AT_MAXIMUM,
     reference="Osius and Rojek (1992)",
+    note="Where rows seldom share a pattern, the Osius-Rojek z is biased upwards. It is flagged "
+    "only if it stands without that bias.",
 )
 def osius_rojek(fits: Fits, layout: Layout) -> Statistic:
     """Pearson's statistic over the patterns of the predictors, standardised."""
@@ -89,4 +91,5 @@ def osius_rojek(fits: Fits, layout: Layout) -> Statistic:
     spread += np.where(white != 0, white**-2, 0)
     room = np.where(n_patterns > fits.n_params, n_patterns - fits.n_params, np.nan)
     found = z_test(fits, (pearson - room) / np.sqrt(spread), patterns=n_patterns, pearson=pearson)
-    return found.about("", link_advice(fits))
+    unbiased = abs(pearson - n_patterns) > 2 * np.sqrt(spread)
+    return replace(found, advice=link_advice(fits), matters=unbiased)

@@ -8,14 +8,16 @@ import numpy as np
 
 from ..core.arrays import Array, Indices
 from ..core.design import Design
+from ..core.family import CategoricalFamily
 from ..core.fits import Fits
-from ..core.hypotheses import rao_scott
+from ..core.hypotheses import rao_scott, refer
 from .form import demand_steady_predictions, demand_unbiased, link_advice
 from .layout import Layout
 from .registry import Advice, NotTestable, Statistic, register_test
 from .scoring import Extension, project, widen
-from .significance import z_test
+from .significance import score_test, z_test
 
+_AMPLE = 10  # cases of the rarest outcome for each slope
 AT_MAXIMUM = ("design", "maximum")
 NOT_FITTED = "the larger model has no finite maximum, or adds nothing to this one"
 
@@ -23,9 +25,21 @@ NOT_FITTED = "the larger model has no finite maximum, or adds nothing to this on
 def likelihood_ratio(
     fits: Fits, larger: Fits, restrictions: Array, extension: Callable[[], Extension]
 ) -> Statistic:
-    """Compare with a larger model. Under a design the p value is Rao and Scott's."""
+    """Compare with a larger model. Under a design the p value is Rao and Scott's.
+
+    With few cases their design effects come out far too small, so the p value is then no smaller
+    than the score test's.
+    """
     gain = np.where(larger.usable, 2 * (larger.loglik - fits.loglik), np.nan)
     statistic, df, _, p = rao_scott(larger, restrictions, gain)
+    thin = ~larger.finite
+    if isinstance(fits.family, CategoricalFamily) and not fits.variance.trusts_model:
+        thin |= fits.counts.min(axis=1) < _AMPLE * (fits.sample.n_columns + df)
+    if thin.any():
+        score = score_test(fits, extension, guarded=False)
+        df = score.df  # an infinite estimate hides the others from the larger fit's covariance
+        safe = refer(statistic, df).p if fits.variance.trusts_model else np.maximum(p, score.p)
+        p = np.where(thin, safe, p)
     return Statistic(statistic, df, p, reason=NOT_FITTED, extension=extension)
 
 
