@@ -69,16 +69,17 @@ def _equations(model: Model, text: str, names: Names) -> list[Array]:
         ]
     except (SyntaxError, ValueError, ArithmeticError, RecursionError):
         raise OptionError(f"Cannot read {text!r} as a linear hypothesis. {_EXAMPLE}") from None
-    except KeyError:
-        if len(words := re.findall(r"[^\s=,;]+", text)) == 1:
-            error = KeyError(words[0])
-        choices = dict.fromkeys([*model.terms, *(label.term for label in model.labels)])
-        if any(word in model.terms and word not in names for word in words):
+    except KeyError as error:
+        name = error.args[0]
+        if name in model.terms:
+            own = dict.fromkeys(model.labels[j].term for j in model.terms[name].columns)
             raise OptionError(
-                f"{text!r} names a term of several coefficients. Give it as an item of a list, or "
-                f"name single coefficients: {listing(names)}."
+                f"The term {name!r} has several coefficients. Give it as an item of a list, or "
+                f"name them singly: {listing(own)}."
             ) from None
-        raise OptionError(unknown("term or coefficient", error.args[0], choices)) from None
+        choices = dict.fromkeys([*model.terms, *(label.term for label in model.labels)])
+        name = text.strip() if _PLACEHOLDER in name else name
+        raise OptionError(unknown("term or coefficient", name, choices)) from None
     rows = []
     for chain in chains:
         for form in [a - b for a, b in pairwise(chain)] or chain:

@@ -54,9 +54,9 @@ class Parameters:
         at = np.unique(np.fromiter(places, np.intp))
         rows = np.zeros((len(at), len(self.model.labels)))
         rows[np.arange(len(at)), at] = 1
-        return self.estimable(rows)
+        return self._estimable(rows)
 
-    def estimable(self, rows: Array) -> Array:
+    def _estimable(self, rows: Array) -> Array:
         """The mixes of independent restrictions that do not depend on which column is omitted."""
         if not len(self.omitted) or not len(rows):
             return rows
