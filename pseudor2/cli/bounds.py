@@ -125,7 +125,7 @@ def bounds(data: str, formula: str, **options: Any) -> None:
     \b
     pseudor2 bounds data.csv "y ~ a + b" --focus x --candidates c,d,e,f --size 2
     """
-    from ..models.formula import parse
+    from ..models.parsing import parse
     from ..robustness import extreme_bounds
     from ..robustness.terms import read_term
 

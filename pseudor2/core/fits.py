@@ -40,6 +40,7 @@ class Known(TypedDict, total=False):
     loglik: Array
     loglik_null: Array
     n_params: float
+    nobs: Array
     null_mean: Array
     null_shares: Array
     pointwise_loglik: Array
@@ -248,7 +249,7 @@ class Fits:
         """Category codes from 0 (1 is the event), or the measured outcome: (batch, rows)."""
         return self.sample.y
 
-    @cached_property
+    @unless_known
     def nobs(self) -> Array:
         return self.sample.size
 

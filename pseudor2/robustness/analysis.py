@@ -7,9 +7,8 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from ..core.arrays import CACHE_FLOATS, Indices
+from ..core.arrays import CACHE_FLOATS
 from ..core.frames import as_frame
 from ..core.runner import generator
 from ..errors import (
@@ -22,12 +21,13 @@ from ..errors import (
     listing,
     warn,
 )
+from ..models.dependence import Dependence
 from . import wording
 from .categorical import Categorical
-from .design import Design, build
 from .estimates import Estimates, Estimator, Run
 from .fitter import Fitter, Method, Status
 from .own_rows import OwnRows, fitter_for
+from .pool import Pool, build
 from .result import ExtremeBounds
 from .space import Space
 from .specifications import Specifications
@@ -101,7 +101,7 @@ def extreme_bounds(
         "classical" or "robust" standard errors; or a column to cluster them by. They are
         those of `fit`, which for least squares means HC1.
     level
-        Of the confidence limits, which use the normal quantile, and of the verdicts.
+        Of the confidence limits, and of the verdicts. Limits are normal, or t for clusters.
     weights, weight_type
         Weights for the rows, as in `fit`.
     missing
@@ -129,7 +129,7 @@ def extreme_bounds(
     (6, 'robustly positive')
     """
     family, link = _family(family, link)
-    check_choice("cov_type", cov_type, ("classical", "robust"))
+    dependence = Dependence(cov_type, cluster)
     common = check_choice("missing", missing, ("common", "each")) == "common"
     level = check_level("level", level)
     if max_vif is not None and not (isinstance(max_vif, Real) and float(max_vif) >= 1):
@@ -137,11 +137,11 @@ def extreme_bounds(
     frame = as_frame(data)
     terms = read_terms(formula, frame, focus, candidates, reserved=(cluster, weights))
     space = terms.space(size, exclusive)
-    design = build(
+    pool = build(
         terms,
         frame,
         common=common,
-        cluster=cluster,
+        dependence=dependence,
         context=context,
         family=family,
         link=link,
@@ -149,32 +149,30 @@ def extreme_bounds(
         weights=weights,
         weight_type=weight_type,
     )
-    problem = design.problem
-    sampling = problem.weight_type == "sampling"
-    cov_type = "clustered" if cluster is not None else "robust" if sampling else cov_type
-    method = Method(problem.family, Weighting.of(weight_by, problem, common), cov_type, sampling)
-    gapped = not common and bool(np.isnan(problem.sample.X).any())
+    problem = pool.problem
+    method = Method(problem.family, Weighting.of(weight_by, problem, common), problem.variance)
+    gapped = not common and bool(np.isnan(problem.sample.design.numbers).any())
     quick = not (method.needs_rows or gapped)
     drawn = _draw(space, sample, rng, max_models, MOST_QUICK if quick else MOST_SLOW)
 
     most_terms = max(size for size, count in space.counts.items() if count) + 1
-    widest = int(np.sort(design.widths)[-most_terms:].sum())
-    clusters = None if cluster is None else problem.source.groups(cluster)[0]
-    fitter = _fitter(method, design, widest, clusters, gapped)
-    n_focus_columns = int(design.widths[: terms.n_focus].sum())
-    n_variables = design.n_core + n_focus_columns
+    widest = int(np.sort(pool.widths)[-most_terms:].sum())
+    fitter = _fitter(method, pool, widest, gapped)
+    n_focus_columns = int(pool.widths[: terms.n_focus].sum())
+    n_variables = pool.n_core + n_focus_columns
     cap = np.inf if max_vif is None else float(max_vif) * (1 + 1e-12)
     run = Run(
-        Estimator(space, fitter, design.widths, design.n_core, n_variables, cap),
+        Estimator(space, fitter, pool.widths, pool.n_core, n_variables, cap),
         drawn,
-        _block_length(design, widest, method, gapped),
+        _block_length(pool, widest, method, gapped),
         16 if quick and space.total > 10**6 else 1,  # a quick block alone is not worth sending
         {"n_jobs": n_jobs, "scheduler": scheduler, "progress": progress},
     )
 
-    z = float(special.ndtri(0.5 + level / 2))
-    keep = run.total * (design.n_core + min(n_focus_columns, widest)) <= MOST_KEPT
-    summarise = partial(digest, n_variables=n_variables, n_terms=len(terms.pool), z=z, keep=keep)
+    keep = run.total * (pool.n_core + min(n_focus_columns, widest)) <= MOST_KEPT
+    summarise = partial(
+        digest, n_variables=n_variables, n_terms=len(terms.pool), level=level, keep=keep
+    )
     tally, kept = None, list[Estimates]()
     for part, estimates in run.map(summarise):
         tally = part if tally is None else tally + part
@@ -182,24 +180,29 @@ def extreme_bounds(
     assert tally is not None
 
     names = tuple(term.name for term in terms.pool)
-    doubts = wording.doubts(tally, names, problem.family.name)
+    doubts = wording.doubts(tally, names, problem.family)
     if not tally.by_status[Status.OK]:
         raise ModelError(f"No specification could be estimated. {' '.join(doubts)}")
-    doubts = [*wording.lost_rows(design, common), *doubts]
+    doubts = [*wording.lost_rows(pool, common), *doubts]
     if doubts:
         warn(" ".join(doubts))
-    variables = design.names[:n_variables]
+    variables = pool.names[:n_variables]
     return ExtremeBounds(
-        title=f"Extreme bounds: {problem.family.title.lower()}",
-        description=wording.describe(design, method, run, terms.n_focus, cluster, gapped),
-        notes=(*terms.notes, *problem.notes, *doubts, *wording.caveats(tally, run, max_vif)),
+        title=wording.title(problem),
+        description=wording.describe(pool, method, run, terms.n_focus, gapped),
+        notes=(
+            *terms.notes,
+            *problem.notes,
+            *doubts,
+            *wording.caveats(problem, tally, run, max_vif),
+        ),
         level=level,
         n_regressions=run.total,
         n_possible=space.total,
         nobs=float(problem.sample.size[0]),
-        missing=design.missing,
+        missing=pool.missing,
         _tally=tally,
-        _each=Specifications(run, kept if keep else None, variables, names, tally.log_total, z),
+        _each=Specifications(run, kept if keep else None, variables, names, tally.log_total, level),
     )
 
 
@@ -227,40 +230,38 @@ def _draw(space: Space, sample: Any, rng: Any, max_models: Any, default: int) ->
     return None
 
 
-def _fitter(
-    method: Method, design: Design, widest: int, clusters: Indices | None, gapped: bool
-) -> Fitter | OwnRows:
+def _fitter(method: Method, pool: Pool, widest: int, gapped: bool) -> Fitter | OwnRows:
     """Set the fits up, refusing a core or a sample on which none of them could be trusted."""
-    sample, n_core = design.problem.sample, design.n_core
-    design.problem.check_categories()
+    sample, n_core = pool.problem.sample, pool.n_core
+    pool.problem.check_categories()
     if sample.n_rows <= n_core + widest + 1:
         raise DataError(
             f"The largest specification has {n_core + widest + 1:,} coefficients, but there are "
             f"only {sample.n_rows:,} rows. Lower size, or leave out terms with many levels or "
-            f"many gaps. {' '.join(wording.lost_rows(design, not gapped))}".strip()
+            f"many gaps. {' '.join(wording.lost_rows(pool, not gapped))}".strip()
         )
     if gapped:
-        return OwnRows(method, sample, n_core, clusters)
+        return OwnRows(method, sample, n_core)
     sweep = Sweep.of(sample, n_core)
     if len(sweep.aliased):
         raise DataError(
-            f"The core term {design.names[sweep.aliased[0]]!r} is constant, or collinear with "
+            f"The core term {pool.names[sweep.aliased[0]]!r} is constant, or collinear with "
             "the terms before it, in the rows used. Take it out of the formula."
         )
-    fitter = fitter_for(method, sample, sweep, clusters)
+    fitter = fitter_for(method, sample, sweep)
     if isinstance(fitter, Categorical) and fitter.core_separates:
         raise ModelError(
-            f"The core terms ({listing(design.names[:n_core])}) separate the outcome, so no "
+            f"The core terms ({listing(pool.names[:n_core])}) separate the outcome, so no "
             "specification has finite estimates. Fit the formula with pr.fit to see which."
         )
     return fitter
 
 
-def _block_length(design: Design, widest: int, method: Method, gapped: bool) -> int:
+def _block_length(pool: Pool, widest: int, method: Method, gapped: bool) -> int:
     """Specifications a block: their triangles fit the cache, and take under a second or so."""
-    n_columns = design.n_core + widest + max(method.family.n_ancillary, 1)
+    n_columns = pool.n_core + widest + max(method.family.n_ancillary, 1)
     length = 2 * CACHE_FLOATS // (n_columns * widest)
     if method.needs_rows or gapped:
-        by_rows = 4 * 10**7 // (design.problem.sample.n_rows * n_columns)
+        by_rows = 4 * 10**7 // (pool.problem.sample.n_rows * n_columns)
         length = min(by_rows, 4 * CACHE_FLOATS // n_columns**2)
     return max(length, 16 if method.needs_rows else 256)

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.arrays import Array, Indices
-from ..core.fits import Fits
+from ..core.fits import Fits, Known
 from ..core.sample import Sample
-from ..core.solver import Solution, evaluate, invert, solve
+from ..core.solver import Solution, solve
+from ..inference.subsets import Subsets
 from .fitter import Fitted, Fitter, Method, Status
-from .logits import Logits
 from .sweep import Factors, Sweep
 
 _TOL = 1e-10  # leaves the standard errors about six digits, and the coefficients ten
-_TAME = 1e3  # the logits' short cut skips the orthonormal columns, so it takes only these
+_TAME = 1e3  # `Subsets` skips the orthonormal columns, so it takes only these
 
 
 class Maxima:
@@ -43,23 +43,16 @@ class Categorical(Fitter):
     for each of its columns alone. That is typically within 0.1 standard errors of its maximum.
     """
 
-    def __init__(
-        self, method: Method, sample: Sample, sweep: Sweep, clusters: Indices | None
-    ) -> None:
-        super().__init__(method, sample, sweep, clusters)
+    def __init__(self, method: Method, sample: Sample, sweep: Sweep) -> None:
+        super().__init__(method, sample, sweep)
         family, shared = self.family, self.n_shared
         n_pool = self.sample.n_columns - shared
-        is_logit = (family.name, family.link_name) == ("binary", "logit")
-        self.logits = Logits(self.sample) if is_logit else None
-        core = replace(self.sample, X=self.sample.X[:, :shared])
-        anchor, null = solve(family, core), Fits(family, core, None)
-        self.known = {name: getattr(null, name) for name in ("nobs", "counts", "loglik_null")}
-        self.known["sampling"] = method.sampling
+        core = replace(self.sample, design=self.sample.design.keep(range(shared)))
+        anchor, null = solve(family, core), Fits(family, core)
+        self.known = Known(nobs=null.nobs, counts=null.counts, loglik_null=null.loglik_null)
         self.core_separates = bool(anchor.unbounded[0] or anchor.value[0] > -1e-6)
-        self.anchor = np.insert(anchor.params[0], shared, np.zeros(n_pool))
-        _, self.gradient, self.information = (
-            part[0] for part in evaluate(family, self.sample, self.anchor[None])
-        )
+        params = np.insert(anchor.params[0], shared, np.zeros(n_pool))
+        self.subsets = Subsets(family, self.sample, params)
         self.misses = np.zeros((n_pool, anchor.params.shape[1] + 1))
         self.separates = np.full(n_pool, self.core_separates)
         singles = sweep.factor(np.arange(n_pool)[None])
@@ -79,8 +72,10 @@ class Categorical(Fitter):
         if self.method.revisits_rows:
             batches = self.batches(factors, sound)
         for some, sample in batches:
-            known = {"loglik": maxima.loglik[some], "covariance": maxima.covariance[some]}
-            fits = Fits(self.family, sample, maxima.params[some], **self.known, **known)
+            known = self.known | Known(loglik=maxima.loglik[some], inverse=maxima.covariance[some])
+            fits = Fits(
+                self.family, sample, maxima.params[some], variance=self.variance, known=known
+            )
             fitted.put(some, self._report(fits, factors, some))
         return fitted
 
@@ -95,18 +90,17 @@ class Categorical(Fitter):
         turn[members, own, own] = factors.triangle[:q, :q, members].transpose(2, 0, 1)
         maxima = Maxima(np.vecdot(turn, start[:, None]), status)
 
-        if self.logits is not None:
-            tame = members[np.abs(factors.inverse[..., members]).max(axis=(0, 1)) < _TAME]
-            places = self._places(factors.columns)
-            for first in range(0, len(tame), self.logits.batch):
-                some = tame[first : first + self.logits.batch]
-                found, to = self.logits.solve(places[some], start[some], _TOL), turn[some]
-                with np.errstate(all="ignore"):
-                    params, covariance = (
-                        np.vecdot(to, found.params[:, None]),
-                        to @ found.covariance @ to.mT,
-                    )
-                maxima.put(some, replace(found, params=params, covariance=covariance))
+        tame = members[np.abs(factors.inverse[..., members]).max(axis=(0, 1)) < _TAME]
+        places = self._places(factors.columns)
+        for first in range(0, len(tame), self.subsets.batch):
+            some = tame[first : first + self.subsets.batch]
+            found, to = self.subsets.solve(places[some], start[some], _TOL), turn[some]
+            with np.errstate(all="ignore"):
+                params, inverse = (
+                    np.vecdot(to, found.params[:, None]),
+                    to @ found.covariance @ to.mT,
+                )
+            maxima.put(some, replace(found, params=params, inverse=inverse))
         for warm in (True, False):
             for some, sample in self.batches(factors, members[status[members] != Status.OK]):
                 begin, most = (maxima.params[some], 10) if warm else (None, 100)
@@ -116,7 +110,7 @@ class Categorical(Fitter):
     def _places(self, columns: Indices) -> Indices:
         """Where each specification's parameters stand among those of all columns: (batch, k)."""
         first_ancillary = self.n_shared + len(self.misses)
-        lead, ancillary = np.arange(self.n_shared), np.arange(first_ancillary, len(self.anchor))
+        lead, ancillary = np.arange(self.n_shared), np.arange(first_ancillary, self.subsets.size)
         batch = (columns.shape[1], 1)
         return np.hstack(
             [np.tile(lead, batch), self.n_shared + columns.T, np.tile(ancillary, batch)]
@@ -125,24 +119,19 @@ class Categorical(Fitter):
     def _start(self, columns: Indices) -> Array:
         """Parameters (batch, k) to start from, for the swept columns as they are."""
         shared, places = self.n_shared, self._places(columns)
-        inverse = invert(self.information[places[:, :, None], places[:, None, :]])[0]
         misses = self.misses[columns.T]
         summed = misses.sum(axis=1)
         missed = np.hstack([summed[:, :shared], misses[:, :, shared], summed[:, shared + 1 :]])
-        return self.anchor[places] + np.vecdot(inverse, self.gradient[places][:, None]) + missed
+        return self.subsets.start(places) + missed
 
     def _report(self, fits: Fits, factors: Factors, some: Indices) -> Fitted:
         restoring = self.restoring(factors, some)
-        bread = restoring @ fits.covariance
-        if self.method.cov_type == "classical":
-            variance = np.vecdot(bread, restoring).T
-        else:
-            variance = self.sandwich(bread @ self.family.scores(fits.sample, fits.params))
         return Fitted(
             np.full(len(some), Status.OK),
             fits.loglik,
             self.method.weighting.log_weights(fits, np.ones(len(some), dtype=bool)),
+            np.full(len(some), self.variance.df, dtype=float),
             np.vecdot(restoring, fits.params[:, None]).T,
-            variance,
+            np.vecdot(restoring @ fits.sampling_covariance, restoring).T,
             factors.vif[:, some],
         )

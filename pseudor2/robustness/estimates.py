@@ -7,8 +7,10 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy import special
 
 from ..core.arrays import Array, Indices, Mask
+from ..core.coefficients import critical_value
 from ..core.runner import run_blocks
 from .fitter import Fitter, Status
 from .own_rows import OwnRows
@@ -22,7 +24,7 @@ class Estimates(NamedTuple):
 
     Attributes
     ----------
-    number, status, loglik, log_weight : (specifications,)
+    number, status, loglik, log_weight, df : (specifications,). `df` is infinite without clusters.
     terms : (size + 1, specifications)
     variable : (entries,), ascending. The core's columns come first, then the focus terms'.
     specification : (entries,), a position in the arrays above.
@@ -34,12 +36,28 @@ class Estimates(NamedTuple):
     status: np.ndarray
     loglik: Array
     log_weight: Array
+    df: Array
     variable: np.ndarray
     specification: np.ndarray
     coef: Array
     se: Array
     vif: Array
     used: Mask
+
+    def reach(self, level: float, entries: Any) -> Array:
+        """How far the confidence limits of some entries lie from their coefficients."""
+        if not np.isfinite(self.df).any():
+            return critical_value(level) * self.se[entries]
+        df, which = np.unique(self.df, return_inverse=True)
+        return critical_value(level, df)[which[self.specification[entries]]] * self.se[entries]
+
+    def below_zero(self, entries: Any) -> Array:
+        """The share of each entry's distribution that is negative: normal, or t for clusters."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = -self.coef[entries] / self.se[entries]
+        if not np.isfinite(self.df).any():
+            return special.ndtr(statistic)
+        return special.stdtr(self.df[self.specification[entries]], statistic)
 
     def entries(self, variable: int) -> Indices:
         """The used entries of one variable."""
@@ -94,6 +112,7 @@ class Estimator:
             fitted.status,
             fitted.loglik,
             fitted.log_weight,
+            fitted.df,
             variable,
             specification.astype(np.int32),
             coef,

@@ -1,4 +1,4 @@
-"""What every family's fitter shares: working columns, sandwich variances and a fit's status."""
+"""What every family's fitter shares: working columns and a fit's status."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -8,9 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..core.arrays import CACHE_FLOATS, Array, Indices, weigh
+from ..core.arrays import CACHE_FLOATS, Array, Indices
+from ..core.design import Design
+from ..core.family import Family
 from ..core.sample import Sample
-from ..families import Family
+from ..core.variance import Variance
 from .sweep import Factors, Sweep
 from .weighting import Weighting
 
@@ -30,13 +32,14 @@ class Fitted(NamedTuple):
     status: np.ndarray
     loglik: Array
     log_weight: Array
+    df: Array
     coef: Array
     variance: Array
     vif: Array
 
     @classmethod
     def blank(cls, n_columns: int, batch: int, status: Status) -> Self:
-        numbers = (np.full(batch, np.nan) for _ in range(2))
+        numbers = (np.full(batch, np.nan) for _ in range(3))
         columns = (np.full((n_columns, batch), np.nan) for _ in range(3))
         return cls(np.full(batch, status, dtype=np.int8), *numbers, *columns)
 
@@ -51,18 +54,17 @@ class Method:
 
     family: Family
     weighting: Weighting
-    cov_type: str
-    sampling: bool
+    variance: Variance
 
     @property
     def revisits_rows(self) -> bool:
         """Whether the standard errors or the weights read the rows of a finished fit."""
-        return self.cov_type != "classical" or self.weighting.needs_rows
+        return not self.variance.trusts_model or self.weighting.needs_rows
 
     @property
     def needs_rows(self) -> bool:
         """False where cross-products are all that a fit needs, which is far quicker."""
-        return self.family.name != "linear" or self.revisits_rows
+        return not self.family.least_squares or self.revisits_rows
 
 
 class Fitter(ABC):
@@ -72,23 +74,20 @@ class Fitter(ABC):
     directions and its own. They are orthonormal, so no fit suffers from the data's conditioning.
     """
 
-    def __init__(
-        self, method: Method, sample: Sample, sweep: Sweep, clusters: Indices | None
-    ) -> None:
+    def __init__(self, method: Method, sample: Sample, sweep: Sweep) -> None:
         self.method, self.family, self.sweep = method, method.family, sweep
         self.nobs = float(sample.size[0])
         self.n_constant = int(self.family.has_intercept)
         self.n_shared = self.n_constant + len(sweep.core)
-        self.cluster_starts = None
-        if clusters is not None:  # a cluster's rows become neighbours
-            order = np.argsort(clusters, kind="stable")
-            sample = sample.rows(order)
-            self.cluster_starts = np.flatnonzero(np.diff(clusters[order], prepend=-1))
-        self.sample = Sample(np.empty((1, 0)), np.empty((1, 0, 0)))
+        self.variance, units = method.variance, method.variance.units(sample)
+        if units is not None:  # a cluster's rows become neighbours, which are quick to sum
+            order = np.argsort(units, kind="stable")
+            sample, self.variance = sample.rows(order), self.variance.rows(order)
+        self.sample = Sample(np.empty((1, 0)), Design.constant(0), sampling=sample.sampling)
         if method.needs_rows:
             core, swept = sweep.directions(sample)
             X = np.concatenate([np.ones((self.n_constant, sample.n_rows)), core, swept[:-1]])
-            self.sample = replace(sample, X=np.ascontiguousarray(X)[None])
+            self.sample = replace(sample, design=Design(np.ascontiguousarray(X)[None]))
 
     @abstractmethod
     def fit(self, columns: Indices) -> Fitted:
@@ -96,7 +95,7 @@ class Fitter(ABC):
 
     def batches(self, factors: Factors, members: Indices) -> Iterator[tuple[Indices, Sample]]:
         """Walk some of the specifications, a few at a time, with their working columns."""
-        X, shared = self.sample.X[0], self.n_shared
+        X, shared = self.sample.design.numbers[0], self.n_shared
         shape = (shared + len(factors.columns), self.sample.n_rows)
         step = max(4 * CACHE_FLOATS // (shape[0] * shape[1]), 1)
         working = np.empty((min(step, len(members)), *shape))
@@ -107,7 +106,7 @@ class Fitter(ABC):
             np.matmul(
                 turn, X[shared + factors.columns[:, some].T], out=working[: len(some), shared:]
             )
-            yield some, replace(self.sample, X=working[: len(some)])
+            yield some, replace(self.sample, design=Design(working[: len(some)]))
 
     def restoring(self, factors: Factors, some: Indices) -> Array:
         """From working parameters to the user's slopes: (some, core + q, parameters)."""
@@ -116,15 +115,3 @@ class Fitter(ABC):
         matrix[:, : n_slopes - q, self.n_constant : self.n_shared] = self.sweep.core
         matrix[:, :, self.n_shared : self.n_shared + q] = factors.loadings.transpose(2, 0, 1)[some]
         return matrix
-
-    def sandwich(self, influence: Array) -> Array:
-        """Variances (slopes, batch) from each row's pull on the slopes (batch, slopes, rows).
-
-        The conventions are those of `core.covariance.sandwich`, which serves a single fit.
-        """
-        weighted, units = weigh(influence, self.sample.weights), self.nobs
-        if self.cluster_starts is not None:
-            influence = weighted = np.add.reduceat(weighted, self.cluster_starts, axis=-1)
-            units = len(self.cluster_starts)
-        meat = np.vecdot(weighted, weighted if self.method.sampling else influence)
-        return meat.T * (units / (units - 1))

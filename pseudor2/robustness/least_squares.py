@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..core.arrays import Array, Indices, combine
-from ..core.fits import Fits
+from ..core.arrays import Array, Indices
+from ..core.chain import Scores
+from ..core.fits import Fits, Known
 from .fitter import Fitted, Fitter, Status
 from .sweep import Factors
 
@@ -23,14 +24,14 @@ class LeastSquares(Fitter):
             status = np.where(error > _EXACT * sweep.variances[-1], Status.OK, Status.SEPARATED)
             status = np.where(factors.collinear, Status.COLLINEAR, status).astype(np.int8)
             loglik = self._loglik(error)
-        fitted = Fitted(status, loglik, np.zeros(len(error)), coef, variance, factors.vif)
+        df = np.full(len(error), self.variance.df, dtype=float)
+        fitted = Fitted(status, loglik, np.zeros(len(error)), df, coef, variance, factors.vif)
         if self.method.needs_rows:
             self._visit_rows(fitted, factors, effects, error)
         if not self.method.weighting.needs_rows:
             shape = (len(error), self.family.n_params(self.n_shared + q))
-            fits = Fits(
-                self.family, self.sample, np.broadcast_to(np.nan, shape), **self._known(loglik)
-            )
+            params = np.broadcast_to(np.nan, shape)
+            fits = Fits(self.family, self.sample, params, known=self._known(loglik))
             fitted.log_weight[:] = self.method.weighting.log_weights(fits, status == Status.OK)
         return fitted
 
@@ -40,26 +41,21 @@ class LeastSquares(Fitter):
         shared = np.append(self.sweep.centres[-1], self.sweep.along[:, -1])
         for some, sample in self.batches(factors, np.flatnonzero(fitted.status == Status.OK)):
             beta = np.column_stack([np.tile(shared, (len(some), 1)), effects[:, some].T])
-            if method.cov_type != "classical":
-                influence = self.restoring(factors, some)[:, :, :-1] @ sample.X
-                influence *= sample.y - combine(beta[:, None], sample.X)
-                fitted.variance[:, some] = (
-                    self.sandwich(influence) * (n - 1) / (n - beta.shape[1]) / n**2
-                )
+            if not self.variance.trusts_model:
+                influence = self.restoring(factors, some)[:, :, :-1] @ sample.design.numbers
+                influence *= sample.y - sample.design.times(beta[:, None])
+                total = np.einsum("bii->ib", self.variance.of_total(Scores(influence), sample))
+                fitted.variance[:, some] = total * (n - 1) / (n - beta.shape[1]) / n**2
             if method.weighting.needs_rows:
                 params = np.column_stack([beta, 0.5 * np.log(error[some])])
-                fits = Fits(self.family, sample, params, **self._known(fitted.loglik[some]))
+                fits = Fits(self.family, sample, params, known=self._known(fitted.loglik[some]))
                 fitted.log_weight[some] = method.weighting.log_weights(
                     fits, np.ones(len(some), bool)
                 )
 
-    def _known(self, loglik: Array) -> dict[str, object]:
-        return {
-            "loglik": loglik,
-            "loglik_null": self._loglik(self.sweep.variances[-1:]),
-            "nobs": np.full(1, self.nobs),
-            "sampling": self.method.sampling,
-        }
+    def _known(self, loglik: Array) -> Known:
+        null = self._loglik(self.sweep.variances[-1:])
+        return Known(loglik=loglik, loglik_null=null, nobs=np.full(1, self.nobs))
 
     def _loglik(self, error: Array) -> Array:
         return -0.5 * self.nobs * (np.log(error) + np.log(2 * np.pi) + 1)

@@ -6,15 +6,16 @@ import numpy as np
 
 from ..core.arrays import Indices
 from ..core.sample import Sample
+from ..core.variance import FEWEST_CLUSTERS
 from .categorical import Categorical
 from .fitter import Fitted, Fitter, Method, Status
 from .least_squares import LeastSquares
 from .sweep import Sweep
 
 
-def fitter_for(method: Method, sample: Sample, sweep: Sweep, clusters: Indices | None) -> Fitter:
-    kind = LeastSquares if method.family.name == "linear" else Categorical
-    return kind(method, sample, sweep, clusters)
+def fitter_for(method: Method, sample: Sample, sweep: Sweep) -> Fitter:
+    kind = LeastSquares if method.family.least_squares else Categorical
+    return kind(method, sample, sweep)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +25,9 @@ class OwnRows:
     method: Method
     sample: Sample
     n_core: int
-    clusters: Indices | None
 
     def fit(self, columns: Indices) -> Fitted:
-        gaps = np.isnan(self.sample.X[0, self.n_core :])
+        gaps = np.isnan(self.sample.design.numbers[0, self.n_core :])
         kinds = np.unique(
             [row.tobytes() for row in np.packbits(gaps, axis=1)], return_inverse=True
         )[1]
@@ -43,18 +43,19 @@ class OwnRows:
     def _fit_on(self, rows: Indices, columns: Indices) -> Fitted:
         family, n_core, (q, batch) = self.method.family, self.n_core, columns.shape
         used, place = np.unique(columns.ravel(), return_inverse=True)
-        X = self.sample.X[:, np.append(np.arange(n_core), n_core + used)]
-        sample = replace(self.sample, X=X).rows(rows)
-        clusters = None if self.clusters is None else self.clusters[rows]
+        design = self.sample.design.keep(np.append(np.arange(n_core), n_core + used))
+        sample, units = replace(self.sample, design=design), self.method.variance.units(self.sample)
+        sample = sample.rows(rows)
         if (
             len(rows) <= n_core + q + 1
             or len(np.unique(sample.y)) < getattr(family, "n_categories", 2)
-            or (clusters is not None and np.ptp(clusters) == 0)
+            or (units is not None and len(np.unique(units[rows])) < FEWEST_CLUSTERS)
         ):
             return Fitted.blank(n_core + q, batch, Status.FAILED)
-        if self.method.sampling and sample.weights is not None:
+        if sample.sampling and sample.weights is not None:
             sample = replace(sample, weights=sample.weights / sample.weights.mean())
         sweep = Sweep.of(sample, n_core)
         if len(sweep.aliased):
             return Fitted.blank(n_core + q, batch, Status.COLLINEAR)
-        return fitter_for(self.method, sample, sweep, clusters).fit(place.reshape(q, batch))
+        method = replace(self.method, variance=self.method.variance.rows(rows))
+        return fitter_for(method, sample, sweep).fit(place.reshape(q, batch))

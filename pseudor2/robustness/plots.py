@@ -60,7 +60,7 @@ def curve(
     """Sorted estimates above; below, the share of each stretch that holds each of the `movers`."""
     movers = movers.sort_values("shift", ascending=False)
     terms = [each.terms.index(name) for name in movers["control"]]
-    coef, se, present = _sorted_estimates(each, variable, n_used, terms)
+    coef, reach, present = _sorted_estimates(each, variable, n_used, terms)
     cuts = np.linspace(0, len(coef), min(len(coef), _STEPS) + 1).round().astype(int)
     starts, x = cuts[:-1], cuts * (n_used / len(coef)) + 0.5
 
@@ -68,9 +68,11 @@ def curve(
     ratios = {"height_ratios": [12, len(terms) + 1]}
     below = _divide(ax, 2, 2, 1, **ratios)[1] if terms else ax
     ax.use_sticky_edges = False
-    lower = np.minimum.reduceat(coef - each.z * se, starts)
-    upper = np.maximum.reduceat(coef + each.z * se, starts)
-    label = f"{100 * level:g}% limits" + ", widest of each stretch" * (len(coef) > _STEPS)
+    lower = np.minimum.reduceat(coef - reach, starts)
+    upper = np.maximum.reduceat(coef + reach, starts)
+    label = f"{100 * level:g}% limits"
+    if len(coef) > _STEPS:
+        label += ", widest of each stretch"
     ax.stairs(upper, x, baseline=lower, fill=True, color=color(0), alpha=0.25, label=label)
     ranks = np.linspace(1, n_used, len(coef))
     ax.plot(ranks, coef, "." if len(coef) <= 100 else "-", color=color(0), label="Estimate")
@@ -95,7 +97,7 @@ def curve(
 def _sorted_estimates(
     each: Specifications, variable: int, n_used: int, terms: list[int]
 ) -> tuple[Array, Array, np.ndarray]:
-    """Coefficients, their standard errors, and which of these terms stood beside them."""
+    """Coefficients, how far their limits reach, and which of these terms stood beside them."""
     rng, parts = stream(0), []
     for found in each:
         entries = found.entries(variable)
@@ -103,10 +105,10 @@ def _sorted_estimates(
             entries = entries[rng.random(len(entries)) < _MOST_CURVE / n_used]
         held = found.terms[:, found.specification[entries]]
         present = (held == np.array(terms)[:, None, None]).any(axis=1)
-        parts.append((found.coef[entries], found.se[entries], present))
-    coef, se, present = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        parts.append((found.coef[entries], found.reach(each.level, entries), present))
+    coef, reach, present = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
     order = np.argsort(coef)
-    return coef[order], se[order], present[:, order]
+    return coef[order], reach[order], present[:, order]
 
 
 def _edges(row: Any) -> Array:

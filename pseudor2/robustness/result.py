@@ -141,7 +141,8 @@ class ExtremeBounds(Result):
             notes.append(f"The core's {self._each.n_core:,} variables are in to_frame().")
         for role, heading in groups.items():
             part = frame[frame["role"] == role]
-            rows += [Section(heading)] * bool(len(part))
+            if len(part):
+                rows.append(Section(heading))
             for row in part.itertuples():
                 se = row.weighted_mean_variance**0.5
                 amounts = (row.weighted_mean_coef, se, row.leamer_lower, row.leamer_upper)

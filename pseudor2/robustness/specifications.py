@@ -23,7 +23,7 @@ class Specifications:
     variables: tuple[str, ...]
     terms: tuple[str, ...]
     log_total: Array
-    z: float
+    level: float
 
     def __iter__(self) -> Iterator[Estimates]:
         if self.kept is not None:
@@ -49,7 +49,7 @@ class Specifications:
         entries = entries if variable is None else entries[found.variable[entries] == variable]
         which, coef, se = found.specification[entries], found.coef[entries], found.se[entries]
         used, status = found.used[entries], found.status[which]
-        weight = np.zeros(len(entries))
+        weight, reach = np.zeros(len(entries)), found.reach(self.level, entries)
         weight[used] = self.weights(found, entries[used])
         status = np.where(used | (status != Status.OK), status, len(Status))
         shown, label = np.unique(which, return_inverse=True)
@@ -61,8 +61,8 @@ class Specifications:
                 "variable": np.array(self.variables, dtype=object)[found.variable[entries]],
                 "coef": coef,
                 "se": se,
-                "lower": coef - self.z * se,
-                "upper": coef + self.z * se,
+                "lower": coef - reach,
+                "upper": coef + reach,
                 "vif": found.vif[entries],
                 "loglik": found.loglik[which],
                 "weight": weight,

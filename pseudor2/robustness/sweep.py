@@ -67,7 +67,7 @@ class Sweep:
     @classmethod
     def of(cls, sample: Sample, n_core: int) -> Self:
         """Factorise a sample whose design has no constant."""
-        data = np.concatenate([sample.X[0], sample.y])
+        data = np.concatenate([sample.design.numbers[0], sample.y])
         shares = sample.row_weights
         shares, centres = shares / shares.sum(), np.zeros(len(data))
         for _ in range(2):  # the second pass removes the rounding of the first
@@ -90,7 +90,7 @@ class Sweep:
 
     def directions(self, sample: Sample) -> tuple[Array, Array]:
         """The rows of the core's directions, and of the swept columns at unit variance."""
-        data = np.concatenate([sample.X[0], sample.y]) - self.centres[:, None]
+        data = np.concatenate([sample.design.numbers[0], sample.y]) - self.centres[:, None]
         core = self.core.T @ data[: len(self.core)]
         return core, (data[len(core) :] - self.along.T @ core) / self.lengths[:, None]
 

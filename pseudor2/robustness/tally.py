@@ -29,6 +29,7 @@ class Tally:
         are negative, positive, significantly negative and significantly positive.
     weighted : (5, variables), the weights, and their products with the coefficient, its variance,
         its standard error and its probability below zero; all in units of exp(`shift`).
+    df : the fewest degrees of freedom of any specification.
     """
 
     held: Indices
@@ -39,10 +40,11 @@ class Tally:
     sums: Array
     weighted: Array
     shift: Array
+    df: float
 
     @classmethod
-    def of(cls, found: Estimates, n_variables: int, n_terms: int, z: float) -> Self:
-        """Summarise one batch, with limits `z` standard errors from each coefficient."""
+    def of(cls, found: Estimates, n_variables: int, n_terms: int, level: float) -> Self:
+        """Summarise one batch, with confidence limits at `level`."""
         levels = np.arange(n_variables + 1, dtype=np.int16)
         held, by_term = (np.zeros((len(Status), n), dtype=np.intp) for n in (n_variables, n_terms))
         by_status = np.bincount(found.status, minlength=len(Status))
@@ -69,12 +71,11 @@ class Tally:
                 row[seen] = operation.reduceat(entries, edges[seen], dtype=kind)
             return result
 
-        lower, upper = coef - z * se, coef + z * se
+        reach, below = found.reach(level, used), found.below_zero(used)
+        lower, upper = coef - reach, coef + reach
         log_weight = np.maximum(found.log_weight, _NO_WEIGHT).take(found.specification[used])
         shift = each(np.maximum, _NO_WEIGHT, log_weight)[0]
         weight = np.exp(log_weight - np.repeat(shift, counts))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            below = special.ndtr(-coef / se)
         spread = weight * se
         return cls(
             held,
@@ -85,6 +86,7 @@ class Tally:
             np.vstack([counts, each(np.add, 0.0, coef, coef < 0, coef > 0, upper < 0, lower > 0)]),
             each(np.add, 0.0, weight, weight * coef, spread * se, spread, weight * below),
             shift,
+            found.df[found.status == Status.OK].min(initial=np.inf),
         )
 
     def __add__(self, other: Self) -> Self:
@@ -99,6 +101,7 @@ class Tally:
             self.weighted * np.exp(self.shift - shift)
             + other.weighted * np.exp(other.shift - shift),
             shift,
+            min(self.df, other.df),
         )
 
     @property
@@ -125,7 +128,7 @@ class Tally:
             "leamer_lower": lower,
             "leamer_upper": upper,
             "leamer_robust": (lower > 0) | (upper < 0),
-            "cdf0_normal": special.ndtr(-coef / np.sqrt(variance)),
+            "cdf0_normal": special.stdtr(self.df, -coef / np.sqrt(variance)),
             "cdf0_generic": cdf0,
             "share_negative": negative,
             "share_significant": self.sums[4:].sum(axis=0) / np.where(n_used, n_used, np.nan),
@@ -138,9 +141,9 @@ class Tally:
 
 
 def digest(
-    task: Iterable[Estimates], *, n_variables: int, n_terms: int, z: float, keep: bool
+    task: Iterable[Estimates], *, n_variables: int, n_terms: int, level: float, keep: bool
 ) -> tuple[Tally, list[Estimates]]:
     """What a worker sends back: its tally, and the estimates if they are kept."""
     kept = list(task) if keep else []
-    tallies = (Tally.of(found, n_variables, n_terms, z) for found in kept or task)
+    tallies = (Tally.of(found, n_variables, n_terms, level) for found in kept or task)
     return reduce(Tally.__add__, tallies), kept

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import DataError, OptionError, check_count, listing, unknown
-from ..models.formula import Parsed, parse
+from ..models.parsing import Parsed, parse
 from .space import Space
 
 MOST_TERMS = 1000

@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.arrays import Array, Mask
+from ..core.family import Family
 from ..core.fits import Fits
+from ..core.problem import Problem
 from ..errors import ModelError, OptionError, check_choice, listing
 from ..measures import likelihood
 from ..measures.registry import MEASURES, Measure
-from ..models.problem import Problem
 
 _PLAIN = {"equal": "equal", "likelihood": "by likelihood"}
 _FIT_GROUPS = ("latent", "likelihood", "prediction", "other")
@@ -24,11 +25,11 @@ class Weighting:
     @classmethod
     def of(cls, name: Any, problem: Problem, common: bool) -> Self:
         """Look `weight_by` up, and refuse what cannot weigh these models."""
-        family = problem.family.name
+        family = problem.family
         offered = [*_PLAIN, *(m.name for m in MEASURES.values() if _can_weigh(m, family))]
         if isinstance(name, str) and name in MEASURES and name not in offered:
             raise OptionError(
-                f"{name!r} cannot weigh {family} models: a weight is a measure of that family "
+                f"{name!r} cannot weigh {family.name} models: a weight is a measure of that family "
                 f"that rises with the fit. Choose from {listing(offered, 40)}."
             )
         measure = MEASURES.get(check_choice("weight_by", name, offered))
@@ -63,25 +64,25 @@ class Weighting:
             raise ModelError(
                 f"weight_by={self.name!r} gives some specifications {self._fault(values, fits)}. "
                 "Choose another weight, such as 'equal' or "
-                f"{'r_squared' if fits.family.name == 'linear' else 'mcfadden'!r}."
+                f"{'r_squared' if fits.family.least_squares else 'mcfadden'!r}."
             )
         with np.errstate(divide="ignore"):
             return np.log(values)
 
     def _fault(self, values: Array, fits: Fits) -> str:
         assert self.measure is not None
-        if fits.family.link_name == "cauchit" and "latent" in self.measure.needs:
-            return "no weight, because the cauchit link's latent error has no variance"
+        for need in fits.family.lacks.keys() & self.measure.needs:
+            return f"no weight, because {fits.family.lacks[need]}"
         if np.isnan(values).any():
             return f"no weight, because {self.measure.undefined}"
         cause = "they fit no better than chance would"
-        if "linear" not in self.measure.families and fits.loglik_null.max() > 0:
+        if not self.measure.applies(fits.family.kinds) and fits.loglik_null.max() > 0:
             cause = "the outcome's units make the null log-likelihood positive"
         return f"a negative weight ({values.min():.3g}), because {cause}"
 
 
-def _can_weigh(measure: Measure, family: str) -> bool:
+def _can_weigh(measure: Measure, family: Family) -> bool:
     # A likelihood ratio that suits counts needs no categories, so least squares can borrow it.
-    borrowed = measure.function.__module__ == likelihood.__name__ and measure.applies(["poisson"])
-    applies = measure.applies([family]) or (family == "linear" and borrowed)
+    borrowed = measure.function.__module__ == likelihood.__name__ and measure.applies(["discrete"])
+    applies = measure.applies(family.kinds) or (family.least_squares and borrowed)
     return applies and measure.better == "higher" and measure.group in _FIT_GROUPS

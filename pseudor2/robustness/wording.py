@@ -5,54 +5,66 @@ from typing import Any
 
 import numpy as np
 
+from ..core.family import Family
+from ..core.problem import Problem
 from ..errors import listing
-from .design import Design
 from .estimates import Run
 from .fitter import Method, Status
+from .pool import Pool
 from .tally import Tally
 
 
-def describe(
-    design: Design, method: Method, run: Run, n_focus: int, cluster: Any, gapped: bool
-) -> tuple[str, ...]:
-    problem, space = design.problem, run.estimator.space
-    names = [str(category) for category in problem.categories]
-    outcome = f"Outcome: {problem.outcome}"
-    if names:
-        binary = problem.family.name == "binary"
-        outcome += f" (event: {names[1]})" if binary else f" ({' < '.join(names)})"
-    rows = f"{'up to ' * gapped}{problem.sample.size[0]:,.10g} observations"
+def title(problem: Problem) -> str:
+    """Name the model. `fit` would give a 0/1 outcome a logit, so least squares is spelled out."""
+    if is_linear_probability(problem):
+        return "Extreme bounds: least squares on a 0/1 outcome (linear probability, not a logit)"
+    return f"Extreme bounds: {problem.family.title.lower()}"
+
+
+def is_linear_probability(problem: Problem) -> bool:
+    return problem.family.least_squares and bool(np.isin(problem.sample.y, (0, 1)).all())
+
+
+def describe(pool: Pool, method: Method, run: Run, n_focus: int, gapped: bool) -> tuple[str, ...]:
+    problem, space = pool.problem, run.estimator.space
+    coding = problem.family.describe(problem.categories)
+    outcome = f"Outcome: {problem.outcome} ({coding})" if coding else f"Outcome: {problem.outcome}"
+    rows = f"{'up to ' if gapped else ''}{problem.sample.size[0]:,.10g} observations"
     rows += f", {problem.weight_type} weights" if problem.weight_type else ""
     *fewer, most = (str(size) for size, count in space.counts.items() if count)
     sizes = f"{', '.join(fewer)} or {most}" if fewer else most
     sampled = "" if run.drawn is None else f" drawn at random from {space.total:,}"
-    errors = f"clustered by {cluster}" if isinstance(cluster, str) else method.cov_type
+    errors = method.variance.describe()
+    if np.isfinite(method.variance.df):
+        errors += ", with t limits"
     return (
         f"{outcome}; {rows}",
         f"Specifications: {run.total:,}{sampled}, each with {'a' if n_focus > 1 else 'the'} focus "
-        f"term and {sizes} of {len(design.widths) - 1} controls",
+        f"term and {sizes} of {len(pool.widths) - 1} controls",
         f"Weights: {method.weighting.label}; standard errors: {errors}",
     )
 
 
-def lost_rows(design: Design, common: bool) -> list[str]:
+def lost_rows(pool: Pool, common: bool) -> list[str]:
     """How many rows missing values cost, and which variables are to blame."""
-    if design.missing.empty:
+    if pool.missing.empty:
         return []
-    counts = [f"{name!r} misses {rows:,}" for name, rows, _ in design.missing.to_numpy()]
-    blame = ", ".join(counts[:6]) + (f" and {len(counts) - 6} more have gaps" * (len(counts) > 6))
-    source = design.problem.source
+    counts = [f"{name!r} misses {rows:,}" for name, rows, _ in pool.missing.to_numpy()]
+    blame = ", ".join(counts[:6])
+    if len(counts) > 6:
+        blame += f" and {len(counts) - 6} more have gaps"
+    source = pool.problem.source
     lost = f"{source.n_given - len(np.unique(source.positions)):,} of {source.n_given:,} rows"
     if common:
         return [f"To keep one common sample, {lost} were left out: {blame}."]
     return [f"Each specification uses its own complete rows, so samples can differ: {blame}."]
 
 
-def doubts(tally: Tally, terms: Sequence[str], family: str) -> list[str]:
+def doubts(tally: Tally, terms: Sequence[str], family: Family) -> list[str]:
     """Count the specifications that were not averaged in, and name the terms they tend to hold."""
     causes = {
         Status.COLLINEAR: "collinear",
-        Status.SEPARATED: "a perfect fit" if family == "linear" else "separated",
+        Status.SEPARATED: "a perfect fit" if family.least_squares else "separated",
         Status.FAILED: "no maximum was reached, or their rows were too few",
     }
     found = []
@@ -69,8 +81,10 @@ def doubts(tally: Tally, terms: Sequence[str], family: str) -> list[str]:
     return found
 
 
-def caveats(tally: Tally, run: Run, max_vif: float | None) -> list[str]:
+def caveats(problem: Problem, tally: Tally, run: Run, max_vif: float | None) -> list[str]:
     found = []
+    if is_linear_probability(problem):
+        found.append("Coefficients are changes in probability. For logits, pass family='logit'.")
     over = tally.statistics()["n_over_vif"].sum()
     if over:
         found.append(
@@ -87,7 +101,7 @@ def verdict(row: Any, level: float, sampled: bool) -> str:
         return "no usable estimate" if row.n_models else "in no specification"
     if row.leamer_robust:
         sign = "positive" if row.leamer_lower > 0 else "negative"
-        return f"robustly {sign}{' in the sample' * sampled}"
+        return f"robustly {sign}{' in the sample' if sampled else ''}"
     if np.isnan(row.cdf0_generic):
         return "fragile by the bounds; every weight is zero"
     if max(row.cdf0_generic, 1 - row.cdf0_generic) >= level:

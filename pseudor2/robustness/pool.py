@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array, Indices
+from ..core.design import Design
+from ..core.problem import Problem
 from ..errors import DataError
 from ..models.columns import Columns, complete_rows
-from ..models.formula import build_design
-from ..models.parsing import caller_context, parse
+from ..models.dependence import Dependence
+from ..models.formula import Built, build_design
+from ..models.parsing import Parsed, caller_context, parse
 from ..models.preparation import prepare
-from ..models.problem import Problem
 from .terms import Term, Terms
 
 MOST_COLUMNS = 3000
@@ -21,7 +23,7 @@ _UNDEFINED = "a transformation"
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Pool:
     """The columns of the core, without its intercept, and then those of the pool.
 
     Attributes
@@ -44,12 +46,12 @@ def build(
     frame: pd.DataFrame,
     *,
     common: bool,
-    cluster: Any,
+    dependence: Dependence,
     context: Mapping[str, Any] | None,
     **options: Any,
-) -> Design:
+) -> Pool:
     """Code every term. Without a `common` sample, the pool's columns keep NaN for their gaps."""
-    named = [name for name in (cluster, options["weights"]) if isinstance(name, str)]
+    named = [name for name in (*dependence.columns, options["weights"]) if isinstance(name, str)]
     variables = [name for term in terms.pool for name in term.variables]
     mentioned = terms.core.names.union(*(t.parsed.names for t in terms.pool if t.parsed))
     context = caller_context(mentioned - set(frame.columns), context)
@@ -58,7 +60,8 @@ def build(
     while True:  # a second round only if a transformation has no value in some rows
         problem = prepare(terms.formula, frame, context=context, also=also, **options)
         rows, place = np.unique(problem.source.positions, return_inverse=True)
-        coded = [_code(term, terms, frame, rows, context) for term in terms.pool]
+        plain = _code_columns(terms, frame, rows, context)
+        coded = [plain.get(t.name) or _code(t, terms, frame, rows, context) for t in terms.pool]
         gaps = {t.name: np.isnan(X[0]) for t, (_, X) in zip(terms.pool, coded, strict=True)}
         if not common or not any(gap.any() for gap in gaps.values()):
             break
@@ -68,40 +71,62 @@ def build(
         also = [*also, _UNDEFINED]
 
     lead = int(problem.family.has_intercept)
-    names = (*problem.terms[lead:], *(name for labels, _ in coded for name in labels))
+    names = (*problem.columns[lead:], *(name for labels, _ in coded for name in labels))
     if len(names) > MOST_COLUMNS:
         raise DataError(
             f"The terms make {len(names):,} columns, past the limit of {MOST_COLUMNS:,}. "
             "Is an identifier or a measurement being treated as a factor?"
         )
     pool = [X if len(rows) == len(place) else X[:, place] for _, X in coded]
-    X = np.concatenate([problem.sample.X[0, lead:], *pool])
+    X = np.concatenate([problem.sample.design.dense()[0, lead:], *pool])
     used = dict.fromkeys([*terms.core.outcome_variables, *terms.core.variables, *named, *variables])
     absent = dict(zip(used, frame[list(used)].isna().to_numpy().T, strict=True))
     absent.update({name: gap for name, gap in undefined.items() if gap.any()})
-    return Design(
-        replace(problem, sample=replace(problem.sample, X=X[None])),
+    return Pool(
+        replace(
+            dependence.attach(problem, frame),
+            sample=replace(problem.sample, design=Design(X[None])),
+        ),
         names,
-        len(problem.terms) - lead,
+        len(problem.columns) - lead,
         np.array([len(X) for X in pool]),
         _blame(absent),
     )
+
+
+def _code_columns(
+    terms: Terms, frame: pd.DataFrame, rows: Indices, context: Mapping[str, Any]
+) -> dict[str, tuple[list[str], Array]]:
+    """Code all the terms that are just a column without gaps in these rows, as one formula."""
+    named = [term for term in terms.pool if term.parsed is None]
+    gaps = frame[[term.name for term in named]].isna().to_numpy()[rows].any(axis=0)
+    whole = [term for term, gap in zip(named, gaps, strict=True) if not gap]
+    if not whole:
+        return {}
+    parsed = parse(f"~ {' + '.join(term.code for term in whole)}", terms.columns)
+    built = _build(parsed, frame, rows, context)
+    X, names = built.design.dense()[0], built.recipe.columns
+    return {
+        name: ([names[j] for j in part.columns], X[part.columns[0] : part.columns[-1] + 1])
+        for part in built.recipe.terms
+        for name in part.factors
+        if part.columns
+    }
+
+
+def _build(parsed: Parsed, frame: pd.DataFrame, rows: Indices, context: Mapping[str, Any]) -> Built:
+    return build_design(parsed, Columns.read(frame, parsed.variables).tidy(rows), context)
 
 
 def _code(
     term: Term, terms: Terms, frame: pd.DataFrame, rows: Indices, context: Mapping[str, Any]
 ) -> tuple[list[str], Array]:
     """A term's columns on these rows, coded as they would be beside the core alone."""
-    column = None if term.parsed else frame[term.name]
-    if isinstance(column, pd.Series) and column.dtype.kind in "iuf":
-        values = column.to_numpy(dtype=float, na_value=np.nan)[rows]
-        if not np.isinf(values).any():  # spares the formula machinery, which explains any trouble
-            return [term.name], values[None]
     own = parsed = parse(f"~ {term.code}", terms.columns)
     if any(part.degree > 1 for part in own.right):  # the coding depends on the lower terms
         parsed = parse(f"{terms.formula} + ({term.code})", terms.columns)
     present = np.flatnonzero(complete_rows(frame, term.variables)[rows])
-    built = build_design(parsed, Columns.read(frame, parsed.variables).tidy(rows[present]), context)
+    built = _build(parsed, frame, rows[present], context)
     core = {frozenset(factor.expr for factor in part.factors) for part in terms.core.right}
     kept = [j for part in built.recipe.terms if part.factors not in core for j in part.columns]
     if not kept or not len(present):
