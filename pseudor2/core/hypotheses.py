@@ -11,10 +11,12 @@ from scipy import special
 
 from .arrays import Array
 from .fits import Fits
-from .leverage import effective_df, has_leverage, unbiased_covariance
+from .leverage import effective_df, has_leverage, unbiased_covariance, understated
 from .quadratic_forms import tail_of_ratio
 
 _REDUNDANT = 1e-11
+_UNSEEN = 1e-6
+_LEVERED = 1.15
 
 
 class Test(NamedTuple):
@@ -70,11 +72,12 @@ def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | No
     of χ² variables weighted by the design effects (Rao and Scott 1984).
     """
     chi2 = np.maximum(np.broadcast_to(chi2, fits.batch), 0.0)
-    tested, _, df = _standardised(fits, restrictions)
+    df = np.broadcast_to(_rank(restrictions), fits.batch)
     if fits.variance.trusts_model:
         return refer(chi2, df)
-    effects = _eigenvalues(_effects(fits, tested, covariance))
+    effects = design_effects(fits, restrictions, covariance)
     if fits.variance.corrects_tests:
+        tested = _standardised(fits, restrictions)[0]
         denominator, p = _satterthwaite(chi2, effects, df, effective_df(fits, tested))
     else:
         denominator = np.full(len(chi2), denominator_df(fits))
@@ -99,9 +102,28 @@ def score(fits: Fits, restrictions: Array) -> Test:
     return _hotelling(chi2, df, design_df, design_df)
 
 
+def caution(fits: Fits, restrictions: Array) -> str:
+    """A note for a single survey fit whose usual test of these restrictions rejects too often."""
+    if fits.variance.corrects_tests or understated(fits, restrictions) < _LEVERED:
+        return ""
+    return (
+        "A few clusters carry much of the information here, so the usual survey tests reject too "
+        "often. pr.Survey(..., small_sample=True) corrects them."
+    )
+
+
 def design_effects(fits: Fits, restrictions: Array, covariance: Array | None = None) -> Array:
-    """How many times its model-based variance each tested direction has: (batch, q), rising."""
-    return _eigenvalues(_effects(fits, _standardised(fits, restrictions)[0], covariance))
+    """How many times its model-based variance each tested direction has: (batch, q), rising.
+
+    An infinite estimate shows no variance, nor does one that rests on a single cluster. Such a
+    direction is given the largest effect, and at least 1.
+    """
+    effects = _eigenvalues(_effects(fits, _standardised(fits, restrictions)[0], covariance))
+    unseen = (effects < _UNSEEN) & (fits.variance.corrects_tests | ~fits.finite[:, None])
+    if not unseen.any():
+        return effects
+    unseen &= np.arange(effects.shape[1], 0, -1) <= np.reshape(_rank(restrictions), (-1, 1))
+    return np.sort(np.where(unseen, np.maximum(effects[:, -1:], 1), effects))
 
 
 def unbiased_effects(fits: Fits, restrictions: Array) -> Array:
@@ -129,6 +151,13 @@ def _satterthwaite(chi2: Array, effects: Array, df: Array, effective: Array) -> 
         count = np.clip(count, 1, df)
         denominator = np.sqrt(count) * effective
         return denominator, special.fdtrc(count, denominator, chi2 / total)
+
+
+def _rank(restrictions: Array) -> Array:
+    if not restrictions.size:
+        return np.zeros(1, int)
+    lengths = np.linalg.norm(restrictions, axis=-1, keepdims=True)
+    return np.linalg.matrix_rank(restrictions / np.maximum(lengths, 1e-300))
 
 
 def _eigenvalues(effects: Array) -> Array:

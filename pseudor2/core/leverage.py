@@ -76,6 +76,20 @@ def unbiased_covariance(fits: Fits) -> Array:
     return _UNBIASED[fits]
 
 
+def understated(fits: Fits, restrictions: Array) -> float:
+    """By what factor leverage shrinks the sandwich of a single fit, in the tested directions."""
+    if not has_leverage(fits) or not restrictions.size:
+        return 1.0
+    plain = fits.covariance @ fits.variance.of_gradient(fits) @ fits.covariance
+    model, seen, unbiased = (
+        restrictions @ covariance @ restrictions.mT
+        for covariance in (fits.covariance, plain, unbiased_covariance(fits))
+    )
+    metric = np.linalg.pinv(np.nan_to_num(model), hermitian=True)
+    with np.errstate(all="ignore"):
+        return max(1.0, float(np.vdot(metric, unbiased) / np.vdot(metric, seen)))
+
+
 def effective_df(fits: Fits, tested: Array) -> Array:
     """The degrees of freedom (batch,) of the covariance of some combinations (batch, q, k).
 

@@ -99,6 +99,10 @@ class Supplied(Replicated):
 
     ratios: Array
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.survey.columns, *self.survey.replicates)
+
     @cached_property
     def scales(self) -> Array:
         return np.broadcast_to(np.asarray(self.survey.scale, float), len(self.ratios))

@@ -99,7 +99,8 @@ class Surveyed(Variance):
         return "the survey's sampling units"
 
     def on(self, frame: Any, rows: Indices) -> Variance:
-        return self.survey.variance(frame, rows)
+        lonely = "adjust" if self.survey.lonely == "fail" else self.survey.lonely
+        return replace(self.survey, lonely=lonely).variance(frame, rows)  # a split can leave some
 
     def residual_df(self, n_slopes: int) -> float:
         return self.survey.df or max(self.df - n_slopes, 1)

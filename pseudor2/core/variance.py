@@ -291,6 +291,9 @@ class Scaled(Variance):
     name = "quasi-likelihood"
     trusts_model = False
 
+    def design_based(self, sample: Sample) -> bool:
+        return True
+
     def describe(self) -> str:
         return f"{self.name} (scale {self.scale:.3g})"
 

@@ -10,9 +10,12 @@ import numpy as np
 from ..adapters.predictions import from_predictions, from_summary
 from ..adapters.registry import as_model
 from ..core.arrays import Array
+from ..core.hypotheses import caution
 from ..core.model import Model
+from ..core.restrictions import to_null
 from ..errors import check_choice, check_count, check_level
 from ..families import Multinomial
+from ..measures.design import has_slopes
 from ..measures.latent import share_explained
 from ..measures.registry import Measure, select_measures
 from ..measures.statistics import Entry, FitStats, labels_of
@@ -211,8 +214,10 @@ def _dependence_notes(fitted: Model, names: set[str]) -> list[str]:
         notes.append(
             f"The LR test is Rao and Scott's, to match the standard errors: {variance.describe()}."
         )
+        if "survey" in variance.kinds and has_slopes(fitted.fits):
+            notes += filter(None, [caution(fitted.fits, to_null(fitted.fits))])
     if fitted.fits.design_based and names & {"aic", "bic"}:
-        notes.append("The information criteria are design-based.")
+        notes.append("The information criteria allow for the design effects.")
     if "survey" in variance.kinds and "bic" in names:
         notes.append(LARGEST)
     return notes

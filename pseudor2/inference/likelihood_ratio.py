@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from ..core.coefficients import boundary_p
-from ..core.hypotheses import rao_scott
+from ..core.hypotheses import caution, rao_scott
 from ..core.model import Model
 from ..core.restrictions import to_nested
 from ..measures.design import has_slopes
@@ -97,10 +97,12 @@ def _rao_scott(small: Model, large: Model, chi2: float, df: float) -> Likelihood
     p = float(rao_scott(fits, restrictions, chi2).p[0]) if restrictions.shape[1] == df else np.nan
     if np.isnan(p):
         return LikelihoodRatio(note=f"the clusters cannot test these {df:g} parameters")
-    note = f"p is Rao and Scott's, to match the standard errors: {fits.variance.describe()}"
+    note = "p is Rao and Scott's, to match the standard errors"
     if _on_boundary(small, large) and df == 1:
         p = p / 2 if boundary_p(chi2, df) < 1 else 1.0
         note += "; it is halved, as a variance of 0 lies on the boundary"
+    if doubt := caution(fits, restrictions):
+        note += f". {doubt.removesuffix('.')}"
     return LikelihoodRatio(chi2, df, p, note)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.coefficients import critical_value
 from ..core.fits import Fits, Known
-from ..core.leverage import has_leverage, unbiased_covariance
+from ..core.leverage import understated
 from ..core.restrictions import to_null
 from ..core.variance import Variance
 from ..families import CategoricalFamily
@@ -123,7 +123,7 @@ def resample(
     for i, fits in enumerate(models):
         if not fixed[i] and np.isfinite(variance.df):
             fits = fits if fits.variance is variance else replace(fits, variance=variance)
-            ratios[i] *= _understated(fits)
+            ratios[i] *= understated(fits, to_null(fits)) if has_slopes(fits) else 1
             design_dfs[i] = spread_df(fits).item()
 
     def collect(i: int, m: Measure) -> Resampled:
@@ -139,19 +139,6 @@ def resample(
         return Resampled(m(models[i]), centre, found, ratios[i], df, design_dfs[i])
 
     return [{m.name: collect(i, m) for m in measures} for i in range(len(models))]
-
-
-def _understated(fits: Fits) -> float:
-    """By what factor the clusters' leverage makes resamples understate the slopes' noise."""
-    if not has_leverage(fits) or not has_slopes(fits) or fits.n_params <= fits.n_params_null:
-        return 1.0
-    slopes = to_null(fits)
-    plain = fits.covariance @ fits.variance.of_gradient(fits) @ fits.covariance
-    weights = np.linalg.pinv(slopes @ fits.covariance @ slopes.mT, hermitian=True)
-    unbiased, seen = (
-        np.vdot(weights, slopes @ V @ slopes.mT) for V in (unbiased_covariance(fits), plain)
-    )
-    return float(np.clip(np.nan_to_num(unbiased / seen), 1, None))
 
 
 def _on_rows(refits: Fits, original: Fits) -> Fits:

@@ -10,7 +10,7 @@ from ..core.arrays import Array
 from ..core.fits import Fits
 from ..core.hypotheses import design_effects, rao_scott, wald
 from ..core.restrictions import to_null
-from .design import NO_EFFECTS, counted_params, effective_params, has_slopes
+from .design import NO_EFFECTS, counted_params, effective_params, has_effects, has_slopes
 from .registry import register_measure
 
 _POSITIVE = (0, np.inf)
@@ -38,7 +38,7 @@ def lr_df(fits: Fits) -> Array:
     label="LR p-value",
     range=(0, 1),
     formula="P(χ² with lr_df degrees of freedom > G), or Rao and Scott's test",
-    undefined="there are no slopes to test, or too many for the clusters",
+    undefined="the slopes are none, unknown or absorbed, or too many for the clusters",
 )
 def lr_p(fits: Fits) -> Any:
     if fits.variance.trusts_model:
@@ -50,7 +50,7 @@ def lr_p(fits: Fits) -> Any:
 
 @criterion("aic", label="AIC", formula="-2 L + 2 k", reference="Akaike (1973)")
 def aic(fits: Fits) -> Array:
-    if not fits.design_based:
+    if not has_effects(fits):
         return deviance(fits) + 2 * fits.n_params
     absorbed = sum(factor.n_columns for factor in fits.sample.absorbed)
     return deviance(fits) + 2 * (effective_params(fits) + absorbed)

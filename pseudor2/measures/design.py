@@ -26,6 +26,11 @@ def has_slopes(fits: Fits) -> bool:
     return type(fits) is Fits and fits.estimates is not None and fits.at_maximum
 
 
+def has_effects(fits: Fits) -> bool:
+    """Whether the criteria count design effects. Weights that are precisions bring none."""
+    return fits.design_based and not fits.variance.trusts_model
+
+
 def slope_effects(fits: Fits) -> Array:
     """The design effects (batch, slopes) of all the slopes together; NaN if they are unknown."""
     if not has_slopes(fits):
@@ -53,7 +58,7 @@ def effective_params(fits: Fits) -> Array:
 
 def counted_params(fits: Fits) -> Array:
     """The number of parameters; under a design, each slope counts as its design effect."""
-    if not fits.design_based:
+    if not has_effects(fits):
         return fits.n_params
     return fits.n_params - slope_effects(fits).shape[1] + effective_params(fits)
 

@@ -14,7 +14,7 @@ from ..tables import Result, Section, Table, format_number, format_p
 from .pairwise import Pairwise
 from .registry import GROUPS, MEASURES, Measure
 
-_WHOLE = ("nobs", "n_groups", "n_params", "lr_df", "deviance_df")
+_WHOLE = ("nobs", "n_groups", "n_params", "lr_df", "deviance_df", "design_df", "n_replicates")
 
 
 class UnknownMeasureError(OptionError, KeyError, AttributeError):

@@ -45,13 +45,32 @@ def _evaluate(expression: str, frame: pd.DataFrame) -> Any:
     """Evaluate a pandas expression. A comparison with a missing value is itself missing."""
     named = [name for name in frame.columns if isinstance(name, str) and name in expression]
     columns = pd.DataFrame({name: _comparable(frame, name, expression) for name in named})
+
+    def run(data: pd.DataFrame) -> Any:
+        return data.eval(expression, engine="python", local_dict={}, global_dict={})
+
     try:
-        return columns.eval(expression, engine="python", local_dict={}, global_dict={})
+        found = run(columns)
+        # pandas finds a gap to be "not in" any list, and unequal to any text. It might be either.
+        for name in named:
+            for value in _possible(columns[name], expression):
+                found = found & run(columns.fillna({name: value}))
+        return found
     except Exception as error:
         raise OptionError(
             f"Cannot evaluate where={expression!r}: {error}. Write a condition on the columns, "
             "such as \"age >= 18 and region == 'north'\"."
         ) from error
+
+
+def _possible(column: pd.Series, expression: str) -> list[Any]:
+    """The values that the expression names and a column's gaps could hold."""
+    asks_for_gaps = re.search(rf"{re.escape(str(column.name))}`?\.(is|not)(na|null)", expression)
+    if asks_for_gaps or not column.hasnans:
+        return []
+    spelt = {text for *_, text in re.findall(r"(['\"])(.*?)\1", expression)}
+    numbers = {float(text) for text in re.findall(r"-?\d+\.?\d*", expression)}
+    return column[column.isin([*spelt, *numbers])].unique().tolist()
 
 
 def _as_mask(values: pd.Series) -> np.ndarray:

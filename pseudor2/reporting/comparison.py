@@ -116,7 +116,7 @@ def compare(
     )
     words = Labels.of({}, fitted.values())
     notes = [
-        *lineup.merge_notes({k: [describe(r, words)] for k, r in fitted.items()}),
+        *lineup.merge_notes({k: [describe(r, words), *_errors(r)] for k, r in fitted.items()}),
         *lineup.merge_notes({k: lineup.remarks(stats[k], chosen) for k in fitted}),
     ]
     return Comparison(stats, {m.name: m.label for m in chosen}, steps, tuple(notes))
@@ -231,6 +231,11 @@ class Comparison(Result):
             rows["Evidence from BIC"] = [step.evidence or "n/a" for step in self.steps]
             rows["  in favour of"] = [step.favours or "" for step in self.steps]
         return rows
+
+
+def _errors(model: Model) -> list[str]:
+    variance = model.variance
+    return [] if variance.trusts_model else [f"Standard errors are {variance.describe()}."]
 
 
 def _on_one_base(fitted: Mapping[str, Model]) -> dict[str, Model]:
