@@ -10,6 +10,7 @@ import click
 from click import option
 
 from .designs import design_columns, design_options, design_settings
+from .families import family_options, given_of, takers
 from .options import FILE, file_options, list_option, load, option_group, read_list, read_pairs
 from .plugins import plugin_option
 
@@ -18,12 +19,11 @@ if TYPE_CHECKING:
 
     from ..models.fitting import Model
 
-_COLUMNS = ("weights", "offset", "event", "cluster")
+_COLUMNS = ("weights", "offset", "cluster")
 _ONLY_FOR = {  # where formulas differ in family, these options go to the models that take them
-    "link": ("binary", "ordinal"),
-    "categories": ("ordinal",),
+    "link": ("binary", "ordinal", "continuation_ratio"),
+    "categories": ("ordinal", "adjacent_category", "continuation_ratio"),
     "base": ("multinomial",),
-    "event": ("weibull",),
     "penalty": ("binary",),
 }
 
@@ -42,11 +42,12 @@ model_options = option_group(
     list_option(
         "--family",
         "NAME",
-        "binary (default), ordinal, multinomial, linear, poisson, negative_binomial or weibull. "
-        "One for all formulas, or one each.",
+        "binary (default), ordinal, multinomial, adjacent_category, continuation_ratio, "
+        "conditional, linear, tobit, poisson, negative_binomial or weibull. One for all formulas, "
+        "or one each.",
     ),
     list_option(
-        "--link", "NAME", "logit (default), probit, cloglog, loglog or cauchit. One or each."
+        "--link", "NAME", "logit (default), probit, cloglog, loglog, cauchit or log. One or each."
     ),
     option(
         "--categories",
@@ -61,7 +62,7 @@ model_options = option_group(
         "--weight-type", type=click.Choice(["frequency", "sampling"]), help="What weights mean."
     ),
     option("--offset", metavar="COLUMN", help="Added to the linear predictor."),
-    option("--event", metavar="COLUMN", help="Weibull: 1 if the ending was seen, 0 if censored."),
+    family_options,
     option("--robust", is_flag=True, help="Robust standard errors."),
     option("--cluster", metavar="COLUMN", help="Cluster errors, tests and intervals."),
     option("--firth", is_flag=True, help="Firth's penalised fit, finite under separation."),
@@ -91,10 +92,10 @@ def fit_models(
     if given["weight_type"] and not given["weights"]:
         raise click.UsageError("--weight-type needs --weights COLUMN.")
     settings = _settings(formulas, given)
-    named = [given[name] for name in _COLUMNS]
+    named = [given[name] for name in _COLUMNS] + [*given_of("columns", given).values()]
     frame = load(
         data,
-        formulas,
+        [*formulas, *given_of("formulas", given).values()],
         [*named, *also],
         {name: given[name] for name in FILE},
         partial(design_columns, given),
@@ -114,14 +115,16 @@ def _settings(formulas: Sequence[str], given: dict[str, Any]) -> list[dict[str, 
         if len(values) not in (1, len(formulas)):
             raise click.UsageError(f"Give one --{name} for all formulas, or one for each.")
     shared = {k: given[k] for k in (*_COLUMNS, "categories", "base", "weight_type", "context")}
+    shared |= (special := given_of("options", given))
     shared["cov_type"] = "robust" if given["robust"] else "classical"
     shared["penalty"] = "firth" if given["firth"] else None
     settings = [
         {**shared, **{name: values[place % len(values)] for name, values in each.items()}}
         for place in range(len(formulas))
     ]
-    for name, families in _ONLY_FOR.items():
-        if set(families) & set(each["family"]):
+    for name in {*_ONLY_FOR, *special}:
+        families = {*_ONLY_FOR.get(name, ()), *takers(name)}
+        if families & set(each["family"]):
             for own in settings:
                 own[name] = own[name] if own["family"] in families else None
     return settings

@@ -133,6 +133,11 @@ class Family(ABC):
         """What no fit of this family can offer."""
         return {}
 
+    @property
+    def takes_firth(self) -> bool:
+        """Whether Firth's penalty gives it finite estimates."""
+        return False
+
     @cached_property
     def n_equations(self) -> int:
         return sum(block.n_equations for block in self.blocks)
@@ -174,6 +179,13 @@ class Family(ABC):
     def check_means(self, means: Array) -> None:
         """Warn of predictions (outcomes, rows) that are not what they should be."""
         return None
+
+    def advice(self, sample: Sample, params: Array) -> str:
+        """What to try when a single fit's climb ended at `params` (1, k), short of a maximum."""
+        return (
+            "Look for extreme values among the predictors and the offset, or for an outcome that "
+            "the predictors give exactly."
+        )
 
     def remarks(self, sample: Sample, params: Array) -> list[str]:
         """What a reader should know of a single fit's estimates (1, k)."""
@@ -357,6 +369,10 @@ class CategoricalFamily(Family):
             why = f"the {self.link.name} link's latent error has no variance"
             return {"latent": Reason("link", why)}
         return {}
+
+    @property
+    def takes_firth(self) -> bool:
+        return len(self.blocks) == 1 and "categorical" in self.kinds
 
     def error_variance(self, ancillary: Array) -> float:
         return self.link.variance

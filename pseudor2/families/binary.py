@@ -131,6 +131,7 @@ class LogBinomial(Binary):
     """Risk ratios. The likelihood is continued beyond a probability of 1, to find such maxima."""
 
     title, ratio_name = "Log-binomial regression", "risk ratios"
+    takes_firth = False
 
     @property
     def lacks(self) -> Lacks:

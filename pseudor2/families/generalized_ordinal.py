@@ -12,7 +12,7 @@ from ..core.design import Design
 from ..core.family import Block, Family, Terms
 from ..core.reasons import Lacks, Reason
 from ..core.sample import Sample
-from ..errors import DataError, warn
+from ..errors import DataError, ModelError, warn
 from .ordinal import CumulativeFamily, Ordinal
 from .registry import register_family
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..core.problem import Problem
 
 _ROUNDING = 1e-9
+_SWAPPED = -0.999  # a probability this low means that two curves have run to opposite ends
 
 
 def _split_terms(problem: "Problem") -> "Problem":
@@ -69,8 +70,17 @@ class GeneralizedOrdinal(CumulativeFamily):
         if text := _crossing(means):
             warn(text)
 
+    def advice(self, sample: Sample, params: Array) -> str:
+        return (
+            "The cumulative curves can cross without limit where some value of a term in "
+            "nonparallel= never has a middle category. Merge levels or categories, or keep that "
+            "term parallel."
+        )
+
     def remarks(self, sample: Sample, params: Array) -> list[str]:
         means = self.mean(self.predictors(sample, params), self.ancillary(params))[0]
+        if means.min() < _SWAPPED:
+            raise ModelError(f"The model has no valid maximum. {self.advice(sample, params)}")
         self.check_means(means)
         return [text] if (text := _crossing(means)) else []
 

@@ -39,6 +39,12 @@ class Heteroskedastic(CategoricalFamily):
     def nests(self, other: Family) -> Literal["inside", "boundary"] | None:
         return "inside" if other in (self, self.plain) else None
 
+    def advice(self, sample: Sample, params: Array) -> str:
+        return (
+            "The scale is identified only by slopes that are clearly not 0, and some rows' may "
+            "be running to 0 or infinity. Give scale= fewer terms, and centre them."
+        )
+
     def guess(self, sample: Sample) -> Array:
         return self.plain.guess(sample)
 

@@ -122,6 +122,19 @@ class NestedLogit(Choice):
             return "inside" if ours == theirs and other.n_ancillary == 1 else None
         return "inside" if theirs <= ours else None
 
+    def stepped(self, ancillary: Array, steps: Array) -> Array:
+        return ancillary * np.exp(steps / ancillary)
+
+    def advice(self, sample: Sample, params: Array) -> str:
+        lambdas = self.ancillary(params)[0]
+        if (lambdas > 1e-2).all() and (lambdas < 1e2).all():
+            return super().advice(sample, params)
+        at = np.abs(np.log(lambdas)).argmax()
+        return (
+            f"{self.ancillary_names[at]} runs to {'0' if lambdas[at] < 1 else 'infinity'}, so the "
+            "data do not support these nests. Try others, or leave nests out."
+        )
+
     def remarks(self, sample: Sample, params: Array) -> list[str]:
         names = np.compress(self.ancillary(params)[0] > 1, self.ancillary_names)
         if not len(names):

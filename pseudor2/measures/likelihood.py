@@ -21,6 +21,7 @@ ratio = partial(
 
 
 _WITH_TOBIT = ["discrete", "tobit"]  # as in Stata, though there they change with the unit of y
+_NOT_NEGATIVE = "it needs negative log-likelihoods, and those of a density in small units are not"
 
 
 @ratio(
@@ -29,9 +30,10 @@ _WITH_TOBIT = ["discrete", "tobit"]  # as in Stata, though there they change wit
     families=_WITH_TOBIT,
     formula="1 - L / L0",
     reference="McFadden (1974)",
+    undefined=_NOT_NEGATIVE,
 )
 def mcfadden(fits: Fits) -> Array:
-    return fits.lr / (-2 * fits.loglik_null)
+    return np.where(fits.loglik < 1e-6, fits.lr / (-2 * fits.loglik_null), np.nan)
 
 
 @ratio(
@@ -84,9 +86,11 @@ def cox_snell(fits: Fits) -> Array:
     families=_WITH_TOBIT,
     formula="cox_snell / (1 - exp(2 L0 / N))",
     reference="Cragg and Uhler (1970); Nagelkerke (1991)",
+    undefined=_NOT_NEGATIVE,
 )
 def nagelkerke(fits: Fits) -> Array:
-    return cox_snell(fits) / -np.expm1(2 * fits.loglik_null / fits.nobs)
+    most = np.where(fits.loglik < 1e-6, -np.expm1(2 * fits.loglik_null / fits.nobs), np.nan)
+    return cox_snell(fits) / most
 
 
 _WORSE_THAN_NULL = "the model is so much worse than the null that G + N is not positive"

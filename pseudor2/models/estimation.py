@@ -65,10 +65,8 @@ def maximum_likelihood(problem: Problem, foreign: Foreign | None = None) -> Mode
     if not fits.finite[0] or abs(fits.loglik[0]) < 1e-6:
         basis, fits = without_extremes(problem, basis, fits)
         if not fits.usable[0]:
-            raise ModelError(
-                "The likelihood's maximum was not reached. Look for extreme values among the "
-                "predictors and the offset, or for an outcome that the predictors give exactly."
-            )
+            advice = family.advice(fits.sample, fits.params)
+            raise ModelError(f"The likelihood's maximum was not reached. {advice}")
         limit = separation(problem, basis, fits)
 
     lacks, structure = _structure(problem, basis)

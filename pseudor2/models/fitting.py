@@ -116,10 +116,10 @@ def fit(
         problem = replace(problem, notes=(*problem.notes, note))
     problem = design.attach(noting(problem, where, within), frame)
     if penalty is not None:
-        if not isinstance(fitted, CategoricalFamily) or problem.sample.sets is not None:
+        if not fitted.takes_firth:
             raise OptionError(
-                f"Firth's penalty is for binary, ordered and multinomial models, not {fitted.name} "
-                "ones."
+                "Firth's penalty is for plain binary, ordered and multinomial models, and this "
+                f"one is not ({fitted.title}). Leave penalty out."
             )
         if absorb:
             raise OptionError(
