@@ -1,6 +1,6 @@
 """Measures of fit over imputations: each copy's value and interval, joined into one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +29,13 @@ def each_copy(model: Model, method: Callable[..., Any], rng: Any) -> list[Any]:
     """Call ``method(copy, rng=)`` with one seed, so that only the imputations set them apart."""
     seed = int(generator(rng).integers(2**63))
     return [method(copy, rng=seed) for copy in model.copies]
+
+
+def pooled_notes(model: Model, results: Iterable[Any]) -> tuple[str, ...]:
+    """The pooled model's notes, and then what the copies' results add to their own."""
+    known = {note for copy in model.copies for note in copy.notes}
+    added = (note for result in results for note in result.notes if note not in known)
+    return tuple(dict.fromkeys([*model.notes, *added]))
 
 
 def pooled_value(measure: Measure, values: Array) -> Array:
@@ -64,16 +71,11 @@ def pooled_stats(model: Model, fitstat: Callable[..., FitStats], rng: Any) -> Fi
             lower, upper = pooled_limits(*values, first.level, measure)
         estimate = float(pooled_value(measure, values[0]))
         entries.append(replace(entry, estimate=estimate, lower=lower, upper=upper))
-    own = {note for copy in model.copies for note in copy.notes}
-    notes = [*model.notes, _HOW, *(n for stats in each for n in stats.notes if n not in own)]
-    if first.level:
-        notes.append(_INTERVALS[rule])
+    notes = (*pooled_notes(model, each), _HOW, *([_INTERVALS[rule]] if first.level else []))
     pairwise = first._pairwise
     if pairwise is not None:
         pairwise = pooled_value(MEASURES["mckelvey_zavoina"], np.array([s._pairwise for s in each]))
-    return replace(
-        first, entries=tuple(entries), notes=tuple(dict.fromkeys(notes)), _pairwise=pairwise
-    )
+    return replace(first, entries=tuple(entries), notes=notes, _pairwise=pairwise)
 
 
 def pooled_limits(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
@@ -25,16 +26,16 @@ def on_one_null(
     """
     gains = [measure for measure in measures if measure.group == "likelihood"]
     nulls = {
-        name: float(model.fits.loglik_null[0])
+        name: float(np.mean([own.fits.loglik_null[0] for own in model.copies or [model]]))
         for name, model in models.items()
-        if type(model) is Model and any(not measure.why_not(model) for measure in gains)
+        if type((model.copies or [model])[0]) is Model and any(not m.why_not(model) for m in gains)
     }
     found = dict(stats)
     poorest = min(nulls, key=nulls.__getitem__, default="")
     others = [name for name in nulls if not np.isclose(nulls[name], nulls[poorest], 1e-8, 0)]
     for name in others:
         model, own = models[name], stats[name]
-        model = replace(model, fits=model.fits.knowing(loglik_null=np.array([nulls[poorest]])))
+        model = _against(model, models[poorest])
         entries = {m.name: measure_entries(model, m)[0] for m in gains if not m.why_not(model)}
         if own.level:
             entries = {key: replace(e, note=e.note or _NO_INTERVAL) for key, e in entries.items()}
@@ -45,3 +46,12 @@ def on_one_null(
         changed = tuple(entries.get(entry.measure, entry) for entry in own.entries)
         found[name] = replace(own, entries=changed, notes=(*own.notes, note))
     return found, gains if others else []
+
+
+def _against(model: Model, other: Model) -> Model:
+    """The model with another's null; over imputations, copy by copy."""
+    if model.copies:
+        pairs = zip(model.copies, cycle(other.copies or [other]))
+        return replace(model, copies=tuple(_against(*pair) for pair in pairs))
+    null = np.mean([own.fits.loglik_null for own in other.copies or [other]], axis=0)
+    return replace(model, fits=model.fits.knowing(loglik_null=null))

@@ -113,7 +113,8 @@ def regression_table(
     }
     judged, fitted = _models({k: v for k, v in given.items() if k not in results}, base)
     sources = {
-        name: as_model(results[name].model) if name in results else fitted[name] for name in given
+        name: as_model(results[name].model, pooled=True) if name in results else fitted[name]
+        for name in given
     }
     words = Labels.of(_mapping("labels", labels), sources.values() if variable_labels else ())
 

@@ -87,7 +87,7 @@ def nonnested_test(
         raise OptionError(
             "correction is for Vuong's and Clarke's tests, and fitted for the J test."
         )
-    a, b = records_of([first, second]).values()
+    a, b = map(as_model, records_of([first, second]).values())  # which refuses pooled ones
     if new_data:
         a, b = (m if m.held_out else as_model(m, Given(new_data=True)) for m in (a, b))
     require_same_rows([a, b])

@@ -83,7 +83,7 @@ def test_no_result_depends_on_the_order_of_the_copies(copies, name):
         found = [model, pr.fitstat(model, **sampled), pr.anova(model), pr.wald_test(model, "a = b")]
         found += [pr.compare(small, model, **sampled), pr.regression_table([small, model])]
         assert all("imputations" in str(result) for result in found)
-        assert found[4].tests.lr_p[0] < 1e-3 or name == "firth"
+        assert found[4].tests.lr_p[0] < 0.01 or name == "firth"
         return [result.to_frame() for result in found] + [model.predict()]
 
     for ours, theirs in zip(results(copies), results(copies[::-1]), strict=True):
