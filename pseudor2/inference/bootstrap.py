@@ -60,6 +60,8 @@ def with_dependence(fitted: Model, cluster: Any = None) -> Model:
     compute ourselves.
     """
     variance = fitted.variance
+    if fitted.copies and cluster is not None:
+        return fitted.with_copies(lambda copy: with_dependence(copy, cluster))  # type: ignore[attr-defined]
     if type(fitted) is not Model:
         return fitted
     if cluster is not None:

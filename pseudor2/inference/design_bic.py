@@ -17,7 +17,7 @@ from .nesting import why_not_nested
 def survey_bics(models: Mapping[str, Model]) -> tuple[dict[str, float], str]:
     """Comparable BICs by name, and a note on how they were made. None without several surveys."""
     fits = {k: m.fits for k, m in models.items() if "survey" in m.kinds and has_slopes(m.fits)}
-    if len(fits) < max(len(models), 2):
+    if len(fits) < max(len(models), 2) or any(model.copies for model in models.values()):
         return {}, ""
     top = max(fits, key=lambda name: fits[name].n_params)
     if all(_within(model, models[top]) for model in models.values()):

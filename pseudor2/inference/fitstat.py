@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -22,6 +23,7 @@ from ..measures.statistics import Entry, FitStats, labels_of
 from ..models.new_data import Given
 from .bootstrap import MOST_DRAWS, with_dependence
 from .intervals import model_intervals
+from .pooled_results import pooled_stats
 
 LARGEST = "This BIC takes the model as the largest. To set it against another's, use pr.compare."
 
@@ -90,11 +92,14 @@ def fitstat(
     check_choice("null", null, ("evaluated", "training"))
     if ci is not None:
         ci, draws = check_level("ci", ci), check_count("draws", draws, 20, MOST_DRAWS)
-    fitted = as_model(model, Given(X, y, weights, weight_type, offset, new_data, null))
+    fitted = as_model(model, Given(X, y, weights, weight_type, offset, new_data, null), pooled=True)
     if base is not None:
         fitted = fitted.rebased(base)
     fitted = with_dependence(fitted.with_ddof(ddof), cluster)
     chosen = select_measures(measures, fitted.kinds)
+    if fitted.copies:
+        each = partial(fitstat, measures=[m.name for m in chosen], ddof=ddof, ci=ci, draws=draws)
+        return pooled_stats(fitted, each, rng)
     entries = {m.name: measure_entries(fitted, m, ci) for m in chosen}
     notes: list[str] = []
     if ci is not None:

@@ -31,7 +31,7 @@ def analytic(fits: Fits, measure: Measure, level: float) -> Limits | None:
         return None
     plain = not fits.sample.absorbed
     with np.errstate(all="ignore"):
-        if measure.interval == "latent" and plain:
+        if measure.interval == "latent" and plain and isinstance(fits.family, CategoricalFamily):
             return _latent(fits, level)
         if measure.interval != "likelihood":
             return None
