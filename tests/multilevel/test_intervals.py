@@ -84,3 +84,18 @@ def test_the_default_finds_the_spread_of_pairs(clustered, crossed):
     assert "quadrature" in default.title and abs(sd - 1.5) < 2 * se < abs(
         laplace.params.iloc[3] - sd
     )
+
+
+def test_likelihood_ratios_get_intervals_from_enough_groups(clustered, data):
+    formula, names = "y ~ x + level + (1 | g)", ["mcfadden", "nagelkerke", "mcfadden_groups"]
+    truth = pr.fitstat(fit(formula, clustered(2000, 12, seed=1)), measures=names)
+    found = pr.fitstat(fit(formula, clustered(60, 12)), measures=names, ci=0.95)
+    for name in names:
+        lower, upper = found.interval(name)
+        assert truth[name] / 3 < lower < truth[name] < upper < 2 * truth[name]
+    assert np.isnan(
+        pr.fitstat(fit(formula, data), ci=0.95)
+        .to_frame()
+        .set_index("measure")
+        .loc["mcfadden", "lower"]
+    )

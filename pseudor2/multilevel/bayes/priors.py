@@ -203,7 +203,7 @@ def _default_coefficients(hierarchy: Hierarchy) -> tuple[Array, Array, Array]:
         cuts = hierarchy.problem.family.n_ancillary
         contrasts = np.eye(p + cuts)
         contrasts[p:, centred] = -centres[centred]
-        return contrasts, np.append(mean, [-level] * cuts), np.append(sd, [_STEP_SD] * cuts)
+        return contrasts, np.append(mean, [0 - level] * cuts), np.append(sd, [_STEP_SD] * cuts)
     if terms[0] == "Intercept":
         contrasts[0, centred], mean[0] = centres[centred], level
     else:  # other columns stand in for the intercept, so they get its whole range

@@ -68,6 +68,14 @@ class Marginal:
         beta, Ls, ancillary = self.split(params)
         return self.joint.modes(self.layout.fixed(beta), self.inner_first(Ls), ancillary)
 
+    def by_group(self, params: Array) -> Array:
+        """The log-likelihood of each outermost group, where the groups are nested."""
+        if max(self.points) == 1 and len(self.points) > 1:  # joint Laplace gives only the sum
+            return Marginal(self.layout, everywhere(self.layout, _LADDER[0])).by_group(params)
+        beta, Ls, ancillary = self.split(params)
+        fixed, Ls = self.layout.fixed(beta), self.inner_first(Ls)
+        return np.concatenate([f(fixed[rows], Ls, ancillary).values for rows, f in self._blocks])
+
     def value(self, params: Array) -> float:
         return self(params, differentiate=False)[0]
 

@@ -58,11 +58,16 @@ class Maximum:
         return self.pooled.loglik
 
     @cached_property
-    def loglik_null_groups(self) -> float:
+    def null(self) -> "Maximum | None":
+        """The fit with varying intercepts alone, if its maximum can be reached."""
         try:
-            return maximise(self.hierarchy.null(), self.asked).loglik
+            return maximise(self.hierarchy.null(), self.asked)
         except ModelError:
-            return np.nan
+            return None
+
+    @property
+    def loglik_null_groups(self) -> float:
+        return np.nan if self.null is None else self.null.loglik
 
     @property
     def n_spreads(self) -> int:

@@ -19,6 +19,7 @@ from ..draws import Draws
 from ..hierarchy import Hierarchy
 from ..model import MultilevelModel
 from .maximum import Maximum, maximise
+from .ratios import ratio_limits
 from .shares import plausible_variances
 
 _TWOFOLD = Reason("multilevel", "use the marginal and the conditional R²")
@@ -60,11 +61,18 @@ class MarginalModel(MultilevelModel):
         return self.maximum.joint_df(np.atleast_2d(contrasts))
 
     def own_value(self, measure: Measure, level: float | None) -> Any:
-        if level is None or measure.name not in SHARES:
+        if level is None:
             return None
-        limits = [self._over(measure, parts, level)[1] for parts in self._plausible(level)]
-        ends = np.vstack([estimate := measure(self.fits)[0], *limits])
-        return estimate, ends.min(axis=0), ends.max(axis=0)
+        estimate = measure(self.fits)[0]
+        if measure.name in SHARES:
+            limits = [self._over(measure, parts, level)[1] for parts in self._plausible(level)]
+            ends = np.vstack([estimate, *limits])
+            return estimate, ends.min(axis=0), ends.max(axis=0)
+        is_ratio = measure.interval == "likelihood" or measure.adjusts == "mcfadden"
+        if (is_ratio or measure.name == "mcfadden_groups") and "nested" not in self.lacks:
+            found = ratio_limits(self.maximum, self.fits, measure, level)
+            return found and (estimate, found[0][0], found[1][0])
+        return None
 
     def _plausible(self, level: float) -> list[Variances]:
         if level not in self.maximum.plausible:
