@@ -166,8 +166,8 @@ def arrange(
         M, origin = whitening(X), np.zeros(k)
     else:
         M, origin = whitening(X[:, np.isin(order, limit.rows)]), limit.origin
-        beta, cuts = np.split(origin, [len(hierarchy.X)])
-        shift = shift + beta @ hierarchy.X[:, order] - (cuts.mean() if len(cuts) else 0)
+        beta, held = np.split(origin, [len(hierarchy.X)])
+        shift = shift + beta @ hierarchy.X[:, order] - (held.mean() if len(held) else 0)
     X = M.T @ X
     to_user = np.zeros((k, p + len(outcome.start()[0])))
     to_user[columns, :p] = unit * M[p - len(columns) :]
