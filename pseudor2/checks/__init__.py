@@ -1,7 +1,7 @@
 """Is the model wrong, where, and what would mend it? Importing a file registers its tests."""
 
 # isort: off
-from . import form, ordinal, multinomial, counts, thinness, refits, binary, extended, simulated  # noqa: F401
+from . import form, ordinal, multinomial, counts, thinness, refits, binary, extended, simulated, terms  # noqa: F401
 
 # isort: on
 from .layout import Layout

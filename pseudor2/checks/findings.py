@@ -1,7 +1,7 @@
 """Turn flags into findings: which come first, which echo others, how much, and what to do."""
 
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -106,7 +106,7 @@ def describe(model: Model, fits: Fits, test: str, row: Statistic, p: float = np.
 
 
 def _size(fits: Fits, row: Statistic) -> tuple[float, str]:
-    """How far one scoring step towards the larger model would move the predictions."""
+    """How far the larger model would move the predictions: refitted, or by one scoring step."""
     extension = row.extension() if row.extension else None
     categorical = isinstance(fits.family, CategoricalFamily)
     direction = extension and extension.direction
@@ -128,7 +128,7 @@ def _size(fits: Fits, row: Statistic) -> tuple[float, str]:
 
 def _changes(fits: Fits, extension: Extension) -> Array:
     """The change in each row's probabilities or expected outcome: (categories or 1, rows)."""
-    if not has_plain_rows(fits):
+    if extension.direction is None and (fits.penalty is None or not has_plain_rows(fits)):
         wide = widen(fits, extension.columns)[0]
         return (fits.refit(wide.sample, start=wide.params).probabilities - fits.probabilities)[0]
     own = scorer(fits)
@@ -151,13 +151,13 @@ def _cure(model: Model, advice: Advice) -> str:
     if isinstance(family, CategoricalFamily) and family.link_name != "logit":
         options["link"] = family.link_name
     parts = [getattr(source, "formula", "") for source in model.part_sources]
-    options |= dict(zip(entry.formulas, parts, strict=False))
+    options |= {key: part for key, part in zip(entry.formulas, parts, strict=False) if part}
     for key, value in (advice.option or {}).items():
-        if key in entry.formulas and key in options and value == "~ 1":
+        if key in entry.when and value == "~ 1":
             return advice.words
-        options[key] = f"{options[key]} +{value[1:]}" if key in entry.formulas else value
+        options[key] = f"{options[key]} +{value[1:]}" if key in options.keys() & entry.formulas else value
     try:
-        find_family(options["family"], options.keys() - {"family", "link", "cov_type"})
+        find_family(options["family"], {*options, *entry.when} - {"family", "link", "cov_type"})
     except OptionError:
         return advice.words
     if options["family"] == "binary":
@@ -176,5 +176,5 @@ def _cure(model: Model, advice: Advice) -> str:
     return f"pr.fit({', '.join([_quoted(formula), 'data', *arguments])})"
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def _quoted(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)

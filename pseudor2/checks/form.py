@@ -11,6 +11,7 @@ from ..core.arrays import Array
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.source import Term
+from ..errors import OptionError
 from .layout import MOST_COLUMNS, Layout
 from .registry import Advice, NotTestable, Statistic, register_test
 from .scoring import Direction, Extension, scorer
@@ -93,7 +94,7 @@ def link(fits: Fits, layout: Layout) -> Statistic:
 
 def link_advice(fits: Fits) -> Advice:
     family, words = fits.family, "add curves or interactions, or try another family"
-    if isinstance(family, CategoricalFamily) and not family.has_base:
+    if isinstance(family, CategoricalFamily) and _takes_other_links(family):
         others = [
             name for name in ("cloglog", "loglog", "cauchit", "logit") if name != family.link_name
         ]
@@ -109,7 +110,7 @@ def link_advice(fits: Fits) -> Advice:
 )
 def unequal_variance(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     """Each predictor in the log of the error's scale."""
-    mended = not isinstance(fits.family, CategoricalFamily) and not fits.variance.trusts_model
+    mended = _robust_errors_suffice(fits) and not fits.variance.trusts_model
     direction = scale_direction(fits)
     for term, *_ in layout.predictors.values():
         found = score_test(fits, partial(_times, direction, layout, term))
@@ -121,7 +122,7 @@ def scale_direction(fits: Fits) -> Direction:
     demand_steady_predictions(fits)
     if not isinstance(family, CategoricalFamily):
         if not family.n_ancillary:
-            raise NotTestable("this family's mean fixes its variance; see the dispersion test")
+            raise NotTestable("this family's mean fixes its variance")
         return own.coordinates(slice(-1, None))
     moves = np.zeros((len(own.scores), 1, *own.scores.shape[1:]))
     moves[:, 0, : own.m], moves[:, 0, own.m :] = -own.eta, -own.ancillary[:, :, None]
@@ -134,8 +135,10 @@ def scale_direction(fits: Fits) -> Direction:
 def scale_advice(fits: Fits, terms: list[Term]) -> Advice:
     family, names = fits.family, " + ".join(term.name for term in terms)
     meaning = f"The unexplained variance changes with {names}"
-    if not isinstance(family, CategoricalFamily):
+    if _robust_errors_suffice(fits):
         return Advice(meaning, option={"cov_type": "robust"})
+    if not isinstance(family, CategoricalFamily):
+        return Advice(meaning, words=f"transform the outcome, or fit apart by {names}")
     otherwise = f"let {names} interact with the other predictors"
     return Advice(meaning, option={"scale": f"~ {names}"}, words=otherwise)
 
@@ -147,6 +150,19 @@ def log_probabilities(fits: Fits) -> Array:
 def against_base(family: CategoricalFamily, values: Array) -> Array:
     """Turn a value for each category (..., categories, rows) into one for each equation."""
     return np.delete(values - values[..., [family.base], :], family.base, axis=-2)
+
+
+def _takes_other_links(family: CategoricalFamily) -> bool:
+    try:
+        family.create("cloglog", family.n_categories, family.base)
+    except OptionError:
+        return False
+    return True
+
+
+def _robust_errors_suffice(fits: Fits) -> bool:
+    """Whether the slopes stay right whatever the variance."""
+    return fits.family.least_squares or "negative_binomial" in fits.family.kinds
 
 
 def _times(direction: Direction, layout: Layout, term: Term) -> Extension:

@@ -39,8 +39,8 @@ class Layout:
         The map from the fits' working parameters to those of `design`, if they differ.
     focus
         The names of the terms that the user asked about; None for all.
-    row_labels, groupings
-        The user's label for each row, and a multilevel model's group terms.
+    model
+        The user's model; None in a study.
     """
 
     design: Design
@@ -50,8 +50,7 @@ class Layout:
     categories: tuple[Any, ...] = ()
     basis: Basis | None = None
     focus: tuple[str, ...] | None = None
-    row_labels: Any = None
-    groupings: tuple[Any, ...] = ()
+    model: "Model | None" = None
 
     @classmethod
     def of(cls, model: "Model", focus: Sequence[str] | None = None) -> Self:
@@ -75,8 +74,7 @@ class Layout:
             model.categories,
             model.basis,
             None if focus is None else tuple(focus),
-            model.source.labels,
-            getattr(getattr(model, "hierarchy", None), "groupings", ()),
+            model,
         )
 
     @classmethod
@@ -130,7 +128,7 @@ class Layout:
         return str(self.categories[code] if self.categories else code)
 
     def row(self, position: int) -> str:
-        return str(position if self.row_labels is None else self.row_labels[position])
+        return str(position if self.model is None else self.model.source.labels[position])
 
 
 def patterns(design: Design, offset: Array | None = None) -> Indices:

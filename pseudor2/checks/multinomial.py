@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
 
-from ..core.arrays import weigh
+from ..core.arrays import group_sums, weigh
 from ..core.fits import Fits
 from ..families import Multinomial
 from .binary import demand_independent_rows
@@ -23,46 +23,63 @@ from .significance import score_test
 MOST_ALTERNATIVES = 15
 
 
-def _family(fits: Fits) -> Multinomial:
-    family = cast(Multinomial, fits.family)
-    if family.n_categories < 3:
+def _nests(n_alternatives: int) -> list[list[int]]:
+    """Each pair, and all but each one."""
+    if n_alternatives < 3:
         raise NotTestable("with two categories there is no third to be irrelevant")
-    if family.n_categories > MOST_ALTERNATIVES:
+    if n_alternatives > MOST_ALTERNATIVES:
         raise NotTestable(f"the outcome has more than {MOST_ALTERNATIVES} categories to pair")
-    return family
+    sizes = sorted({2, n_alternatives - 1})
+    return [list(nest) for size in sizes for nest in combinations(range(n_alternatives), size)]
 
 
 @register_test(
     "iia",
     label="nests (IIA)",
-    families=["multinomial"],
+    families=["multinomial", "choice"],
     default=True,
     share=2,
     reference="McFadden (1987)",
 )
 def iia(fits: Fits, layout: Layout) -> Iterator[Statistic]:
-    """The score test of a nested logit for each pair of categories.
+    """The score test of a nested logit, for each of some nests.
 
     At independence, the nest's parameter acts as a column that holds each member's
     log-probability within the nest.
     """
-    family, own, logs = _family(fits), scorer(fits), log_probabilities(fits)
+    family: Any = fits.family
     demand_steady_predictions(fits)
-
-    def nest(pair: list[int]) -> Extension:
-        within = np.zeros_like(logs)
-        within[:, pair] = logs[:, pair] - np.logaddexp(*logs[:, pair].swapaxes(0, 1))[:, None]
-        moves = against_base(family, within)[:, None]
-        return Extension(own.along(moves), np.ones((1, 1, fits.sample.n_rows)))
-
-    for pair in combinations(range(family.n_categories), 2):
-        a, b = map(layout.category, pair)
+    if family.n_ancillary:
+        raise NotTestable("the model has nests already; compare other nests with pr.compare")
+    in_sets = fits.sample.sets is not None
+    names = family.alternatives if in_sets else layout.categories or range(family.n_categories)
+    for nest in _nests(len(names)):
+        members = [names[j] for j in nest]
+        listed = " + ".join(map(str, members))
+        nests = {"together": members} | {str(a): [a] for a in names if a not in members}
         advice = Advice(
-            f"The categories {a} and {b} are not independent of the others (IIA fails)",
-            words="with one row for each alternative, fit family='conditional' with nests= that "
-            f"join {a} and {b}; or merge the two",
+            f"The outcomes {listed} are not independent of the others (IIA fails)",
+            option={"nests": nests},
+            words="with a row for each alternative, fit family='conditional' with "
+            f"nests={nests}; or merge those categories",
         )
-        yield score_test(fits, partial(nest, list(pair))).about(f"{a} + {b}", advice)
+        build = partial(_within_sets if in_sets else _within_rows, fits, nest)
+        yield score_test(fits, build).about(listed, advice)
+
+
+def _within_rows(fits: Fits, nest: list[int]) -> Extension:
+    logs = log_probabilities(fits)
+    within = np.zeros_like(logs)
+    within[:, nest] = logs[:, nest] - np.logaddexp.reduce(logs[:, nest], axis=1, keepdims=True)
+    moves = against_base(cast(Multinomial, fits.family), within)[:, None]
+    return Extension(scorer(fits).along(moves), np.ones((1, 1, fits.sample.n_rows)))
+
+
+def _within_sets(fits: Fits, nest: list[int]) -> Extension:
+    sets = np.unique(np.asarray(fits.sample.sets), return_inverse=True)[1]
+    member, chances = np.isin(fits.sample.side["alternative"], nest), fits.probability + 1e-300
+    together = group_sums(chances * member, sets, sets[-1] + 1)[:, sets]
+    return Extension(None, np.log(chances / np.where(member, together, chances))[:, None])
 
 
 @register_test(
@@ -77,7 +94,8 @@ def iia(fits: Fits, layout: Layout) -> Iterator[Statistic]:
 )
 def hausman_mcfadden(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     """Leave out each category in turn, and compare the other categories' coefficients."""
-    family, sample = _family(fits), fits.sample
+    family, sample = cast(Multinomial, fits.family), fits.sample
+    _nests(family.n_categories)
     demand_independent_rows(fits, "iia")
     if sample.offset is not None:
         raise NotTestable("the offset is tied to the base category; use 'iia'")

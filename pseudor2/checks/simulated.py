@@ -80,10 +80,11 @@ def _against(row: Statistic, simulated: Array) -> Statistic:
 )
 def random_slopes(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     """How much each group's own score for a slope varies, beside what its rows alone explain."""
-    if not layout.groupings:
+    groupings = getattr(getattr(layout.model, "hierarchy", None), "groupings", ())
+    if not groupings:
         raise NotTestable("the model has no group terms")
     scores = scorer(fits).scores[:, 0]
-    for grouping in layout.groupings:
+    for grouping in groupings:
         codes, n_groups = grouping.codes, grouping.n_groups
         for term, *_ in layout.predictors.values():
             x = layout.centred(term)[0]

@@ -16,6 +16,7 @@ from ..models.new_data import Given
 from ..tables import Result, Table, format_number, format_p
 from .findings import Finding, Flag, causes, describe
 from .layout import MOST_COLUMNS, Layout
+from .pooled import pooled_battery
 from .registry import TESTS, Battery, Statistic, Test, select_tests
 from .simulated import simulated_battery, without_groups
 
@@ -66,10 +67,11 @@ class Check(Result):
         return self._frame.copy()
 
     def plot(self) -> "Figure":
-        """Draw one page of panels that suit the family."""
+        """Draw one page of panels that suit the family; of imputations, for the first."""
         from .plots import draw
 
-        return draw(self.model, [finding.term for finding in self.findings], self._seed)
+        single = self.model.copies[0] if self.model.copies else self.model
+        return draw(single, [finding.term for finding in self.findings], self._seed)
 
     def table(self, digits: int = 3) -> Table:
         lead = [*self.model.describe(), self._headline()]
@@ -159,11 +161,12 @@ def check(
     """
     if isinstance(X, str) or (isinstance(X, list) and all(isinstance(x, str) for x in X)):
         raise OptionError(f"Name tests by keyword: check(model, tests={X!r}).")
-    fitted, alpha = as_model(model, Given(X, y)), check_level("alpha", alpha)
+    fitted, alpha = as_model(model, Given(X, y), pooled=True), check_level("alpha", alpha)
     if fitted.held_out:
         raise ModelError("These are not the fitted rows. Judge new rows with pr.calibration.")
     seed = int(np.random.default_rng(rng).integers(2**63))
-    layout, chosen = Layout.of(fitted, _focus(fitted, terms)), select_tests(tests, fitted.kinds)
+    single = fitted.copies[0] if fitted.copies else fitted
+    layout, chosen = Layout.of(single, _focus(single, terms)), select_tests(tests, single.kinds)
     fits, battery = _run(fitted, layout, chosen, np.random.default_rng(seed))
     adjusted, flagged = battery.adjusted(), battery.flagged(alpha)
     records, flags, cautions, details = [], [], [], {}
@@ -181,10 +184,10 @@ def check(
             if flag:
                 flags.append(Flag(name, row, p))
             elif caution:
-                cautions.append(describe(fitted, fits, name, row))
+                cautions.append(describe(single, fits, name, row))
     with np.errstate(all="ignore"):
         worst = causes(fits, _most_specific(flags), alpha)
-        findings = tuple(describe(fitted, fits, *flag) for flag in worst)
+        findings = tuple(describe(single, fits, *flag) for flag in worst)
     frame, notes = pd.DataFrame(records, columns=_COLUMNS), _notes(fitted, layout, battery)
     fields = (battery.skipped, details, alpha, frame, tests is not None, notes, seed)
     return Check(fitted, findings, tuple(cautions), *fields)
@@ -194,6 +197,9 @@ def _run(
     model: Model, layout: Layout, tests: list[Test], rng: np.random.Generator
 ) -> tuple[Fits, Battery]:
     """The fits that are tested, and the results."""
+    if model.copies:
+        each = [_run(copy, Layout.of(copy, layout.focus), tests, rng) for copy in model.copies]
+        return each[0][0], pooled_battery([battery for _, battery in each])
     multilevel = "multilevel" in model.kinds
     lacks = {} if multilevel else dict(model.lacks)
     if "finite" in lacks and lacks.get("covariance") == lacks["finite"]:
@@ -244,6 +250,11 @@ def _notes(model: Model, layout: Layout, battery: Battery) -> tuple[str, ...]:
         notes.append(f"Terms of over {MOST_COLUMNS} columns get no tests: {listing(wide)}.")
     if not model.variance.trusts_model:
         notes.append(f"The tests allow for the variance: {model.variance.describe()}.")
+    if model.copies:
+        notes.append(
+            "The p values pool the imputations (D2). Imputed values follow the imputation "
+            "model, and so hide a curve or an interaction that it left out."
+        )
     if "multilevel" in model.kinds:
         notes.append("The p values come from outcomes simulated with fresh group effects.")
     told = sentence(model.lacks["finite"].text) if "finite" in model.lacks else ""
