@@ -1,9 +1,6 @@
 """Is the model wrong, where, and what would mend it? Importing a file registers its tests."""
 
-# isort: off
-from . import form, ordinal, multinomial, counts, thinness, refits, binary, extended, simulated, terms  # noqa: F401
-
-# isort: on
+from . import binary, counts, extended, form, multinomial, ordinal, terms, thinness  # noqa: F401
 from .layout import Layout
 from .registry import (
     TESTS,

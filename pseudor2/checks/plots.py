@@ -92,7 +92,11 @@ class _Series:
             examples = np.unique(bins, return_index=True)[1]
             ticks = x[examples] if own is None else own.iloc[examples].to_numpy()
             order = np.argsort(ticks if ticks.dtype.kind in "biuf" else ticks.astype(str))
-            bins, ticks, at = np.argsort(order)[bins], ticks[order], np.arange(len(order))
+            bins, ticks, at = (
+                np.argsort(order)[bins],
+                ticks[order],
+                np.arange(len(order), dtype=float),
+            )
         else:
             if len(term.columns) > 1 and own is not None:  # a spline
                 x = own.to_numpy(float)

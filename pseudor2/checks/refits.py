@@ -11,14 +11,15 @@ from ..core.design import Design
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.hypotheses import rao_scott, refer
+from ..core.reasons import Need
 from .form import demand_steady_predictions, demand_unbiased, link_advice
 from .layout import Layout
 from .registry import Advice, NotTestable, Statistic, register_test
-from .scoring import Extension, project, widen
+from .scoring import Extension, project, refit_with
 from .significance import score_test, z_test
 
 _AMPLE = 10  # cases of the rarest outcome for each slope
-AT_MAXIMUM = ("design", "maximum")
+AT_MAXIMUM: tuple[Need, ...] = ("design", "maximum")
 NOT_FITTED = "the larger model has no finite maximum, or adds nothing to this one"
 
 
@@ -46,11 +47,10 @@ def likelihood_ratio(
 def added_columns_lr(fits: Fits, columns: Array) -> tuple[Statistic, Fits, Indices]:
     """Refit with further columns: the test, the larger fits, and the added slopes' places."""
     demand_unbiased(fits)
-    extension, (wide, added) = Extension(None, columns), widen(fits, columns)
-    larger = fits.refit(wide.sample, start=wide.params)
+    extension, (larger, added) = Extension(None, columns), refit_with(fits, columns)
     # Only the mixes of the columns that the model does not hold already are tested.
     white = project(fits, extension).whitening
-    restrictions = white.mT @ np.eye(wide.params.shape[1])[added]
+    restrictions = white.mT @ np.eye(larger.params.shape[1])[added]
     return likelihood_ratio(fits, larger, restrictions, lambda: extension), larger, added
 
 

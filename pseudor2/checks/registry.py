@@ -271,4 +271,5 @@ class Battery:
 
     def any_flag(self, alpha: float = 0.05) -> Mask:
         """Which fits (batch,) raise any flag."""
-        return np.vstack([np.zeros(self.batch, bool), *self.flagged(alpha).values()]).any(axis=0)
+        flags = np.vstack([np.zeros(self.batch, bool), *self.flagged(alpha).values()])
+        return flags.sum(axis=0) > 0

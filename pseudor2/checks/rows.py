@@ -124,7 +124,7 @@ def _residuals(model: Model, rows: _Rows, rng: np.random.Generator) -> dict[str,
         if "count" in family.kinds:
             values |= _from_tails(*count_tails(fits), rng)
         return {name: own[rows.first] for name, own in values.items()}
-    observed = rows.total(family.indicators(fits.y)[0] * sample.row_weights)  # type: ignore[attr-defined]
+    observed = rows.total(family.indicators(fits.y)[0] * sample.row_weights)
     if sample.sampling:  # a sampling weight does not make a row's outcome more precise
         observed = observed / observed.sum(axis=0)
     trials, chances = observed.sum(axis=0), fits.probabilities[0][:, rows.first]
@@ -134,7 +134,7 @@ def _residuals(model: Model, rows: _Rows, rng: np.random.Generator) -> dict[str,
     below = chances.cumsum(axis=0) - chances
     ranks = 2 * below + chances - 1  # P(Y < y) - P(Y > y)
     position = (observed * ranks).sum(axis=0) / trials
-    has_order = len(chances) == 2 or family.ordered  # type: ignore[attr-defined]
+    has_order = len(chances) == 2 or family.ordered
     sign = np.sign(position) if has_order else 1
     values = {
         "pearson_residual": sign * np.sqrt(squares),

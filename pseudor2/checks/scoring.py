@@ -229,10 +229,17 @@ def widen(fits: Fits, columns: Array) -> tuple[Fits, Indices]:
     family, old = fits.family, fits.sample
     sample = replace(old, design=old.design.plus(columns))
     places = np.arange(family.n_params(*(design.n_columns for design in sample.designs)))
-    added = family.chain(sample).coefficients(places[None])[0][0, :, old.n_columns :].ravel()  # type: ignore[arg-type]
+    added = places[: family.blocks[0].n_equations * sample.n_columns]
+    added = added.reshape(-1, sample.n_columns)[:, old.n_columns :].ravel()
     params = np.zeros((len(fits.params), len(places)))
     params[:, np.delete(places, added)] = fits.params
-    return Fits(family, sample, params, variance=fits.variance, at_maximum=False), added  # type: ignore[return-value]
+    return Fits(family, sample, params, variance=fits.variance, at_maximum=False), added
+
+
+def refit_with(fits: Fits, columns: Array) -> tuple[Fits, Indices]:
+    """Refit with further columns. Returns the places of their slopes too."""
+    wide, added = widen(fits, columns)
+    return fits.refit(wide.sample, start=wide.params), added
 
 
 def project_by_widening(fits: Fits, columns: Array) -> Projected:

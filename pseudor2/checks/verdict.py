@@ -14,7 +14,8 @@ from ..core.reasons import Reason
 from ..errors import ModelError, OptionError, check_level, listing, sentence, unknown
 from ..models.new_data import Given
 from ..tables import Result, Table, format_number, format_p
-from .findings import Finding, Flag, causes, describe
+from .causes import Flag, causes
+from .findings import Finding, describe
 from .layout import MOST_COLUMNS, Layout
 from .pooled import pooled_battery
 from .registry import TESTS, Battery, Statistic, Test, select_tests
@@ -186,7 +187,7 @@ def check(
             elif caution:
                 cautions.append(describe(single, fits, name, row))
     with np.errstate(all="ignore"):
-        worst = causes(fits, _most_specific(flags), alpha)
+        worst = causes(fits, layout, flags, alpha)
         findings = tuple(describe(single, fits, *flag) for flag in worst)
     frame, notes = pd.DataFrame(records, columns=_COLUMNS), _notes(fitted, layout, battery)
     fields = (battery.skipped, details, alpha, frame, tests is not None, notes, seed)
@@ -227,12 +228,6 @@ def _focus(model: Model, terms: str | Iterable[str] | None) -> list[str] | None:
         if name not in known:
             raise OptionError(unknown("term", name, known))
     return names
-
-
-def _most_specific(flags: list[Flag]) -> list[Flag]:
-    """Leave out a test's flag of the whole model, if it flags a term too."""
-    located = {flag.test for flag in flags if flag.row.term}
-    return [flag for flag in flags if flag.row.term or flag.test not in located]
 
 
 def _numbers(row: Statistic) -> tuple[float, float, float]:
