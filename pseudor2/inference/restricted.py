@@ -1,7 +1,7 @@
 """Likelihood-ratio tests of a model against itself under restrictions."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -41,21 +41,13 @@ class Restricted(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Submodels:
-    """The fits of one model without some of its parameters, each made once."""
+    """The fits of one model without some of its parameters."""
 
     model: Model
-    _made: dict[frozenset[int], Restricted] = field(default_factory=dict)
 
     @cached_property
     def parameters(self) -> Parameters:
         return Parameters(self.model)
-
-    def without(self, places: Iterable[int]) -> Restricted:
-        """The maximum with whole columns left out of their blocks."""
-        gone = frozenset(places)
-        if gone not in self._made:
-            self._made[gone] = self._fit(sorted(gone))
-        return self._made[gone]
 
     def combining(self, a: int, b: int) -> Restricted:
         """The multinomial maximum where two categories have equal slopes.
@@ -77,7 +69,8 @@ class Submodels:
         estimates = np.delete(logits - logits[base], base, axis=0).ravel()
         return Restricted(fits, basis, estimates, _loglik(fits) + float(counts @ shares))
 
-    def _fit(self, gone: list[int]) -> Restricted:
+    def without(self, gone: list[int]) -> Restricted:
+        """The maximum with whole columns left out of their blocks."""
         model, basis = self.model, self.model.basis
         assert basis is not None
         assert model.estimates is not None
