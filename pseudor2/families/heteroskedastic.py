@@ -7,15 +7,18 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.basis import Columns
 from ..core.family import Block, CategoricalFamily, Family, Terms
 from ..core.links import Link, get_link
 from ..core.reasons import Lacks, Reason
 from ..core.sample import Sample
 from ..core.solver import solve
+from ..errors import ModelError
 from .binary import Binary
 from .ordinal import CumulativeFamily, Ordinal
 from .registry import register_family
 
+_REACH = 100  # of the log of sigma
 _SCALE = Block("scale", constant="none", ratio_name="standard-deviation ratios")
 
 
@@ -45,13 +48,37 @@ class Heteroskedastic(CategoricalFamily):
             "be running to 0 or infinity. Give scale= fewer terms, and centre them."
         )
 
+    def remarks(self, sample: Sample, params: Array) -> list[str]:
+        """With two categories, a change of scale must differ from every change of the slopes."""
+        if self.n_categories == 2:
+            margin = self.predictors(sample, params)[:, :1] - self.ancillary(params).sum()
+            moves = sample.design.plus(margin * sample.parts[0].dense())
+            if len(Columns.of(moves, self.blocks[0].constant).kept) < moves.n_columns:
+                raise ModelError(
+                    "The scale is not identified: the formula's own terms can do all that it does. "
+                    "It needs a predictor whose slope the groups of scale= share."
+                )
+        return []
+
     def guess(self, sample: Sample) -> Array:
         return self.plain.guess(sample)
 
     def start(self, sample: Sample) -> Array:
         """The plain fit: with flat slopes, a binary model says nothing of the scale."""
+        (scale,), p = sample.parts, sample.n_columns
         found = solve(self.plain, replace(sample, parts=()), tol=1e-2, max_iter=6).params
-        return np.insert(found, [sample.n_columns] * sample.parts[0].n_columns, 0.0, axis=1)
+        start = np.insert(found, [p] * scale.n_columns, 0.0, axis=1)
+        centre = scale.numbers.mean(axis=2, keepdims=True)
+        if sample.offset is not None or (np.abs(centre[..., 0]) <= 3 * scale.numbers.std(2)).all():
+            return start
+        # Far from 0, as a year is, a term of the scale multiplies all else. So climb centred.
+        centred = replace(scale, numbers=scale.numbers - centre)
+        found = solve(self, replace(sample, parts=(centred,)), start).params
+        slopes = found[:, None, p : p + scale.n_columns]
+        shift = (scale.times(slopes) - centred.times(slopes))[:, 0, :1]
+        start = found * np.exp(np.clip(shift, -_REACH, _REACH))
+        start[:, p : p + scale.n_columns] = slopes[:, 0]
+        return start
 
 
 @register_family("binary", aliases=["binomial"], when=["scale"], formulas=["scale"])
@@ -109,7 +136,7 @@ class HeteroskedasticOrdinal(Heteroskedastic, CumulativeFamily):
 
 def _shrink(eta: Array) -> Array:
     """1 / sigma, kept where its products stay finite."""
-    return np.exp(-np.clip(eta[:, 1], -100, 100))
+    return np.exp(-np.clip(eta[:, 1], -_REACH, _REACH))
 
 
 def _with_scale(plain: Terms, scaled: Sequence[Array], shrink: Array) -> Terms:

@@ -92,7 +92,7 @@ def find_family(name: str, options: Collection[str] = ()) -> Entry:
     entry = max(fitting, key=lambda entry: len(entry.when))
     for option in options:
         if option not in entry.options:
-            raise OptionError(_misplaced(option, entry))
+            raise OptionError(_misplaced(option, entry, options))
     return entry
 
 
@@ -101,7 +101,7 @@ def get_family(name: str, link: str | None = None, n_categories: int = 2, base: 
     return find_family(name).family.create(link, n_categories, base)
 
 
-def _misplaced(option: Any, entry: Entry) -> str:
+def _misplaced(option: Any, entry: Entry, given: Collection[str]) -> str:
     takers = [other for other in ENTRIES if option in other.options]
     if not takers:
         return unknown("option", option, {o for other in ENTRIES for o in other.options})
@@ -110,6 +110,7 @@ def _misplaced(option: Any, entry: Entry) -> str:
             clash = [o for o in entry.when if o not in other.options]
             if clash:
                 return f"{option}= cannot be combined with {clash[0]}=. Choose one."
-            return f"{option}= needs {' and '.join(f'{o}=' for o in other.when)} too."
+            absent = [f"{o}=" for o in other.when if o not in given]
+            return f"{option}= needs {' and '.join(absent)} too."
     families = " or ".join(dict.fromkeys(repr(other.names[0]) for other in takers))
     return f"{option}= is an option of family={families}, not of {entry.names[0]!r}."

@@ -106,6 +106,15 @@ class ZeroInflated(TwoPart):
     def describe(self, categories: Any) -> str:
         return "zero part: the log-odds of an excess zero"
 
+    def remarks(self, sample: Sample, params: Array) -> list[str]:
+        notes = super().remarks(sample, params)
+        if self.predictors(sample, params)[0, 1].max() < -12:
+            notes.append(
+                "There are no excess zeros: their probability runs to 0, and the fit is that of "
+                "the plain counts. Leave inflation out."
+            )
+        return notes
+
     def zero_intercept(self, zeros: Array) -> Array:
         return _LOGIT.ppf(zeros / 2)
 

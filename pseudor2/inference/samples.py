@@ -90,7 +90,8 @@ def _outcomes(a: Model, b: Model) -> str:
         named = "" if a.outcome == b.outcome else f" ({a.outcome!r} and {b.outcome!r})"
         return f"their outcomes{named} have different values. {_CURE} and the same outcome"
     for name in a.sample.side.keys() | b.sample.side.keys():
-        if not _agree(a.sample.side.get(name), b.sample.side.get(name)):
+        censors = not a.categories  # a categorical model's side data are predictors
+        if censors and not _agree(a.sample.side.get(name), b.sample.side.get(name)):
             return f"they censor different rows. Give both the same {name} values"
     if not np.array_equal(a.sample.set_starts, b.sample.set_starts):
         return "their likelihoods are of different sets of rows. Give both the same groups"

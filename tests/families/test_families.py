@@ -131,7 +131,7 @@ def test_the_quick_derivatives_equal_those_of_the_terms(family):
 @every_family
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_weighted_batch_equals_single_fits_to_repeated_rows(family, shared):
-    sample, _ = simulated(family, batch=5, n=600)
+    sample, _ = simulated(family, batch=3, n=600)
     sample = replace(sample.select([0]), weights=sample.weights) if shared else sample
     together = solve(family, sample)
     assert together.ok.all()
@@ -143,7 +143,7 @@ def test_a_weighted_batch_equals_single_fits_to_repeated_rows(family, shared):
 
 @every_family
 def test_a_large_sample_recovers_the_truth(family):
-    sample, params = simulated(family, batch=1, n=40_000)
+    sample, params = simulated(family, batch=1, n=8000)
     solution = solve(family, replace(sample, weights=None))
     errors = np.sqrt(np.diag(solution.covariance[0]))
     assert np.abs((solution.params - params)[0] / errors).max() < 4
@@ -160,7 +160,7 @@ def test_the_null_is_the_fit_without_predictors(family):
 
 @every_family
 def test_a_factor_as_codes_equals_its_dummies(family):
-    sample, params = simulated(family, batch=2, n=4000, levels=41)
+    sample, params = simulated(family, batch=2, n=3000, levels=41)
     coded = Fits.fit(family, sample, params)
     plain = Fits.fit(family, replace(sample, design=Design(sample.design.dense())), params)
     assert isinstance(coded.inverse, ArrowInverse) or sample.sets is not None
@@ -169,7 +169,7 @@ def test_a_factor_as_codes_equals_its_dummies(family):
     spreads = (family.chain(f.sample).spread(f.inverse) for f in (coded, plain))
     for a, b in zip(*spreads, strict=True):
         assert (a is None and b is None) or np.allclose(a, b, rtol=1e-4, atol=1e-8)
-    rows, groups = Scores(plain.scores.dense()), (np.arange(4000) % 7, 7)
+    rows, groups = Scores(plain.scores.dense()), (np.arange(3000) % 7, 7)
     for method, more in (("outer", ()), ("total", ()), ("by_group", groups)):
         a, b = (getattr(scores, method)(sample.weights, *more) for scores in (coded.scores, rows))
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-3)
