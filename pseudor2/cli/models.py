@@ -11,6 +11,7 @@ from click import option
 
 from .designs import design_columns, design_options, design_settings
 from .families import family_options, given_of, takers
+from .imputations import imputed_copies
 from .options import FILE, file_options, list_option, load, option_group, read_list, read_pairs
 from .plugins import plugin_option
 
@@ -74,6 +75,11 @@ model_options = option_group(
         metavar="NAME=NUMBER",
         help="A constant for the formulas.",
     ),
+    option(
+        "--imputation",
+        metavar="COLUMN",
+        help="Numbers the imputed data sets that the file stacks; their fits are pooled.",
+    ),
     design_options,
     plugin_option,
     file_options,
@@ -92,7 +98,8 @@ def fit_models(
     if given["weight_type"] and not given["weights"]:
         raise click.UsageError("--weight-type needs --weights COLUMN.")
     settings = _settings(formulas, given)
-    named = [given[name] for name in _COLUMNS] + [*given_of("columns", given).values()]
+    named = [given[name] for name in (*_COLUMNS, "imputation")]
+    named += given_of("columns", given).values()
     frame = load(
         data,
         [*formulas, *given_of("formulas", given).values()],
@@ -105,7 +112,13 @@ def fit_models(
     optional = [
         name for name in (*also, *design_columns(given, list(frame.columns))) if name not in named
     ]
-    return _fit_together(formulas, frame, settings, optional)
+    if given["imputation"] is None:
+        return _fit_together(formulas, frame, settings, optional)
+    from ..inference.pooling import pool
+
+    copies = imputed_copies(frame, given["imputation"])
+    each = [_fit_together(formulas, copy, settings, optional) for copy in copies]
+    return [pool(fits) for fits in zip(*(models for models, _ in each), strict=True)], each[0][1]
 
 
 def _settings(formulas: Sequence[str], given: dict[str, Any]) -> list[dict[str, Any]]:

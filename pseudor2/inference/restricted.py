@@ -20,10 +20,11 @@ from ..core.solver import accumulate, solve
 from ..core.variance import Reported
 from . import rubin
 from .likelihood_ratio import nested_test
-from .linear_hypotheses import DETERMINED, Parameters, Tested, on_working, places_of, why_infinite
+from .linear_hypotheses import DETERMINED, Parameters, Tested, on_working, places_of
 from .wald import adjusted_for, as_tested
 
 _TOL = 1e-6  # the last, unchecked step then leaves an error of about 1e-9 in the likelihood
+_ROUGH_TOL, _DECISIVE = 2e-3, 40  # and about 1e-6, which is nothing beside so large a χ²
 _MANY = 10  # coefficients; with fewer, thin cells cannot move the ratio far from its χ²
 _TOLERATED_SHIFT = 0.1  # standard deviations of that χ², which take a level of 5% to about 6%
 _FAILED = "the fit without it did not converge"
@@ -61,7 +62,7 @@ class Submodels:
         merged[max(a, b)] = min(a, b)
         fewer = replace(family, n_categories=len(counts) - 1, base=0)  # type: ignore[type-var]
         y = merged.astype(model.sample.y.dtype)[model.sample.y]
-        fits, basis = self._maximum(fewer, replace(model.sample, y=y), None)
+        fits, basis = self._maximum(fewer, replace(model.sample, y=y))
         logits = np.pad(fewer.split(basis.restore(fits.params))[0][0], [(1, 0), (0, 0)])[merged]
         shares = np.log(counts / np.bincount(merged, counts)[merged])
         logits[:, model.source.constant] += shares
@@ -81,24 +82,28 @@ class Submodels:
         blocks: Any = model.family.chain(model.sample).coefficients(kept[None])  # type: ignore[arg-type]
         each = zip(model.sample.designs, blocks, strict=True)
         sample = model.sample.with_designs([d.keep(np.flatnonzero(at[0, 0])) for d, at in each])
-        start = self._near(gone)
-        fits, basis = self._maximum(model.family, sample, None if start is None else start[kept])
+        start, loss = self._near(gone)
+        tol = _ROUGH_TOL if loss > _DECISIVE else _TOL
+        fits, basis = self._maximum(model.family, sample, start, tol)
         estimates = np.zeros(len(kept))
         estimates[kept] = basis.restore(fits.params)[0]
         return Restricted(fits, basis, estimates, _loglik(fits))
 
-    def _near(self, gone: list[int]) -> Array | None:
-        """Where the full fit's quadratic approximation has its maximum without these parameters."""
+    def _near(self, gone: list[int]) -> tuple[Array | None, float]:
+        """The other parameters' maximum under the fit's quadratic approximation, and its χ²."""
         model, basis = self.model, self.model.basis
         irregular = model.infinite is not None or model.sample.absorbed or len(gone) > 200
         if basis is None or irregular or basis.aliased.any():
-            return None
+            return None, 0.0
         tested = on_working(model, self.parameters.zero(gone))
         reach = np.array([times(model.fits.inverse, row[None])[0] for row in tested])
-        pull = np.linalg.lstsq(reach @ tested.T, tested @ model.fits.params[0])[0]
-        return basis.restore(model.fits.params - pull @ reach)[0]
+        gap = tested @ model.fits.params[0]
+        pull = np.linalg.lstsq(reach @ tested.T, gap)[0]
+        return np.delete(basis.restore(model.fits.params - pull @ reach)[0], gone), gap @ pull
 
-    def _maximum(self, family: Family, sample: Sample, start: Array | None) -> tuple[Fits, Basis]:
+    def _maximum(
+        self, family: Family, sample: Sample, start: Array | None = None, tol: float = _TOL
+    ) -> tuple[Fits, Basis]:
         sample, variance = replace(sample, effects=None), self.model.variance
         basis = Basis.of(family, sample)
         sample = basis.working(sample)
@@ -106,7 +111,7 @@ class Submodels:
             return Fits(family, sample, np.zeros((1, 0)), variance=variance), basis
         if start is not None:
             start = basis.reduce(start[None])
-            solution = solve(family, sample, start, tol=_TOL, max_iter=12, lengths=basis.lengths)
+            solution = solve(family, sample, start, tol=tol, max_iter=12, lengths=basis.lengths)
         if start is None or not solution.ok[0]:
             solution = solve(family, sample, lengths=basis.lengths)
         return Fits.solved(family, sample, solution, variance=variance), basis
@@ -145,10 +150,7 @@ def terms_ratio(
     if isinstance(model.variance, Reported):  # it knows the covariance of no other fit
         return ratio_test(copies, pairs, adjusted_for(model, matrix, first))
     kept = np.delete(np.arange(len(model.labels)), gone)
-    infinite = None if model.infinite is None or large.fits.finite[0] else model.infinite[kept]
-    inner = Model.of(
-        model.problem.without(given), large.fits, {}, basis=large.basis, infinite=infinite
-    )
+    inner = Model.of(model.problem.without(given), large.fits, {}, basis=large.basis)
     matrix = Parameters(inner).zero(np.searchsorted(kept, places))
     small = small._replace(estimates=small.estimates[kept])
     return ratio_test([Submodels(inner)], [(large, small)], matrix)
@@ -190,8 +192,6 @@ def _refer(own: Submodels, small: Restricted, chi2: float, matrix: Array) -> Tes
     """Find the p-value of a single fit's ratio."""
     model, fits, q = own.model, own.model.fits, len(matrix)
     if not model.variance.trusts_model:
-        if reason := why_infinite(model, matrix):
-            return Tested(chi2, q, note=reason)
         reported = None if model.reported is None else model.working_vcov
         return as_tested(hypotheses.rao_scott(fits, on_working(model, matrix), chi2, reported))
     if model.family.least_squares:  # the ratio is a function of the exact F

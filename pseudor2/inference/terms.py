@@ -17,7 +17,7 @@ from .hypothesis_text import read_hypothesis
 from .linear_hypotheses import Hypothesis, Tested, containing, places_of, term_named
 from .lineup import as_list, records_of
 from .restricted import Submodels, ratio_test, terms_ratio, why_no_ratio
-from .wald import adjusted_for, require_covariance, wald
+from .wald import adjusted_for, caution, require_covariance, wald
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,6 +131,7 @@ def anova(
         for names in sets:
             tests[", ".join(names)] = one(names, containing(fitted, names))
             advance(1)
+    notes.append(caution(fitted, copies[0].parameters.zero(places_of(fitted, fitted.terms))))
     if any(containing(fitted, names) for names in sets):
         notes.append("Each term is tested without the interactions that contain it (type II).")
     return TermTests(tests, test, *_wording(fitted, test, tests.values(), "tests of terms", notes))
@@ -161,8 +162,9 @@ def wald_test(
     if not parts or not all(isinstance(part, str) for part in parts):
         raise OptionError("The hypothesis must be text or a list of texts, such as 'a = b'.")
     require_covariance(fitted)
-    tests = {", ".join(parts): wald(fitted, read_hypothesis(fitted, parts))}
-    return WaldTest(tests, "wald", *_wording(fitted, "wald", tests.values(), "joint test"))
+    read = read_hypothesis(fitted, parts)
+    tests, notes = {", ".join(parts): wald(fitted, read)}, [caution(fitted, read.matrix)]
+    return WaldTest(tests, "wald", *_wording(fitted, "wald", tests.values(), "joint test", notes))
 
 
 def combine_categories(
@@ -194,7 +196,10 @@ def combine_categories(
         else:
             pairs = [(own.without([]), own.combining(a, b)) for own in copies]
             tests[name] = ratio_test(copies, pairs, matrix)
-    notes = ["A small p says that the predictors tell the two categories apart."]
+    notes = [
+        "A small p says that the predictors tell the two categories apart.",
+        caution(fitted, np.kron(np.eye(len(logits) - 1), slopes)),
+    ]
     wording = _wording(fitted, test, tests.values(), "can two categories be combined?", notes)
     return TermTests(tests, test, *wording)
 
@@ -232,4 +237,9 @@ def _wording(
             method.append("The p-values allow for the design effects (Rao and Scott 1984).")
     if not model.variance.trusts_model:
         method.append(sentence(f"variance: {model.variance.describe()}"))
-    return symbol, f"{model.title}: {subject}", model.describe(), (*notes, *method, *model.notes)
+    return (
+        symbol,
+        f"{model.title}: {subject}",
+        model.describe(),
+        (*filter(None, notes), *method, *model.notes),
+    )

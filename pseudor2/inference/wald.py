@@ -50,6 +50,14 @@ def wald(model: Model, hypothesis: Hypothesis) -> Tested:
     return as_tested(test)
 
 
+def caution(model: Model, matrix: Array) -> str:
+    """A warning where a survey's usual tests of these restrictions reject too often."""
+    single = model.copies[0] if model.copies else model
+    if "survey" not in single.kinds or type(single) is not Model or not len(matrix):
+        return ""
+    return hypotheses.caution(single.fits, on_working(single, matrix))
+
+
 def as_tested(test: hypotheses.Test) -> Tested:
     """The first of a batch of tests."""
     statistic, df, denominator, p = (float(values[0]) for values in test)

@@ -18,6 +18,7 @@ from ..inference.design_bic import survey_bics
 from ..inference.intervals import difference_intervals
 from ..inference.likelihood_ratio import LikelihoodRatio, likelihood_ratio, value_of
 from ..inference.lineup import Names
+from ..inference.pooled_tests import pooled_differences, pooled_ratio
 from ..inference.samples import require_same_rows
 from ..measures.registry import Measure
 from ..measures.statistics import Entry, FitStats, format_measure
@@ -99,17 +100,20 @@ def compare(
     chosen, stats = lineup.measure_all(fitted, measures, COMPARED, ddof=ddof, ci=ci, **sampled)
     stats, shared = on_one_null(fitted, stats, chosen)
 
+    pooled = any(model.copies for model in fitted.values())
+    ratio = pooled_ratio if pooled else likelihood_ratio
     limits: Sequence[Mapping[str, Any]] = [{}] * (len(fitted) - 1)
     if ci is not None:
         scaled = [r.with_ddof(ddof) for r in fitted.values()]
-        limits = difference_intervals(scaled, [m for m in chosen if m not in shared], ci, **sampled)
+        differences = pooled_differences if pooled else difference_intervals
+        limits = differences(scaled, [m for m in chosen if m not in shared], ci, **sampled)
     bics = survey_bics(fitted)[0] or {name: value_of(m, "bic") for name, m in fitted.items()}
     steps = tuple(
         Step(
             model=new,
             against=old,
             differences=tuple(_differences(stats[old], stats[new], chosen, ranges)),
-            test=likelihood_ratio(fitted[old], fitted[new]),
+            test=ratio(fitted[old], fitted[new]),
             bic=bics[new] - bics[old],
         )
         for (old, new), ranges in zip(pairwise(fitted), limits, strict=True)

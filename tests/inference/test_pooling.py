@@ -166,7 +166,7 @@ def test_copies_that_differ_are_refused(copies, formula, options, rows, message)
 
 @pytest.mark.parametrize(
     "method",
-    [pr.check, pr.residuals, pr.plot_roc, lambda m: pr.nonnested_test(m, m.refit(drop="a"))],
+    [pr.residuals, pr.plot_roc, lambda m: pr.nonnested_test(m, m.refit(drop="a"))],
 )
 def test_methods_of_one_data_set_refuse(copies, method):
     with pytest.raises(pr.ModelError, match="copies"):
