@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -59,7 +59,8 @@ class Choice(Conditional):
     base_alternative: Any = 0
     alternative: str | None = field(default=None, compare=False, kw_only=True)
 
-    name, title, traits = "choice", "Conditional logit", ("conditional",)
+    name, title = "choice", "Conditional logit"
+    traits: ClassVar[tuple[str, ...]] = ("conditional",)  # type: ignore[misc]
     fit_notes = (
         "N counts choosers. The null has the alternatives' constants, except in the measures "
         "against equal shares.",
@@ -67,7 +68,8 @@ class Choice(Conditional):
 
     @classmethod
     def create(cls, link: str | None, n_categories: int, base: int, **options: Any) -> Self:
-        return cls(**{"base_alternative": None, **options}).with_only_link(link)
+        options.setdefault("base_alternative", None)
+        return super().create(link, n_categories, base, **options)
 
     def among(self, alternatives: tuple[Any, ...], labels: Any = None) -> Self:
         """The family for the alternatives that the data hold."""

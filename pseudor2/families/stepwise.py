@@ -84,11 +84,11 @@ class ContinuationRatio(OrderedFamily):
                 passed, eta - ancillary[:, j, None, None], ancillary
             )
             rows.append([np.where(sample.y >= j, value, 0) for value in (loglik, score, bend)])
-        logliks, scores, bends = zip(*rows, strict=True)
-        curvature = [sum(bends), *(-bend for bend in bends)]
+        logliks, scores, bends = (np.array(each) for each in zip(*rows, strict=True))
+        curvature = [bends.sum(axis=0), *-bends]
         for j in cuts:
             curvature += [bends[j], *[np.zeros(1)] * len(cuts[j + 1 :])]
-        return Terms(sum(logliks), [sum(scores), *(-score for score in scores)], curvature)
+        return Terms(logliks.sum(axis=0), [scores.sum(axis=0), *-scores], curvature)
 
     def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
         margins = eta - ancillary[:, :, None]
