@@ -16,6 +16,7 @@ from ..errors import OptionError
 from .arrays import Array, row_blocks, total, triangle, weigh
 from .chain import Chain, Derivatives, Second
 from .design import Design
+from .information import Inverse
 from .links import Link
 from .reasons import Lacks, Reason
 from .sample import Sample
@@ -258,6 +259,10 @@ class Family(ABC):
                     own[:, :, 0] = intercepts - shift
             shift = 0.0
         return params
+
+    def other_starts(self, sample: Sample, inverse: Inverse) -> list[Array]:
+        """Starts (1, k) that may lead to a higher maximum than the one with this covariance."""
+        return []
 
     @property
     def null_family(self) -> "Family":

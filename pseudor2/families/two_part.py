@@ -8,15 +8,19 @@ import numpy as np
 
 from ..core.arrays import Array, total
 from ..core.family import Block, Family, Terms
+from ..core.information import Inverse
 from ..core.links import LINKS
 from ..core.sample import Sample
+from ..core.solver import solve
 from ..errors import DataError
+from .binary import Binary
 from .measured import MeasuredFamily
 from .negative_binomial import NegativeBinomial
 from .poisson import Poisson
 from .registry import register_family
 
 _LOGIT = LINKS["logit"]
+_VAGUE = 0.05  # a sampling variance of the zero part's log-odds
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,23 @@ class ZeroInflated(TwoPart):
                 "the plain counts. Leave inflation out."
             )
         return notes
+
+    def advice(self, sample: Sample, params: Array) -> str:
+        return "The zeros may be too few for so many terms. Give inflation= fewer, or use hurdle=."
+
+    def other_starts(self, sample: Sample, inverse: Inverse) -> list[Array]:
+        """A vague zero part often has several maxima. Try the logit of all zeros, and steeper."""
+        (design,), p = sample.parts, sample.n_columns
+        some = sample.rows(slice(None, None, sample.n_rows // 500 + 1))
+        if self.chain(some).spread(inverse).among[0, -1].mean() < _VAGUE:
+            return []
+        zeros = Sample((sample.y == 0).view(np.int8), design, sample.weights)
+        logit = solve(Binary(_LOGIT), zeros, tol=1e-2, max_iter=4).params
+        starts = np.repeat(self.start(sample)[None], 3, axis=0)
+        starts[:, :, p : p + design.n_columns] = [logit, 3 * logit, 3 * logit]
+        if design.leads_with_constant:  # only the likeliest tenth are excess zeros
+            starts[2, :, p] -= np.quantile(design.times(3 * logit[:, None]), 0.9)
+        return list(starts)
 
     def zero_intercept(self, zeros: Array) -> Array:
         return _LOGIT.ppf(zeros / 2)

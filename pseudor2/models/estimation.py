@@ -60,6 +60,11 @@ def maximum_likelihood(problem: Problem, foreign: Foreign | None = None) -> Mode
         afresh = solve(family, sample)
         if afresh.converged[0] and not solution.value[0] > afresh.value[0] + 1e-6:
             solution = afresh
+    for other in family.other_starts(sample, solution.inverse):
+        rival = solve(family, sample, other)
+        lead = solution.value[0] + 1e-6 if solution.converged[0] else -np.inf
+        if rival.converged[0] and rival.value[0] > lead:
+            solution = rival
     fits = Fits.solved(family, sample, solution, variance=problem.variance, known=known)
     limit = None
     if not fits.finite[0] or abs(fits.loglik[0]) < 1e-6:

@@ -8,6 +8,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import pseudor2 as pr
+from pseudor2.core.solver import solve
 
 ORDER = ["Too Little", "About Right", "Too Much"]
 
@@ -145,3 +146,13 @@ def test_counts_with_no_excess_zeros_get_the_plain_fit():
 def test_bad_input(affairs, formula, options, message):
     with pytest.raises(pr.Pseudor2Error, match=message):
         pr.fit(formula, affairs, **options)
+
+
+@pytest.mark.filterwarnings("ignore::pseudor2.Pseudor2Warning")
+def test_a_vague_zero_part_is_climbed_from_several_starts():
+    rng = np.random.default_rng(48)
+    x, z = rng.normal(size=(2, 150))
+    y = rng.poisson(np.exp(0.5 * x) * rng.gamma(0.4, 2.5, 150)) * (rng.logistic(size=150) > z - 1)
+    options = {"family": "negative_binomial", "inflation": "~ x + z"}
+    model = pr.fit("y ~ x + z", {"x": x, "y": y, "z": z}, **options)
+    assert model.loglik > solve(model.family, model.sample).value[0] + 1
