@@ -90,7 +90,7 @@ def _describe(model: Any, given: Given, variance: Variance = INDEPENDENT) -> Mod
     if not hasattr(model, "get_params") or classes is None or (by_likelihood and model is final):
         return fitted
     scale, flexible = _scale(fitted.problem, given), bool(seen) or not logistic
-    refitter = Refitter(model, given.X, fitted.problem, scale, by_likelihood, flexible, _describe)
+    refitter = Refitter(model, given, fitted.problem, scale, by_likelihood, flexible, _describe)
     return replace(fitted, estimator=refitter)
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ def fit_clone(model: Any, X: Any, y: np.ndarray, weights: Array | None) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Refitter:
-    """A `Model.estimator` that runs the user's whole procedure again, from the raw rows `X`.
+    """A `Model.estimator` that runs the user's whole procedure again, from the `given` rows.
 
     Attributes
     ----------
@@ -72,7 +72,7 @@ class Refitter:
     """
 
     model: Any
-    X: Any
+    given: Given
     original: Problem
     scale: float
     by_likelihood: bool
@@ -92,11 +92,15 @@ class Refitter:
         given = Given(X, y, weights, problem.weight_type, new_data=False)
         return self.describe(self._fit(problem), given, problem.variance)
 
+    def afresh(self, problem: Problem) -> Model:
+        """Fit the original rows again, keeping their places among those given."""
+        return self.describe(self._fit(problem), replace(self.given, new_data=False))
+
     def forecast(self, problem: Problem, positions: np.ndarray) -> Array:
-        """Fit a problem, and give the probabilities (categories, rows) of some rows of `X`."""
+        """Fit a problem, and give the probabilities (categories, rows) of some given rows."""
         trained = self._fit(problem)
         try:
-            return np.asarray(trained.predict_proba(_take(self.X, positions)), dtype=float).T
+            return np.asarray(trained.predict_proba(_take(self.given.X, positions)), dtype=float).T
         except ValueError as error:
             raise ModelError(
                 f"A refit of the {type(self.model).__name__} cannot predict the rows that it did "
@@ -115,7 +119,11 @@ class Refitter:
     def _rows(self, problem: Problem, rows: np.ndarray) -> tuple[Any, np.ndarray, Array | None]:
         sample, classes = problem.sample, np.asarray(unwrap(self.model)[1].classes_)
         weights = None if sample.weights is None else sample.weights[0, rows] * self.scale
-        return _take(self.X, problem.source.positions[rows]), classes[sample.y[0, rows]], weights
+        return (
+            _take(self.given.X, problem.source.positions[rows]),
+            classes[sample.y[0, rows]],
+            weights,
+        )
 
 
 def _take(X: Any, rows: np.ndarray) -> Any:

@@ -1,6 +1,6 @@
-"""Models from raw predictions, or from the figures printed in a paper."""
+"""Models from raw predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,6 @@ from ..core.problem import Problem
 from ..core.reasons import OTHER_ROWS, UNKNOWN_ROWS, Reason
 from ..core.sample import Sample
 from ..core.source import Source
-from ..core.weights import check_weights
 from ..errors import DataError, OptionError, check_choice, check_count, listing
 from ..families import CATEGORICAL, CategoricalFamily, Multinomial, get_family
 from ..models.outcomes import as_series, code_categories
@@ -200,55 +199,3 @@ def _from_probabilities(
     else:
         known["linear_predictor"] = eta
     return known
-
-
-def from_summary(
-    counts: Sequence[float] | Mapping[Any, float],
-    *,
-    lr_chi2: float | None = None,
-    loglik: float | None = None,
-    lr_df: int | None = None,
-    family: str | None = None,
-) -> Model:
-    """Describe a published model by its category counts and its LR statistic or log-likelihood."""
-    if isinstance(counts, Mapping | pd.Series):
-        categories, counts = tuple(counts.keys()), [count for _, count in counts.items()]
-    else:
-        categories = tuple(range(np.size(counts)))
-    sizes = check_weights(counts, len(categories), "counts")
-    if len(sizes) < 2 or sizes.min() < 1:
-        raise DataError(
-            "counts must give the number of observations, 1 or more, in each of at "
-            "least two categories. Multiply shares by N."
-        )
-    if (lr_chi2 is None) == (loglik is None):
-        raise OptionError("Give either lr_chi2 or loglik.")
-    family = check_choice(
-        "family", family or ("binary" if len(sizes) == 2 else "multinomial"), CATEGORICAL
-    )
-    if family == "binary" and len(sizes) > 2:
-        raise DataError(f"A binary outcome has two counts, not {len(sizes)}.")
-    problem = Problem(
-        family=get_family(family, None, len(sizes)),
-        sample=Sample(np.arange(len(sizes))[None], Design.constant(len(sizes), False), sizes[None]),
-        source=Source(n_given=len(sizes)),
-        categories=categories,
-    )
-    null = problem.fits().loglik_null
-    figure = float(numeric(lr_chi2 if loglik is None else loglik, "figures"))
-    value = null + figure / 2 if loglik is None else np.full(1, figure)
-    if not null[0] - 1e-3 <= value[0] <= 0:
-        raise DataError(
-            f"With these counts the log-likelihood lies from {null[0]:.3f} to 0, and the LR "
-            f"statistic from 0 to {-2 * null[0]:.3f}, so {figure:g} cannot be right."
-        )
-    reason = Reason("summary", "summary figures do not hold each row's predictions")
-    lacks: dict[str, Reason] = dict.fromkeys(
-        ("probabilities", "latent", "design", "covariance"), reason
-    )
-    known: Known = {"loglik": value}
-    if lr_df is None:
-        lacks["parameters"] = lacks["maximum"] = Reason("unknown_size", "lr_df was not given")
-    else:
-        known["n_params"] = check_count("lr_df", lr_df, 0) + len(sizes) - 1
-    return Model.of(problem, problem.fits(known=known), lacks, name="Published model")

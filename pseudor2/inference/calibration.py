@@ -1,51 +1,51 @@
 """Whether predicted probabilities can be taken at face value."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from ..adapters.registry import Given, as_model
 from ..core.arrays import Array, Indices, group_sums
-from ..core.coefficients import critical_value
-from ..core.design import Design
-from ..core.fits import Fits
 from ..core.model import Model
-from ..core.sample import Sample
-from ..errors import ModelError, check_choice, check_count
-from ..families import CategoricalFamily, get_family
+from ..errors import check_count, sentence
+from ..families import Binary, CategoricalFamily
 from ..measures.statistics import format_interval, format_measure
 from ..tables import Result, Section, Table, format_number, format_p
+from .forecasts import binary_views, with_predictions
+from .hosmer_lemeshow import ChiSquared, hosmer_lemeshow, spiegelhalter
+from .recalibration import curve, line
 
-
-class ChiSquared(NamedTuple):
-    """A test. Where it is undefined the numbers are NaN, and `note` says why."""
-
-    statistic: float
-    df: float
-    p: float
-    note: str = ""
+_FIGURES = ["estimate", "se", "lower", "upper", "df", "p"]
+_ERRORS = {"mean_error": "Mean (ICI)", "error_90": "90th percentile", "max_error": "Largest"}
+_NO_CURVE = "the predictions are constant or separate an outcome, so no curve fits"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration(Result):
-    """The result of `calibration`.
+    """The result of `calibration`. Where there are several outcomes, figures come by outcome.
 
     Attributes
     ----------
     hosmer_lemeshow : the test's statistic, df and p.
     groups : for each group of rows and each outcome: n, observed and expected.
     lines : the calibration intercept and slope of each outcome, with errors and 95% intervals.
+    curve : the smooth curve of each outcome: predicted, observed, lower and upper.
+    figures : the lines, Spiegelhalter's test and the curve's errors, as in `to_frame`.
     """
 
     hosmer_lemeshow: ChiSquared
     groups: pd.DataFrame
-    lines: pd.DataFrame
+    figures: pd.DataFrame
+    curve: pd.DataFrame
     title: str
     description: tuple[str, ...]
     notes: tuple[str, ...]
+
+    @property
+    def lines(self) -> pd.DataFrame:
+        lines = self.figures[self.figures["measure"].isin(["intercept", "slope"])]
+        return lines.drop(columns=["df", "p"]).reset_index(drop=True)
 
     @property
     def slope(self) -> Any:
@@ -57,29 +57,56 @@ class Calibration(Result):
         """0 if calibrated; above 0 if the predictions are too low. By outcome, if several."""
         return self._line("intercept")
 
+    @property
+    def mean_error(self) -> Any:
+        """The mean gap between the rows' predictions and the smooth curve: the ICI, or Eavg."""
+        return self._line("mean_error")
+
+    @property
+    def max_error(self) -> Any:
+        """The largest such gap: Emax."""
+        return self._line("max_error")
+
+    @property
+    def spiegelhalter(self) -> Any:
+        """Spiegelhalter's `z` and `p`."""
+        rows = self._rows("spiegelhalter").set_index("outcome").rename(columns={"estimate": "z"})
+        return rows[["z", "p"]].iloc[0] if len(rows) == 1 else rows[["z", "p"]]
+
     def to_frame(self) -> pd.DataFrame:
         """One row a statistic: measure, outcome, estimate, se, lower, upper, df, p, note."""
         statistic, df, p, note = self.hosmer_lemeshow
         test = {"measure": "hosmer_lemeshow", "estimate": statistic, "df": df, "p": p, "note": note}
-        frame = pd.DataFrame([test, *self.lines.to_dict("records")])
-        return frame[["measure", "outcome", "estimate", "se", "lower", "upper", "df", "p", "note"]]
+        return pd.DataFrame([test, *self.figures.to_dict("records")])[self.figures.columns]
 
     def table(self, digits: int = 3) -> Table:
-        test = self.hosmer_lemeshow
+        def value(number: float) -> str:
+            return format_number(number, digits) or "n/a"
+
+        test, several = self.hosmer_lemeshow, self.figures["outcome"].nunique() > 1
         rows: list[list[str] | Section] = [
             Section("Hosmer-Lemeshow test"),
             ["χ²", format_measure("", test.statistic, digits), ""],
-            ["Degrees of freedom", format_measure("lr_df", test.df), ""],
+            ["Degrees of freedom", "n/a" if np.isnan(test.df) else f"{round(test.df, 1):g}", ""],
             ["p-value", format_p(test.p, digits) or "n/a", ""],
         ]
         for name, ideal in (("intercept", 0), ("slope", 1)):
             rows.append(Section(f"Calibration {name} (ideally {ideal})"))
-            for line in self.lines[self.lines["measure"] == name].itertuples():
-                value = format_number(line.estimate, digits) or "n/a"
-                rows.append([line.outcome, value, format_interval(line.lower, line.upper, digits)])
-        reasons = [
-            f"{note[0].upper()}{note[1:]}." for note in self.to_frame()["note"].unique() if note
-        ]
+            for row in self._rows(name).itertuples():
+                interval = format_interval(row.lower, row.upper, digits)
+                rows.append([row.outcome, value(row.estimate), interval])
+        rows.append(Section("Spiegelhalter's test"))
+        for row in self._rows("spiegelhalter").itertuples():
+            of = f", {row.outcome}" if several else ""
+            rows.append([f"z{of}", value(row.estimate), ""])
+            rows.append([f"p-value{of}", format_p(row.p, digits) or "n/a", ""])
+        rows.append(Section("Gap between the predictions and the smooth curve"))
+        for name, label in _ERRORS.items():
+            for row in self._rows(name).itertuples():
+                rows.append(
+                    [f"{label}, {row.outcome}" if several else label, value(row.estimate), ""]
+                )
+        reasons = [sentence(note) for note in self.to_frame()["note"].unique() if note]
         return Table(
             ["", "Value", "95% interval"],
             rows,
@@ -88,8 +115,11 @@ class Calibration(Result):
             notes=[*self.notes, *reasons],
         )
 
+    def _rows(self, name: str) -> pd.DataFrame:
+        return self.figures[self.figures["measure"] == name]
+
     def _line(self, name: str) -> Any:
-        values = self.lines[self.lines["measure"] == name].set_index("outcome")["estimate"]
+        values = self._rows(name).set_index("outcome")["estimate"]
         return float(values.iloc[0]) if len(values) == 1 else values.rename(name)
 
 
@@ -99,8 +129,10 @@ def calibration(
     """Compare predicted with observed frequencies, on the fitted rows or on new ones.
 
     Gives the Hosmer-Lemeshow test over `groups` quantile groups, in Fagerland and Hosmer's forms
-    for ordinal and multinomial models, and the calibration intercept and slope. `X`, `y` and the
-    further options (`weights`, `weight_type`, `offset`, `new_data`) are as in `fitstat`.
+    for ordinal and multinomial models; the calibration intercept and slope; Spiegelhalter's test;
+    and a smooth curve with its errors. All follow the model's weights, clusters or survey. `X`,
+    `y` and the further options (`weights`, `weight_type`, `offset`, `new_data`, `cluster`) are as
+    in `fitstat`.
     """
     fitted = with_predictions(model, X, y, rows, "check calibration")
     check_count("groups", groups, 3, 1000)
@@ -119,45 +151,29 @@ def calibration(
             "expected": expected.ravel(),
         }
     )
-    notes = [*fitted.notes, *fitted.fit_notes]
-    if not fitted.held_out:
-        notes.append(
-            "On the fitted rows the slope and intercept are near their ideals by construction."
-        )
-    if (expected < 1).mean() > 0.2:
+    notes = [*fitted.notes, *_on_own_rows(fitted)]
+    test = hosmer_lemeshow(fitted, group, observed, expected)
+    if fitted.fits.design_based:
+        notes.append(f"The tests and intervals follow the errors: {fitted.variance.describe()}.")
+    if (expected < 1).mean() > 0.2 and not test.note:
         notes.append("Many expected counts are below 1, so the p-value is rough. Use fewer groups.")
-    lines = [
-        {"measure": name, "outcome": outcome, **_line(fitted, happened, chance, name)}
-        for outcome, happened, chance in binary_views(fitted)
-        for name in ("intercept", "slope")
-    ]
-    test = _hosmer_lemeshow(fitted, observed, expected)
+    figures, curves = [], {}
+    for view in binary_views(fitted):
+        found = {name: line(fitted, view, name) for name in ("intercept", "slope")}
+        found["spiegelhalter"] = spiegelhalter(fitted, view)
+        curves[view.name], errors = curve(fitted, view)
+        for name in _ERRORS:
+            found[name] = {"estimate": errors[name], "note": ""} if errors else {"note": _NO_CURVE}
+        figures += [{"measure": name, "outcome": view.name, **row} for name, row in found.items()]
     return Calibration(
-        test, table, pd.DataFrame(lines), fitted.title, fitted.describe(), tuple(notes)
+        test,
+        table,
+        pd.DataFrame(figures, columns=["measure", "outcome", *_FIGURES, "note"]),
+        pd.concat(curves, names=["outcome"]).reset_index("outcome").reset_index(drop=True),
+        fitted.title,
+        fitted.describe(),
+        tuple(notes),
     )
-
-
-def with_predictions(model: Any, X: Any, y: Any, rows: dict[str, Any], purpose: str) -> Model:
-    """A categorical model whose predictions are known."""
-    for option in rows:
-        check_choice("option", option, ("weights", "weight_type", "offset", "new_data"))
-    fitted = as_model(model, Given(X, y, **rows))
-    if not isinstance(fitted.family, CategoricalFamily):
-        raise ModelError(f"Cannot {purpose}: it needs a binary, ordinal or multinomial model.")
-    fitted.demand(purpose, "probabilities")
-    return fitted
-
-
-def binary_views(fitted: Model) -> list[tuple[str, np.ndarray, Array]]:
-    """A model as yes-or-no forecasts: each one's name, whether it came true, and its chance.
-
-    A binary model has its event, an ordinal one each "or higher", a multinomial each category.
-    """
-    y, p, names = fitted.sample.y[0], fitted.fits.probabilities[0], fitted.categories
-    if getattr(fitted.family, "ordered", False):
-        return [(f"{names[j]} or higher", y >= j, p[j:].sum(axis=0)) for j in range(1, len(p))]
-    first = int(len(p) == 2)
-    return [(str(names[j]), y == j, p[j]) for j in range(first, len(p))]
 
 
 def quantile_groups(score: Array, weights: Array, n_groups: int) -> Indices:
@@ -170,52 +186,19 @@ def quantile_groups(score: Array, weights: Array, n_groups: int) -> Indices:
     return np.unique(np.searchsorted(edges, score), return_inverse=True)[1]
 
 
-def _hosmer_lemeshow(fitted: Model, observed: Array, expected: Array) -> ChiSquared:
-    g, J = observed.shape
-    df = g * (J - 1) if fitted.held_out else (g - 2) * (J - 1)
-    df += (J - 2) * (getattr(fitted.family, "ordered", False) and not fitted.held_out)
-    reason = ""
-    if fitted.weight_type == "sampling":
-        reason = "the Hosmer-Lemeshow test needs counts, and these are sampling weights"
-    elif g < 3 and not fitted.held_out:
-        reason = "the predictions take too few distinct values for the Hosmer-Lemeshow test"
-    elif ((expected <= 0) & (observed > 0)).any():
-        reason = "an outcome occurred in a group of rows that gave it no chance"
-    if reason:
-        return ChiSquared(np.nan, np.nan, np.nan, reason)
-    statistic = float(((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum())
-    return ChiSquared(statistic, df, float(special.chdtrc(df, statistic)))
-
-
-def _line(fitted: Model, happened: np.ndarray, chance: Array, name: str) -> dict[str, Any]:
-    """Regress the outcome on the predicted log-odds; for the intercept, with their slope at 1."""
-    certain = (chance <= 0) | (chance >= 1)
-    undefined = dict.fromkeys(("estimate", "se", "lower", "upper"), np.nan)
-    if (happened != (chance >= 1))[certain].any():
-        return {
-            **undefined,
-            "note": "some predictions of exactly 0 or 1 were wrong, so no line fits",
-        }
-    logit, log_odds = get_family("binary"), special.logit(np.clip(chance, 1e-300, 1 - 1e-16))
-    ones, y = np.ones((1, 1, len(chance))), happened.view(np.int8)[None]
-    if name == "slope":
-        X = np.concatenate([ones, (log_odds - np.median(log_odds))[None, None]], axis=1)
-        design, offset = Design(X), None
-    else:
-        design, offset = Design(ones), log_odds[None]
-    sample = Sample(y, design, fitted.sample.weights, offset, sampling=fitted.sample.sampling)
-    line = Fits.fit(logit, sample, variance=fitted.variance)
-    if not line.finite[0]:
-        return {
-            **undefined,
-            "note": "the predictions are constant or separate an outcome, so no line fits",
-        }
-    estimate, se = line.params[0, -1], np.sqrt(line.sampling_covariance[0, -1, -1])
-    reach = critical_value(0.95, fitted.variance.df) * se
-    return {
-        "estimate": estimate,
-        "se": se,
-        "lower": estimate - reach,
-        "upper": estimate + reach,
-        "note": "",
-    }
+def _on_own_rows(fitted: Model) -> list[str]:
+    """What the lines mean where the model has seen the rows."""
+    if fitted.held_out:
+        return ["These rows were taken for new data, which the model has not seen."]
+    if {"rows", "maximum"} & set(fitted.lacks) or "multilevel" in fitted.kinds:
+        return []
+    logit = type(fitted.family) is Binary and fitted.family.link_name == "logit"
+    if logit and fitted.sample.offset is None and "nested" not in fitted.lacks:
+        return [
+            "On its fitted rows a binary logit has a slope of 1 and an intercept of 0 by "
+            "construction. pr.bootstrap_validate estimates them for new rows."
+        ]
+    return [
+        "A slope far from 1 on the fitted rows is evidence of misfit, such as a wrong link or "
+        "lines that are not parallel. pr.check looks for the cause."
+    ]

@@ -9,7 +9,7 @@ import pandas as pd
 from ..errors import OptionError, check_level
 from ..measures.statistics import format_measure
 from ..tables import Result, Section, Spanner, Table
-from .calibration import with_predictions
+from .forecasts import with_predictions
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..adapters.predictions import from_predictions, from_summary
+from ..adapters.predictions import from_predictions
 from ..adapters.registry import as_model
+from ..adapters.summaries import from_counts, from_likelihoods
 from ..core.arrays import Array
 from ..core.hypotheses import caution
 from ..core.model import Model
 from ..core.restrictions import to_null
-from ..errors import check_choice, check_count, check_level
+from ..errors import OptionError, check_choice, check_count, check_level
 from ..families import Multinomial
 from ..measures.design import has_slopes
 from ..measures.latent import share_explained
@@ -68,7 +69,7 @@ def fitstat(
         except statsmodels' `freq_weights` and trials, and its `var_weights` on a 0/1 outcome.
     new_data
         Whether `X` and `y` are other rows than the model was fitted to. By default this is told
-        from whether the estimates maximise their likelihood.
+        from whether the estimates maximise their likelihood, with any penalty.
     null
         On new data, the baseline: the intercept-only model of the "evaluated" or of the
         "training" rows.
@@ -134,10 +135,13 @@ def fitstat_from_predictions(y: Any, probabilities: Any = None, **options: Any) 
 
 
 def fitstat_from_summary(
-    counts: Sequence[float] | Mapping[Any, float],
+    counts: Sequence[float] | Mapping[Any, float] | None = None,
     *,
     lr_chi2: float | None = None,
     loglik: float | None = None,
+    loglik_null: float | None = None,
+    nobs: float | None = None,
+    n_params: int | None = None,
     lr_df: int | None = None,
     family: str | None = None,
     measures: str | Iterable[str] | None = None,
@@ -150,8 +154,11 @@ def fitstat_from_summary(
         The number of observations in each category of the outcome.
     lr_chi2, loglik
         The LR statistic against the intercept-only model, or else the log-likelihood.
-    lr_df
-        The LR test's degrees of freedom, for the test and the information criteria.
+    loglik_null, nobs
+        In place of `counts`, for any model of a discrete outcome: the null's log-likelihood, and N.
+    n_params, lr_df
+        The number of parameters, for the information criteria, and the LR test's degrees of
+        freedom. With `counts`, either gives the other.
 
     Examples
     --------
@@ -159,11 +166,17 @@ def fitstat_from_summary(
     >>> round(stats.mcfadden, 4)
     0.0813
     """
-    fitted = from_summary(counts, lr_chi2=lr_chi2, loglik=loglik, lr_df=lr_df, family=family)
-    stats = fitstat(fitted, measures=measures)
-    return replace(
-        stats, description=(f"Observations: {fitted.nobs:,.10g} in {len(counts)} categories",)
-    )
+    if (lr_chi2 is None) == (loglik is None):
+        raise OptionError("Give either lr_chi2 or loglik.")
+    figures: dict[str, Any] = {"lr_chi2": lr_chi2, "loglik": loglik}
+    figures |= {"n_params": n_params, "lr_df": lr_df}
+    if counts is not None and loglik_null is None and nobs is None:
+        fitted = from_counts(counts, family, **figures)
+    elif counts is None and loglik_null is not None and nobs is not None:
+        fitted = from_likelihoods(loglik_null, nobs, **figures)
+    else:
+        raise OptionError("Give either counts, or both loglik_null and nobs.")
+    return fitstat(fitted, measures=measures)
 
 
 def measure_entries(fitted: Model, measure: Measure, level: float | None = None) -> list[Entry]:

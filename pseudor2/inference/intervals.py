@@ -1,6 +1,8 @@
 """Intervals for the population value of a measure: analytic if it has one, else by bootstrap."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -9,14 +11,23 @@ import numpy as np
 
 from ..core.fits import Fits
 from ..core.model import Model
+from ..core.reasons import UNKNOWN_CLUSTERS, Reason
 from ..core.runner import generator
 from ..core.variance import Reported
-from ..errors import check_count
+from ..errors import Pseudor2Error, check_count, sentence
 from ..measures.registry import MEASURES, Measure
+from ..models.estimation import maximum_likelihood
 from .bootstrap import MOST_DRAWS
 from .inversion import Limits, analytic
 from .nesting import why_not_nested
 from .resampling import resample
+
+_NO_REFIT = Reason("no_refit", "no interval, as it needs refits, which this model does not allow")
+_ONLY_PENALISED = Reason(
+    "only_penalised",
+    "there are no intervals, as only the penalty keeps these estimates finite; judge the model "
+    "on new rows, or with pr.cross_validate",
+)
 
 
 def intervals(
@@ -67,12 +78,26 @@ def model_intervals(
             "This model's rows cannot be resampled, so some measures have no interval."
         )
         return found
+    judged = _for_intervals(fitted)
+    if isinstance(judged, Reason):
+        found.notes.append(sentence(judged.text))
+        return found
+    if judged is not fitted:
+        found.notes.append(
+            "A penalty changes the estimate but not the population's value, so the intervals are "
+            "those of the same model without it."
+        )
+        fitted, fits = judged, judged.fits
     if "design" not in fitted.lacks and abs(fits.loglik[0]) < 1e-4:
         found.notes.append("The fit is perfect, so the rows say nothing of its uncertainty.")
         return found
     variance, fixed = fitted.variance, "design" in fitted.lacks
     regular = not {"maximum", "nested"} & set(fitted.lacks)
     limits, rest = {}, []
+    for m in [m for m in wanted if _needs_refit(fitted, m)]:
+        wanted.remove(m)
+        found.limits[m.name] = (np.full(m(fits).shape, np.nan),) * 2
+        found.missing[m.name] = fitted.lacks.get("rows", _NO_REFIT).text
     for m in _targets(wanted):
         quick = regular and not (fixed and m.interval == "latent")
         if quick and (pair := analytic(fits, m, level)) is not None:
@@ -110,10 +135,15 @@ def difference_intervals(
 ) -> list[dict[str, Limits]]:
     """Limits for each model's measures minus those of the model before, from the same resamples."""
     check_count("draws", draws, 20, MOST_DRAWS)
+    given, models = models, [r for r in map(_for_intervals, models) if isinstance(r, Model)]
+    if len(models) < len(given):
+        return [{} for _ in given[1:]]
     offered = [
         m
         for m in measures
-        if m.interval and all(can_resample(r) and not m.why_not(r) for r in models)
+        if m.interval
+        and all(can_resample(r) and not m.why_not(r) for r in given)
+        and not any(_needs_refit(r, m) for r in models)
     ]
     if not offered:
         return [{} for _ in models[1:]]
@@ -142,6 +172,26 @@ def difference_intervals(
             limits[m.name] = lower[0], upper[0]
         differences.append(limits)
     return differences
+
+
+def _for_intervals(fitted: Model) -> Model | Reason:
+    """The model whose intervals serve this one, or why there are none."""
+    reason = fitted.lacks.get("intervals")
+    if reason and not (reason == UNKNOWN_CLUSTERS and np.isfinite(fitted.variance.df)):
+        return reason
+    if "design" not in fitted.lacks or fitted.lacks["design"].code != "penalised":
+        return fitted
+    with warnings.catch_warnings(action="ignore"), suppress(Pseudor2Error):
+        plain = maximum_likelihood(fitted.problem)
+        if plain.infinite is None:
+            return plain.with_ddof(fitted.fits.ddof)
+    return _ONLY_PENALISED
+
+
+def _needs_refit(fitted: Model, measure: Measure) -> bool:
+    """Whether the estimates' own noise is a large part of the measure's, and is out of reach."""
+    by_scale = target(measure).interval == "latent" or measure.name == "tjur"
+    return by_scale and "design" in fitted.lacks and not fitted.held_out
 
 
 def _nested(small: Model, large: Model) -> bool:

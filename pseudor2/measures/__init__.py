@@ -2,4 +2,4 @@
 
 # Importing these registers their measures, in the order in which results list them.
 from . import latent, likelihood, prediction, criteria, design  # noqa: F401, I001
-from . import choices, limited, absorbed, multilevel, votes  # noqa: F401
+from . import concordance, choices, limited, absorbed, multilevel, votes  # noqa: F401

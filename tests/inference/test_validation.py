@@ -115,7 +115,7 @@ def test_calibration_line_on_new_rows(anes):
     slope = sm.Logit(test.vote, sm.add_constant(log_odds)).fit(disp=0)
     shift = sm.Logit(test.vote, np.ones(len(test)), offset=log_odds.to_numpy()).fit(disp=0)
     assert (found.slope, found.intercept) == pytest.approx((slope.params[1], shift.params.iloc[0]))
-    assert found.to_frame().se.iloc[-1] == pytest.approx(slope.bse[1], rel=1e-5)
+    assert found.lines.se.iloc[-1] == pytest.approx(slope.bse[1], rel=1e-5)
     assert found.hosmer_lemeshow.df == 10
 
 

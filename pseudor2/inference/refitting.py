@@ -1,0 +1,97 @@
+"""Refit a model under other weights, and predict all of its original rows from each refit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..adapters.pipelines import Refitter
+from ..core.arrays import Array, Mask, group_sums
+from ..core.fits import Fits, Known
+from ..core.model import Model
+from ..errors import DataError
+from ..families import CategoricalFamily
+from .bootstrap import refit
+
+
+class Refits(NamedTuple):
+    """Some refits' `weights` (batch, rows), and their `predictions` for the original rows.
+
+    A refit is `complete` if it converged and saw every category and absorbed level, and `finite`
+    if it was not separated either. `predictions` is None if a lone refit could not be made.
+    """
+
+    weights: Array
+    predictions: Any
+    complete: Mask
+    finite: Mask
+
+
+def in_batches(fitted: Model) -> bool:
+    """Whether `Fits.refit` repeats all that was done to fit the model."""
+    return "design" not in fitted.lacks and not isinstance(fitted.estimator, Refitter)
+
+
+def refits(fitted: Model, weights: Array, *, warm: bool) -> Iterator[Refits]:
+    """Refit under each row of `weights`: as one batch, or one by one through the `estimator`."""
+    if in_batches(fitted):
+        yield _together(fitted.fits, weights, warm)
+        return
+    for own in weights:
+        predictions = _alone(fitted, own)
+        made = np.array([predictions is not None])
+        yield Refits(own[None], predictions, made, made)
+
+
+def own_predictions(fitted: Model) -> Fits:
+    """A multilevel model's predictions for its own rows, judged as those of its refits are."""
+    return _from_means(fitted, _group_means(fitted, fitted))
+
+
+def _together(fits: Fits, weights: Array, warm: bool) -> Refits:
+    sample, seen = fits.sample, np.ones(len(weights), dtype=bool)
+    for factor in sample.absorbed:  # the effect of an unseen level would be the full fit's
+        present = np.bincount(factor.codes) > 0
+        seen &= (group_sums(weights, factor.codes, len(present))[:, present] > 0).all(axis=1)
+    again = refit(fits, weights, warm=warm)
+    sample = replace(sample, effects=again.sample.effects)
+    known = Known(loglik_null=fits.loglik_null)
+    predictions = Fits(fits.family, sample, again.params, at_maximum=False, known=known)
+    return Refits(weights, predictions, again.usable & seen, again.finite & seen)
+
+
+def _alone(fitted: Model, weights: Array) -> Fits | None:
+    problem = fitted.problem.weighted(weights, fitted.weight_type or "frequency")
+    if (weights <= 1).all() and fitted.weight_type is None:
+        problem = fitted.problem.keep(np.flatnonzero(weights))
+    try:
+        problem.check_categories()
+    except DataError:
+        return None
+    estimator = fitted.estimator
+    assert estimator is not None
+    if isinstance(estimator, Refitter):
+        return _from_means(fitted, estimator.forecast(problem, fitted.source.positions))
+    return _from_means(fitted, _group_means(fitted, estimator(problem)))
+
+
+def _group_means(fitted: Model, trained: Any) -> Array:
+    """A multilevel fit's predictions (categories or 1, rows). An unseen group is a typical one."""
+    source, offset = fitted.source, fitted.sample.offset
+    assert source.frame is not None
+    rows, offset = source.frame.iloc[source.positions], None if offset is None else offset[0]
+    means = np.asarray(trained.predict(rows, allow_new_groups=True, offset=offset)).T
+    return (
+        np.stack([1 - means, means])
+        if len(fitted.categories) == 2 and means.ndim == 1
+        else np.atleast_2d(means)
+    )
+
+
+def _from_means(fitted: Model, means: Array) -> Fits:
+    sample, known = fitted.family.null_sample(fitted.sample), Known(probabilities=means[None])
+    if isinstance(fitted.family, CategoricalFamily):
+        with np.errstate(divide="ignore"):
+            known["pointwise_loglik"] = np.log(means[sample.y, np.arange(sample.n_rows)])
+    return Fits(fitted.family, sample, at_maximum=False, known=known)
