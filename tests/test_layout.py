@@ -20,6 +20,7 @@ ROWS = [
     ["inference"],
     ["mcmc"],
     ["checks", "effects", "theories", "agenda", "robustness", "multilevel"],
+    ["explanation"],
     ["reporting", "montecarlo"],
     ["cli"],
 ]

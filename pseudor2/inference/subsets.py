@@ -70,7 +70,8 @@ class Subsets:
         family, X = self.family, sample.design.numbers
         columns = places[:, : (places.shape[1] - family.n_ancillary) // family.n_equations]
         split = int((columns == columns[0]).all(axis=0).cumprod().sum())
-        if sample.parts or 12 * columns[0, split:].size * columns.shape[1] > X.shape[1] ** 2:
+        tied = sample.parts or sample.sets is not None
+        if tied or 12 * columns[0, split:].size * columns.shape[1] > X.shape[1] ** 2:
             return _View(sample, places, self.size)
         design = Branched(X[:, columns[0, :split]], own=X[0, columns[:, split:]])
         return _View(replace(sample, design=design), None, self.size)
