@@ -149,6 +149,11 @@ def test_without_a_group_term_it_is_the_ordinary_fit(data):
     assert model.params["sigma"] == pytest.approx(np.sqrt(peer.ssr / peer.nobs))
     np.testing.assert_allclose(model.predict(data), peer.fittedvalues)
     assert "SD of the residuals" in str(model)
+    ours, plain = (
+        pr.fitstat(m, ci=0.95, rng=0)
+        for m in (model, pr.fit("w ~ x + C(g)", data, family="linear"))
+    )
+    assert ours.interval("r_squared") == pytest.approx(plain.interval("r_squared"))
 
 
 def test_weights_are_repeated_rows(data):

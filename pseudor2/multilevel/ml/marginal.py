@@ -19,6 +19,7 @@ MOST_NODES = 10_000
 _LADDER = (3, 5, 7, 11, 15, 21, 31, 45, 65, 99)
 _NEGLIGIBLE = 0.2  # a shift of the estimates, in standard errors
 _CLOSE = 5e-4  # in the log-likelihood of up to 10,000 rows
+_ROUGHLY = 1e-3  # in the log-likelihood of one group
 _USUAL_NODES = 2500
 
 
@@ -158,4 +159,17 @@ def refine(marginal: Marginal, params: Array) -> Marginal:
             if abs((after := finer.value(params)) - value) < close:
                 break
             marginal, value = finer, after
+    return marginal
+
+
+def coarsen(marginal: Marginal, params: Array, value: float) -> Marginal:
+    """Fewer points, if they cost far less and give nearly the same `value`."""
+    layout = marginal.layout
+    close = _ROUGHLY * min(factor.n_groups for factor in layout.factors)
+    for most in _LADDER:
+        points = tuple(min(count, most) for count in marginal.points)
+        if count_nodes(layout, points) > count_nodes(layout, marginal.points) / 2.5:
+            break
+        if abs((coarse := Marginal(layout, points)).value(params) - value) < close:
+            return coarse
     return marginal

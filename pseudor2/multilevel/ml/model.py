@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ...adapters.registry import register_adapter
 from ...core.arrays import Array
 from ...core.coefficients import coefficient_frame
+from ...core.model import Model
 from ...core.reasons import NO_INTERCEPT, Reason
 from ...errors import listing, sentence, warn
 from ...measures.multilevel import SHARES, Variances
@@ -113,11 +115,24 @@ class MarginalModel(MultilevelModel):
         return sd, mode + special.ndtri(tails)[:, None, None] * sd
 
 
-def fit_pooled(hierarchy: Hierarchy, **fields: Any) -> MultilevelModel:
-    """The ordinary fit, in the form that `fit_multilevel` returns."""
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class PooledModel(MultilevelModel):
+    """A fit without group terms, in the form that `fit_multilevel` returns."""
+
+    ordinary: Model
+
+
+@register_adapter(PooledModel)
+def _as_ordinary(model: PooledModel) -> Model:
+    """Every other function sees the ordinary fit, and so offers all that it does for one."""
+    return model.ordinary
+
+
+def fit_pooled(hierarchy: Hierarchy, **fields: Any) -> PooledModel:
     model = maximum_likelihood(hierarchy.problem)
     own = {name: getattr(model, name) for name in model.__dataclass_fields__} | fields
-    return MultilevelModel(**own, hierarchy=hierarchy, point=Draws(own["estimates"][None]))
+    point = Draws(own["estimates"][None])
+    return PooledModel(**own, hierarchy=hierarchy, point=point, ordinary=model)
 
 
 def fit_marginal(

@@ -6,12 +6,13 @@ the first fault, and Satterthwaite's (1946) degrees of freedom the second. For a
 these are REML and the t tests of lmerTest.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ...core.arrays import Array
-from .climbing import Summit, ascend, bends, rescale, standard_units
+from .climbing import Objective, Summit, ascend, bends, rescale, standard_units
+from .marginal import Marginal, coarsen
 
 _TINY = 1e-7
 
@@ -38,7 +39,7 @@ class Restricted:
 
     def __call__(self, params: Array) -> tuple[float, Array]:
         marginal, (information, Ls, solved) = self.marginal, self._eliminate(params)
-        value, gradient = marginal(params)
+        value, gradient = self.likelihood(params)
         root = np.linalg.cholesky(information)
         whitened = [np.linalg.inv(root) @ part for part in solved]
         by_L = [
@@ -50,6 +51,14 @@ class Restricted:
             ancillary += marginal.p - sum(np.vdot(u, u) for u in whitened)
         gradient += marginal.join(beta, marginal.formula_order(by_L), ancillary)
         return value - np.log(np.diag(root)).sum(), gradient
+
+    @cached_property
+    def likelihood(self) -> Objective:
+        """The likelihood by fewer points if they will do, tilted to keep its maximum in place."""
+        marginal, best = self.marginal, self.summit
+        if (coarse := coarsen(marginal, best.params, best.value)) is marginal:
+            return marginal
+        return partial(_tilted, coarse, coarse(best.params)[1], best.params)
 
     @cached_property
     def peak(self) -> Summit:
@@ -114,3 +123,12 @@ class Restricted:
         solved = marginal.joint.curvature(Ls, self.weight / sd**2).solve(cross)
         used = sum(np.tensordot(a, b, ([0, 2], [0, 2])) for a, b in zip(cross, solved, strict=True))
         return self.XX / sd**2 - used, Ls, solved
+
+
+def _tilted(marginal: Marginal, tilt: Array, centre: Array, params: Array) -> tuple[float, Array]:
+    """A column of L counts the same in either sign, and so must the tilt."""
+    value, gradient = marginal(params)
+    beta, Ls, ancillary = marginal.split(params * centre)
+    signs = [np.where(L.sum(axis=0) < 0, -1.0, np.ones(L.shape)) for L in Ls]
+    tilt = tilt * marginal.join(np.ones(len(beta)), signs, np.ones(len(ancillary)))
+    return value - tilt @ params, gradient - tilt
