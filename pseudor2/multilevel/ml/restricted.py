@@ -131,4 +131,4 @@ def _tilted(marginal: Marginal, tilt: Array, centre: Array, params: Array) -> tu
     beta, Ls, ancillary = marginal.split(params * centre)
     signs = [np.where(L.sum(axis=0) < 0, -1.0, np.ones(L.shape)) for L in Ls]
     tilt = tilt * marginal.join(np.ones(len(beta)), signs, np.ones(len(ancillary)))
-    return value - tilt @ params, gradient - tilt
+    return value - float(tilt @ params), gradient - tilt
