@@ -236,6 +236,7 @@ class Model(Setup, Result):
         if data is None:
             sample, once = self.sample, np.unique(self.source.positions, return_index=True)[1]
             index = self.source.labels[once]
+            sample = replace(sample, y=np.zeros_like(sample.y))  # as for new rows
         else:
             sample, once = self.sample_for(data, offset), slice(None)  # type: ignore[assignment]
             index = as_frame(data).index if is_frame(data) else None

@@ -39,7 +39,7 @@ class Conditional(CategoricalFamily):
     """Which rows of each set are its cases, given how many are.
 
     `groups` is the column that names the sets, if a column does. A row's `mean` is its
-    probability of being the case, were there one.
+    probability of being a case, given the sample's number of them in its set, or else one.
     """
 
     groups: str | None = field(default=None, compare=False, kw_only=True)
@@ -147,8 +147,13 @@ class Conditional(CategoricalFamily):
     # The outcome
 
     def chances(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
-        """Each row's probability (batch, rows) of being its set's one case."""
-        return sets_of(sample).softmax(self.utility(sample, eta))[0]
+        """Each row's probability (batch, rows) of being a case."""
+        sets, utility = sets_of(sample), self.utility(sample, eta)
+        single, several = sets.softmax(utility)[0], sets.sums(sample.y) > 1
+        if not several.any():
+            return single
+        exact = np.clip(subsets(sets, utility, sample.y).chances, 0, 1)
+        return np.where(sets.spread(several), exact, single)
 
     def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
         if sample is None or sample.sets is None:
@@ -160,14 +165,15 @@ class Conditional(CategoricalFamily):
         self, eta: Array, ancillary: Array, rng: np.random.Generator, sample: Sample | None = None
     ) -> np.ndarray:
         """Draw as many cases in each set as the `sample` has, and at least one."""
-        chances = self.mean(eta, ancillary, sample)[:, 1]
         assert sample is not None
         sets = sets_of(sample)
         cases = np.maximum(sets.sums(sample.y), 1)
         if (cases == 1).all():
+            chances = self.chances(sample, eta, ancillary)
             race = chances / rng.standard_exponential(chances.shape)
             return (race == sets.spread(sets.reduce(np.maximum, race))).view(np.int8)
-        p, y = tilted(sets, self.utility(sample, eta), cases)[1], np.zeros(chances.shape, bool)
+        p = tilted(sets, self.utility(sample, eta), cases)[1]
+        y = np.zeros(p.shape, dtype=bool)
         while (wrong := sets.sums(y) != cases).any():
             y = np.where(sets.spread(wrong), rng.random(p.shape) < p, y)
         return y.view(np.int8)

@@ -177,4 +177,4 @@ def r_squared(fits: Fits) -> Array:
     formula="1 - (1 - R²) (N - 1) / (N - p), for p coefficients",
 )
 def r_squared_adj(fits: Fits) -> Array:
-    return 1 - (1 - r_squared(fits)) * (fits.nobs - 1) / (fits.nobs - counted_params(fits) + 1)
+    return 1 - (1 - r_squared(fits)) * (fits.nobs - 1) / (fits.nobs - fits.n_params + 1)

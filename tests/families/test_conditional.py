@@ -65,7 +65,10 @@ def test_a_panel_agrees_with_statsmodels():
     np.testing.assert_allclose(model.params, theirs.params, atol=1e-6)
     np.testing.assert_allclose(model.se, theirs.bse, rtol=1e-4)
     assert model.nobs == data.id.nunique()
-    assert "sets whose outcome does not vary" in str(model)
+    assert "sets whose outcome does not vary" in model.describe()[1]
+    fitted = pd.Series(model.fits.probability[0], model.source.labels)
+    np.testing.assert_allclose((data.resp - fitted).groupby(data.id).sum(), 0, atol=1e-12)
+    pd.testing.assert_frame_equal(model.predict(), model.predict(data))
 
 
 @pytest.mark.parametrize("options", [{"cov_type": "robust"}, {"cluster": "cl"}, {"weights": "w"}])

@@ -178,8 +178,6 @@ def test_a_factor_as_codes_equals_its_dummies(family):
 @every_family
 def test_draws_have_the_family_s_mean_and_tails(family):
     sample, params = simulated(family, batch=1, n=12)
-    if sample.sets is not None:
-        sample = replace(sample, y=0 * sample.y)
     eta, ancillary = family.predictors(sample, params), family.ancillary(params)
     many = (np.repeat(values, 4000, axis=0) for values in (eta, ancillary))
     y = family.draw(*many, np.random.default_rng(0), sample)
