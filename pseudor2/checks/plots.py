@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PREDICTORS = 6
-_MOST_POINTS = 1500
+_GRID = 90
 _MOST_SERIES = 6
 
 
@@ -148,17 +148,16 @@ def _quantiles(values: Array, ax: "Axes") -> None:
 
 
 def _influence(values: Any, ax: "Axes") -> None:
-    """The rows of most influence and of most leverage, and an even sample of the rest."""
-    leverage, distance = (
-        values[name].fillna(0).to_numpy() for name in ("leverage", "cooks_distance")
-    )
-    worst, some = np.argsort(-distance), _MOST_POINTS // 3
-    spaced = np.arange(0, len(worst), -(-len(worst) // some))
-    shown = np.unique(np.concatenate([worst[:some], np.argsort(-leverage)[:some], spaced]))
-    ax.plot(leverage[shown], distance[shown], ".", ms=3, alpha=0.5, color=color(0))
+    """One point for each small cell that holds any row, and the labels of those that stand out."""
+    points = values[["leverage", "cooks_distance"]].fillna(0).to_numpy()
+    cells = (points / (points.max(axis=0) + 1e-300) * _GRID).astype(int) @ [1, _GRID + 1]
+    shown = np.unique(cells, return_index=True)[1]
+    ax.plot(*points[shown].T, ".", ms=3, alpha=0.5, color=color(0))
+    worst = np.argsort(-points[:, 1])[:4]
     for row in worst[:3]:
-        at, text = (leverage[row], distance[row]), plain(values.index[row])
-        ax.annotate(text, at, xytext=(3, 2), textcoords="offset points", fontsize="small")
+        if row == worst[0] or points[row, 1] > 1.15 * points[worst[-1], 1]:
+            look: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small"}
+            ax.annotate(plain(values.index[row]), tuple(points[row]), xytext=(3, 2), **look)
     ax.locator_params(nbins=4)
     ax.ticklabel_format(scilimits=(-3, 4))
     ax.set(xlabel="Leverage", ylabel="Cook's distance", title="Influence")

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..core.arrays import Array, Indices, triangle, weigh
+from ..core.arrays import Array, Indices, row_blocks, triangle, weigh
 from ..core.chain import Chain, Scores, Second
 from ..core.design import Design
 from ..core.family import CategoricalFamily
@@ -78,7 +78,11 @@ class Scorer:
         if not has_plain_rows(fits):
             raise NotTestable("it cannot allow for several absorbed factors of many levels")
         self.family, self.sample = fits.family, fits.sample
-        self.chain, self.m = fits.family.chain(_with_levels(fits.sample)), fits.family.n_equations
+        whole = _with_levels(fits.sample)
+        self.chain, self.m = fits.family.chain(whole), fits.family.n_equations
+        self.blocks = [
+            (at, fits.family.chain(whole.rows(at))) for at in row_blocks(whole.n_rows, 2)
+        ]
         self.eta, self.ancillary = fits.linear_predictor, fits.ancillary
         self.scores, self.information = self._rows(fits)
         self.inverse = invert_any(
@@ -119,11 +123,14 @@ class Scorer:
             covariance = own - imitation @ cross.mT + shared
         else:
             covariance = own - imitation @ cross.mT
-        scores = direction.scores
-        rows = (scores[:, :, None] * columns[:, None]).reshape(len(scores), -1, scores.shape[-1])
-        rows -= np.einsum("bpin,bin->bpn", self._moved(imitation), self.scores[:, : self.m])
-        if self.family.n_ancillary:
-            rows -= imitation[..., -self.family.n_ancillary :] @ self.scores[:, self.m :]
+        rows = np.empty((*imitation.shape[:2], self.sample.n_rows))
+        for at, chain in self.blocks:
+            added = direction.scores[:, :, None, at] * columns[:, None, :, at]
+            moved, scores = _moved(chain, imitation), self.scores[..., at]
+            imitated = np.einsum("bpin,bin->bpn", moved, scores[:, : self.m])
+            if self.family.n_ancillary:
+                imitated += imitation[..., -self.family.n_ancillary :] @ scores[:, self.m :]
+            np.subtract(added.reshape(imitated.shape), imitated, out=rows[..., at])
         return Projected(rows, imitation, whitening(covariance, np.einsum("bii->bi", own)))
 
     def step(self, extension: Extension) -> Array:
@@ -172,27 +179,30 @@ class Scorer:
         self, direction: Direction, columns: Array, weights: Array | None
     ) -> tuple[Array, Array]:
         """The added parameters' information (batch, P, P), and that with the model's (.., k)."""
-        _, cross, own, _ = direction
-        weighted = weigh(columns, weights)
-        (batch, r, _, n), q = cross.shape, columns.shape[1]
-        among, parts = np.empty((batch, r, q, r, q)), []
-        for i in range(r):
-            for j in range(i + 1):
-                among[:, i, :, j] = among[:, j, :, i] = (weighted * own[:, i, j, None]) @ columns.mT
-        for design, at in zip(self.chain.designs, self.chain.equations, strict=True):
-            values = cross[:, :, None, at] * weighted[:, None, :, None]
-            parts.append(design.project(values.reshape(batch, -1, n)).reshape(batch, r * q, -1))
-        parts.append((weighted[:, None] @ cross[:, :, self.m :].mT).reshape(batch, r * q, -1))
-        return among.reshape(batch, r * q, r * q), np.concatenate(parts, axis=-1)
+        batch, r, q = *direction.scores.shape[:2], columns.shape[1]
+        among, across = np.zeros((batch, r, q, r, q)), np.zeros(1)
+        for at, chain in self.blocks:
+            cross, own, some = direction.cross[..., at], direction.own[..., at], columns[..., at]
+            weighted, parts = weigh(some, None if weights is None else weights[:, at]), []
+            for i, j in zip(*np.tril_indices(r), strict=True):
+                among[:, i, :, j] += (weighted * own[:, i, j, None]) @ some.mT
+                among[:, j, :, i] = among[:, i, :, j]
+            for design, equations in zip(chain.designs, chain.equations, strict=True):
+                values = cross[:, :, None, equations] * weighted[:, None, :, None]
+                parts.append(design.project(values.reshape(batch, -1, design.n_rows)))
+            parts.append(weighted[:, None] @ cross[:, :, self.m :].mT)
+            across = across + np.concatenate([p.reshape(batch, r * q, -1) for p in parts], axis=-1)
+        return among.reshape(batch, r * q, r * q), across
 
-    def _moved(self, params: Array) -> Array:
-        """The linear predictors (batch, P, m, rows) of P sets of parameters (batch, P, k)."""
-        chain, (batch, P, _) = self.chain, params.shape
-        parts = [
-            design.times(params[..., at].reshape(batch, P * size, -1)).reshape(batch, P, size, -1)
-            for design, at, size in zip(chain.designs, chain.places, chain.sizes, strict=True)
-        ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+
+def _moved(chain: Chain, params: Array) -> Array:
+    """The linear predictors (batch, P, equations, rows) of P sets of parameters (batch, P, k)."""
+    batch, P, _ = params.shape
+    parts = [
+        design.times(params[..., at].reshape(batch, P * size, -1)).reshape(batch, P, size, -1)
+        for design, at, size in zip(chain.designs, chain.places, chain.sizes, strict=True)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
 
 _SCORERS: WeakKeyDictionary[Fits, Scorer] = WeakKeyDictionary()

@@ -12,10 +12,17 @@ from ..core.hypotheses import refer
 from .registry import Statistic, Totals
 from .scoring import Extension, project
 
+MOST_SCORES = 100_000_000
+
 
 def score_test(fits: Fits, build: Callable[[], Extension], *, guarded: bool = True) -> Statistic:
     """Test the added parameters that `build` makes. It is kept, to make them again if needed."""
-    rows, _, white = project(fits, build())
+    direction, columns = extension = build()
+    r = fits.family.blocks[0].n_equations if direction is None else direction.scores.shape[1]
+    if r * columns.shape[1] * fits.sample.n_rows > MOST_SCORES:
+        why = f"its parameters times the rows pass {MOST_SCORES:,}; test a sample of the rows"
+        return Statistic(np.nan, reason=why)
+    rows, _, white = project(fits, extension)
     return replace(score_statistic(fits, rows, white, guarded=guarded), extension=build)
 
 

@@ -1,6 +1,6 @@
 """`check`, and the verdict that it returns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from ..adapters.registry import as_model
 from ..core.fits import Fits
 from ..core.model import Model
 from ..core.reasons import Reason
+from ..core.runner import progress_bar
 from ..errors import ModelError, OptionError, check_level, listing, sentence, unknown
 from ..models.new_data import Given
 from ..tables import Result, Table, format_number, format_p
@@ -213,8 +214,15 @@ def _run(
         fits = without_groups(model)
         battery = simulated_battery(model, fits, layout, tests, rng)
     else:
-        fits, battery = model.fits, Battery.run(model.fits, layout, tests)
+        fits, battery = model.fits, Battery.run(model.fits, layout, _with_progress(tests))
     return fits, Battery(1, battery.results, {**skipped, **battery.skipped})
+
+
+def _with_progress(tests: list[Test]) -> Iterator[Test]:
+    with progress_bar(None, len(tests), "test") as advance:
+        for test in tests:
+            yield test
+            advance(1)
 
 
 def _focus(model: Model, terms: str | Iterable[str] | None) -> list[str] | None:
