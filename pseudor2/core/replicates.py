@@ -1,20 +1,20 @@
 """Variances from replicate weights: a jackknife of the design, or columns that the data hold."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from .arrays import CACHE_FLOATS, Array, Indices, weigh
+from .arrays import Array, Indices, weigh
 from .chain import Scores
-from .information import times as inverse_times
 from .sample import Sample
 from .stratified import Stratified, Surveyed
 from .variance import rescaled
 
-_TOL = 1e-7
+_TOL = 1e-5
+_BATCH_FLOATS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,24 +40,20 @@ class Replicated(Surveyed):
             if again.finite.all():
                 return again.params
             # A replicate can lose the only rows of a level. One Newton step stands in for it.
-            step = inverse_times(fits.covariance, fits.scores.total(again.sample.weights))
-            return np.where(again.finite[:, None], again.params, fits.params + step)
+            return np.where(again.finite[:, None], again.params, _step(fits, again.sample.weights))
 
         return self.of_statistic(fits, estimates)[None]
 
     def of_statistic(self, fits: Any, statistic: Callable[[Any], Array]) -> Array:
         """The covariance (m, m) of a statistic (batch, m) of a single fit."""
-        values = [
-            statistic(fits.refit(weights=weights, start=fits.params, tol=_TOL))
-            for weights in self._weights(fits.sample, fits.family.n_equations**2 + 2)
-        ]
+        size = _BATCH_FLOATS // max(fits.sample.n_rows, fits.params.shape[1] ** 2)
+        size, values = int(np.clip(size, 1, 50)), []
+        for first in range(0, len(self.scales), size):
+            factors = self.factors(slice(first, first + size))
+            weights = rescaled(weigh(factors, fits.sample.weights), fits.sample)
+            start = _step(fits, weights) if fits.at_maximum else fits.params
+            values.append(statistic(fits.refit(weights=weights, start=start, tol=_TOL)))
         return self._spread(np.concatenate(values)[None], statistic(fits))[0]
-
-    def _weights(self, sample: Sample, width: int) -> Iterator[Array]:
-        size = max(CACHE_FLOATS // (width * sample.n_rows), 1)
-        for start in range(0, len(self.scales), size):
-            weights = weigh(self.factors(slice(start, start + size)), sample.weights)
-            yield rescaled(weights, sample)
 
     def _spread(self, values: Array, estimate: Array) -> Array:
         """From values (batch, replicates, m) and the whole sample's (batch, m)."""
@@ -141,3 +137,8 @@ class Supplied(Replicated):
         signs = rng.choice([-1.0, 1.0], (draws, len(self.scales))) * np.sqrt(self.scales / times)
         factors = 1 + signs @ self.ratios - signs.sum(axis=1, keepdims=True)
         return rescaled(weigh(np.maximum(factors, 1e-3), sample.weights), sample)
+
+
+def _step(fits: Any, weights: Array) -> Array:
+    """Where one Newton step takes a single fit under each of a batch of weights."""
+    return fits.params + fits.scores.total(weights) @ fits.covariance[0]

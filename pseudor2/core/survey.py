@@ -109,7 +109,9 @@ class Survey:
         """The variance for these positions in the frame, all of whose rows make up the design."""
         inside = self._inside(frame)
         if self._supplied:
-            ratios = np.array([_numbers(frame, name, rows) for name in self._supplied])
+            ratios = np.empty((len(self._supplied), len(rows)))
+            for own, name in zip(ratios, self._supplied, strict=True):
+                own[:] = _numbers(frame, name, rows)
             ratios /= _numbers(frame, str(self.weights), rows)
             self._check_ratios(ratios)
             return Supplied(self, ratios)
@@ -234,7 +236,7 @@ def _codes(frame: pd.DataFrame, name: str, inside: np.ndarray) -> Indices:
 
 
 def _numbers(frame: pd.DataFrame, name: str, rows: np.ndarray) -> Array:
-    return numeric(frame[name].iloc[rows], f"values of {name!r}")
+    return numeric(frame[name].array[rows], f"values of {name!r}")
 
 
 def _share(frame: pd.DataFrame, name: str, inside: np.ndarray, strata: Indices, n: Any) -> Array:
