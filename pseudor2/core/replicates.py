@@ -9,6 +9,7 @@ import numpy as np
 
 from .arrays import Array, Indices, weigh
 from .chain import Scores
+from .runner import progress_bar
 from .sample import Sample
 from .stratified import Stratified, Surveyed
 from .variance import rescaled
@@ -48,11 +49,13 @@ class Replicated(Surveyed):
         """The covariance (m, m) of a statistic (batch, m) of a single fit."""
         size = _BATCH_FLOATS // max(fits.sample.n_rows, fits.params.shape[1] ** 2)
         size, values = int(np.clip(size, 1, 50)), []
-        for first in range(0, len(self.scales), size):
-            factors = self.factors(slice(first, first + size))
-            weights = rescaled(weigh(factors, fits.sample.weights), fits.sample)
-            start = _step(fits, weights) if fits.at_maximum else fits.params
-            values.append(statistic(fits.refit(weights=weights, start=start, tol=_TOL)))
+        with progress_bar(None, len(self.scales), "replicate") as advance:
+            for first in range(0, len(self.scales), size):
+                factors = self.factors(slice(first, first + size))
+                weights = rescaled(weigh(factors, fits.sample.weights), fits.sample)
+                start = _step(fits, weights) if fits.at_maximum else fits.params
+                values.append(statistic(fits.refit(weights=weights, start=start, tol=_TOL)))
+                advance(len(weights))
         return self._spread(np.concatenate(values)[None], statistic(fits))[0]
 
     def _spread(self, values: Array, estimate: Array) -> Array:
