@@ -24,7 +24,9 @@ def sample(n_rows):
     data = pd.DataFrame(rng.normal(size=(n_rows, len(NAMES))), columns=NAMES)
     g = rng.integers(100, size=n_rows)
     latent = 0.3 * data.sum(axis=1) + 0.5 * rng.normal(size=100)[g] + rng.logistic(size=n_rows)
-    data = data.assign(y=(latent > 0) * 1, stratum=g // 2, psu=g % 2, w=rng.lognormal(5, 0.5, n_rows))
+    data = data.assign(
+        y=(latent > 0) * 1, stratum=g // 2, psu=g % 2, w=rng.lognormal(5, 0.5, n_rows)
+    )
     signs = rng.choice([-0.5, 0.5], (100, 50))[:, g // 2] * (2 * (g % 2) - 1)
     return data.join(pd.DataFrame((data.w.to_numpy() * (1 + signs)).T, columns=REPLICATES))
 
@@ -60,7 +62,9 @@ def cases():
             )
             fit = f"m <- svyglm({FORMULA}, s, family=quasibinomial)"
             in_r = partial(r_seconds, setup, repeats=3 if n_rows < 1e5 else 1)
-            yield Case("survey fit", size, partial(errors, data, DESIGN), "svyglm", partial(in_r, fit))
+            yield Case(
+                "survey fit", size, partial(errors, data, DESIGN), "svyglm", partial(in_r, fit)
+            )
             yield Case(
                 "survey fit and fitstat",
                 size,

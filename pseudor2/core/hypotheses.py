@@ -4,6 +4,7 @@ A hypothesis is a matrix of `restrictions`, (q, k) or (batch, q, k), on the work
 `fits.params`. Redundant rows are not counted. A test that cannot be made has a p of NaN.
 """
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,10 +76,13 @@ def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | No
     df = np.broadcast_to(_rank(restrictions), fits.batch)
     if fits.variance.trusts_model:
         return refer(chi2, df)
-    effects = design_effects(fits, restrictions, covariance)
+    return by_effects(fits, restrictions, chi2, df, design_effects(fits, restrictions, covariance))
+
+
+def by_effects(fits: Fits, restrictions: Array, chi2: Array, df: Any, effects: Array) -> Test:
+    """`rao_scott`, for a caller that has the rank and the design effects already."""
     if fits.variance.corrects_tests:
-        tested = _standardised(fits, restrictions)[0]
-        denominator, p = _satterthwaite(chi2, effects, df, effective_df(fits, tested))
+        denominator, p = _satterthwaite(chi2, effects, df, effective_df(fits, restrictions))
     else:
         denominator = np.full(len(chi2), denominator_df(fits))
         p = tail_of_ratio(chi2, effects, denominator)
@@ -157,7 +161,8 @@ def _rank(restrictions: Array) -> Array:
     if not restrictions.size:
         return np.zeros(1, int)
     lengths = np.linalg.norm(restrictions, axis=-1, keepdims=True)
-    return np.linalg.matrix_rank(restrictions / np.maximum(lengths, 1e-300))
+    rows = (restrictions / np.maximum(lengths, 1e-300)).reshape(-1, *restrictions.shape[-2:])
+    return np.linalg.matrix_rank(rows)
 
 
 def _eigenvalues(effects: Array) -> Array:
@@ -170,10 +175,20 @@ def _standardised(fits: Fits, restrictions: Array) -> tuple[Array, Array, Array]
     """Restrictions of unit model-based covariance, the matrix that makes them, and their rank."""
     moments = np.nan_to_num(restrictions @ fits.covariance @ restrictions.mT)
     lengths = np.sqrt(np.maximum(np.diagonal(moments, axis1=1, axis2=2), 1e-300))
-    values, vectors = np.linalg.eigh(moments / lengths[:, :, None] / lengths[:, None, :])
+    turn, rank = _whitening(moments / lengths[:, :, None] / lengths[:, None, :])
+    turn = turn / lengths[:, None]
+    return turn @ restrictions, turn, rank
+
+
+def _whitening(correlations: Array) -> tuple[Array, Array]:
+    """Matrices T for which T C T' is the identity, but for rows of 0; and C's rank."""
+    with suppress(np.linalg.LinAlgError):  # far quicker than eigenvectors, given full rank
+        root = np.linalg.cholesky(correlations)
+        if (np.diagonal(root, axis1=1, axis2=2) > 1e-4).all():
+            return np.linalg.inv(root), np.full(len(root), root.shape[1])
+    values, vectors = np.linalg.eigh(correlations)
     kept = values > _REDUNDANT
-    turn = (vectors * (kept / np.sqrt(np.where(kept, values, 1)))[:, None, :]).mT / lengths[:, None]
-    return turn @ restrictions, turn, kept.sum(axis=1)
+    return (vectors * (kept / np.sqrt(np.where(kept, values, 1)))[:, None, :]).mT, kept.sum(axis=1)
 
 
 def _effects(fits: Fits, tested: Array, covariance: Array | None) -> Array:

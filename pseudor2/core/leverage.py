@@ -96,10 +96,11 @@ def effective_df(fits: Fits, tested: Array) -> Array:
     They are fewer than the clusters where some of those carry most of the information. This
     matches a Wishart distribution, as Pustejovsky and Tipton (2018) do.
     """
-    if not has_leverage(fits) or not tested.shape[1]:
-        return np.full(len(tested), fits.variance.df)
-    some = tested[:, :: -(1 + tested.shape[1] // _DIRECTIONS)]
+    if not has_leverage(fits) or not tested.size:
+        return np.full(fits.batch, fits.variance.df)
+    some = tested[..., :: -(1 + tested.shape[-2] // _DIRECTIONS), :]
     clusters, reach = Clusters(fits), some @ fits.covariance
+    reach /= np.sqrt(np.maximum(np.vecdot(reach, some), 1e-300))[:, :, None]
     shape = (len(reach), reach.shape[2], clusters.groups.n_columns)
     power = 2 if fits.sample.sampling else 1
     columns = [

@@ -1,5 +1,7 @@
 """The restrictions that turn a model into one that is nested in it."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from scipy.linalg import block_diag
 
@@ -8,13 +10,17 @@ from .design import Design
 from .fits import Fits
 from .sample import Sample
 
+_TO_NULL: WeakKeyDictionary[Fits, Array] = WeakKeyDictionary()
+
 
 def to_null(fits: Fits) -> Array:
     """Restrictions (batch, q, k) on `fits.params` that leave intercepts and ancillaries free."""
+    if fits in _TO_NULL:
+        return _TO_NULL[fits]
     null = fits.family.null_sample(fits.sample)
     if fits.sample.absorbed:  # the factors hold the intercept
         null = null.with_designs([null.design.keep([]), *null.parts])
-    return _to_columns(fits, null)
+    return _TO_NULL.setdefault(fits, _to_columns(fits, null))
 
 
 def to_nested(fits: Fits, small: Fits) -> Array:

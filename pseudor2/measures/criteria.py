@@ -8,9 +8,16 @@ from scipy import special
 
 from ..core.arrays import Array
 from ..core.fits import Fits
-from ..core.hypotheses import design_effects, rao_scott, wald
+from ..core.hypotheses import by_effects, design_effects, wald
 from ..core.restrictions import to_null
-from .design import NO_EFFECTS, counted_params, effective_params, has_effects, has_slopes
+from .design import (
+    NO_EFFECTS,
+    counted_params,
+    effective_params,
+    has_effects,
+    has_slopes,
+    slope_effects,
+)
 from .registry import register_measure
 
 _POSITIVE = (0, np.inf)
@@ -45,7 +52,7 @@ def lr_p(fits: Fits) -> Any:
         return np.where(lr_df(fits) > 0, special.chdtrc(lr_df(fits), lr_chi2(fits)), np.nan)
     if not has_slopes(fits) or fits.sample.absorbed or not 0 < lr_df(fits) < fits.variance.df:
         return np.nan
-    return rao_scott(fits, to_null(fits), fits.lr).p
+    return by_effects(fits, to_null(fits), lr_chi2(fits), lr_df(fits), slope_effects(fits)).p
 
 
 @criterion("aic", label="AIC", formula="-2 L + 2 k", reference="Akaike (1973)")
