@@ -1,6 +1,6 @@
 """Measures of fit over imputations: each copy's value and interval, joined into one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,12 @@ from ..core.coefficients import critical_value
 from ..core.model import Model
 from ..core.runner import generator
 from ..measures.registry import MEASURES, Measure
-from ..measures.statistics import FitStats
+from ..measures.statistics import Entry, FitStats
 from . import rubin
 
 _SHARES = ("latent", "likelihood", "share")
-_HOW = (
-    "Each R² is the mean over the imputations on Fisher's scale; other measures are plain means. "
-    "The test against the null is pooled as an F, and its χ² is F times the degrees of freedom."
-)
+_HOW = "Each R² is averaged over the imputations on Fisher's scale; other measures are plain means."
+_AS_CHI2 = "The pooled test against the null is an F; its χ² is F times the degrees of freedom."
 _INTERVALS = {
     "estimated": "Intervals hold both the sampling error and that of the imputations.",
     "harel": "Each R² interval takes a sampling variance of 1 / (n - 3) (Harel 2009).",
@@ -45,47 +43,56 @@ def pooled_value(measure: Measure, values: Array) -> Array:
     return values.mean(axis=0)
 
 
-def pooled_stats(model: Model, fitstat: Callable[..., FitStats], rng: Any) -> FitStats:
+def pooled_stats(model: Any, fitstat: Callable[..., FitStats], rng: Any) -> FitStats:
     """Run `fitstat` on each copy of a pooled model, and join the results."""
     each: list[FitStats] = each_copy(model, fitstat, rng)
-    first, entries, rule = each[0], [], getattr(model, "r2_variance", "estimated")
-    for same in zip(*(stats.entries for stats in each), strict=True):
-        entry, measure = max(same, key=lambda e: e.note), MEASURES[same[0].measure]
-        values = np.array([(e.estimate, e.lower, e.upper) for e in same]).T
-        if reason := measure.why_not(model):
-            entries.append(
-                replace(entry, estimate=np.nan, lower=np.nan, upper=np.nan, note=reason.text)
-            )
-            continue
-        if measure.group == "test":
-            estimate = float(model.own_value(measure, None)[0][0])  # type: ignore[index]
-            note = entry.note or "there is no pooled test against this null; use pr.compare"
-            entries.append(
-                replace(entry, estimate=estimate, note=note if np.isnan(estimate) else "")
-            )
-            continue
-        lower, upper = np.nan, np.nan
-        if first.level and rule == "harel" and _is_share(measure):
-            lower, upper = _harel(values[0], model.nobs, first.level)
-        elif first.level:
-            lower, upper = pooled_limits(*values, first.level, measure)
-        estimate = float(pooled_value(measure, values[0]))
-        entries.append(replace(entry, estimate=estimate, lower=lower, upper=upper))
-    notes = (*pooled_notes(model, each), _HOW, *([_INTERVALS[rule]] if first.level else []))
+    first = each[0]
+    copies = zip(*(stats.entries for stats in each), strict=True)
+    entries = tuple(_pooled_entry(model, same, first.level) for same in copies)
+    notes = [*pooled_notes(model, each), _HOW]
+    if any(entry.measure == "lr_chi2" and entry.estimate > 0 for entry in entries):
+        notes.append(_AS_CHI2)
+    if first.level:
+        notes.append(_INTERVALS[model.r2_variance])
     pairwise = first._pairwise
     if pairwise is not None:
         pairwise = pooled_value(MEASURES["mckelvey_zavoina"], np.array([s._pairwise for s in each]))
-    return replace(first, entries=tuple(entries), notes=notes, _pairwise=pairwise)
+    return replace(first, entries=entries, notes=tuple(notes), _pairwise=pairwise)
+
+
+def imputation_noise(model: Model) -> Array:
+    """The share of a copy's explained variance that only imputation puts there.
+
+    A copy's estimates miss those of complete data by twice the variance between the copies: once
+    for the information that is lost, and once for its own draw. There is a value for each
+    equation of the first block, and a last for all of them.
+    """
+    m, size = len(model.copies), model.family.blocks[0].n_equations
+    if model.sample.absorbed or "multilevel" in model.kinds or model.held_out:
+        return np.zeros(size + 1)  # what these explain is not their coefficients' alone
+    variances = np.zeros((2, size))
+    for copy in model.copies:
+        params = np.array([np.subtract(copy.estimates, model.estimates), copy.estimates])  # type: ignore[arg-type]
+        eta = copy.family.chain(copy.sample).times(params)[:, :size]
+        weights = copy.sample.row_weights / copy.sample.row_weights.sum()
+        variances += (eta - (eta @ weights)[..., None]) ** 2 @ weights
+    between, explained = np.column_stack([variances, variances.sum(axis=1)])
+    return 2 * m / (m - 1) * between / np.maximum(explained, 1e-300)
 
 
 def pooled_limits(
-    estimates: Array, lower: Array, upper: Array, level: float, measure: Measure | None = None
+    estimates: Array,
+    lower: Array,
+    upper: Array,
+    level: float,
+    measure: Measure | None = None,
+    noise: float = 0.0,
 ) -> tuple[float, float]:
     """Widen the copies' intervals (copies,) by the spread of their estimates.
 
     An interval's middle and width carry its copy's bias and real sampling variance, whatever the
-    design, and Rubin's rules take those in place of an estimate and its error. Without a
-    `measure`, the values are differences.
+    design, and Rubin's rules take those in place of an estimate and its error. An R² then loses
+    the share that is `noise`. Without a `measure`, the values are differences.
     """
     share = measure is not None and _is_share(measure) and bool((lower >= 0).all())
     if share:
@@ -93,12 +100,36 @@ def pooled_limits(
     errors = (upper - lower) / (2 * critical_value(level))
     combined = rubin.combine(estimates, errors**2)
     reach = critical_value(level, combined.df) * np.sqrt(combined.variance)
-    limits = (lower + upper).mean() / 2 + np.array([-reach, reach])
+    middle = (lower + upper).mean() / 2
+    limits = middle + np.array([-reach, reach])
     if share:
-        limits = _from_fisher(np.maximum(limits, 0))
+        lengths = np.maximum(limits, 0) ** 2 - noise * combined.estimate**2
+        limits = _from_fisher(np.sqrt(np.maximum(lengths, [0, reach**2])))
     elif measure is not None:
         limits = np.clip(limits, min(measure.range[0], lower.min()), measure.range[1])
     return float(limits[0]), float(limits[1])
+
+
+def _pooled_entry(model: Any, same: Sequence[Entry], level: float | None) -> Entry:
+    """One value of one measure, from its entry in each copy."""
+    name, equation = same[0].measure, same[0].equation
+    measure, note = MEASURES[name], max(entry.note for entry in same)
+    if reason := measure.why_not(model):
+        return Entry(name, equation, np.nan, note=reason.text)
+    place = -1 if equation is None else model.equations.index(equation)
+    estimate = float(model.own_value(measure, None)[0][place])
+    if measure.group == "test" and np.isnan(estimate):
+        note = note or "there is no pooled test against this null; use pr.compare"
+    if not level or not measure.interval:
+        return Entry(name, equation, estimate, note=note)
+    estimates, lower, upper = np.array([(e.estimate, e.lower, e.upper) for e in same]).T
+    if measure.adjusts:  # whose interval is that of the measure that it adjusts
+        measure = MEASURES[measure.adjusts]
+        estimates = model.values_of(measure)[:, place]
+    if model.r2_variance == "harel" and _is_share(measure):
+        return Entry(name, equation, estimate, *_harel(estimates, model.nobs, level), note)
+    limits = pooled_limits(estimates, lower, upper, level, measure, model.noise[place])
+    return Entry(name, equation, estimate, *limits, note)
 
 
 def _harel(estimates: Array, n: float, level: float) -> tuple[float, float]:

@@ -24,7 +24,9 @@ def against_null(model: Model) -> Tested:
     places = places_of(model, model.terms)
     matrix = Parameters(model.copies[0]).zero(places)
     slopes = model.fits.n_params - model.fits.n_params_null
-    if len(matrix) != slopes or not slopes:  # as where a factor's levels stand for the intercept
+    if not slopes:
+        return Tested(0.0, 0)
+    if len(matrix) != slopes:  # the null also lacks absorbed or group effects
         return Tested()
     if why_no_ratio(model):
         return wald(model, Hypothesis(matrix))

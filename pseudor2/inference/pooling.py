@@ -19,7 +19,7 @@ from . import rubin
 from .fitstat import measure_entries
 from .linear_hypotheses import Tested
 from .lineup import records_of
-from .pooled_results import pooled_value
+from .pooled_results import imputation_noise, pooled_value
 from .pooled_tests import against_null
 
 _NO_CRITERION = Reason("imputed", "information criteria have no accepted form for imputed data")
@@ -197,11 +197,23 @@ class Pooled(Model):
         if measure.name == "lr_p":
             value = np.array([self._against_null.p])
         elif measure.name == "lr_chi2":
-            value = np.array([np.nan_to_num(self._against_null.statistic * self._against_null.df)])
+            value = np.array([self._against_null.statistic * self._against_null.df])
         else:
-            each = [[e.estimate for e in measure_entries(copy, measure)] for copy in self.copies]
-            value = pooled_value(measure, np.array(each))
+            value = pooled_value(measure, self.values_of(measure))
+        if measure.adjusts and measure.group == "latent":  # its copies know only their own bias
+            plain = pooled_value(measure, self.values_of(MEASURES[measure.adjusts]))
+            excess = self.noise[: len(value)] * plain * (1 - plain)
+            value = np.maximum(value - excess, measure.range[0])
         return value, value * np.nan, value * np.nan
+
+    def values_of(self, measure: Measure) -> Array:
+        """A measure in each copy: (copies, equations)."""
+        return np.array([[e.estimate for e in measure_entries(c, measure)] for c in self.copies])
+
+    @cached_property
+    def noise(self) -> Array:
+        """See `imputation_noise`."""
+        return imputation_noise(self)
 
     @cached_property
     def _against_null(self) -> Tested:

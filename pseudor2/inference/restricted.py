@@ -24,7 +24,8 @@ from .linear_hypotheses import DETERMINED, Parameters, Tested, on_working, place
 from .wald import adjusted_for, as_tested
 
 _TOL = 1e-6  # the last, unchecked step then leaves an error of about 1e-9 in the likelihood
-_ROUGH_TOL, _DECISIVE = 2e-3, 40  # and about 1e-6, which is nothing beside so large a χ²
+_ROUGH_TOL = 2e-3  # leaves about 1e-7, where the χ² is decisive and the sample large
+_DECISIVE, _LARGE = 40, 10_000
 _MANY = 10  # coefficients; with fewer, thin cells cannot move the ratio far from its χ²
 _TOLERATED_SHIFT = 0.1  # standard deviations of that χ², which take a level of 5% to about 6%
 _FAILED = "the fit without it did not converge"
@@ -83,7 +84,7 @@ class Submodels:
         each = zip(model.sample.designs, blocks, strict=True)
         sample = model.sample.with_designs([d.keep(np.flatnonzero(at[0, 0])) for d, at in each])
         start, loss = self._near(gone)
-        tol = _ROUGH_TOL if loss > _DECISIVE else _TOL
+        tol = _ROUGH_TOL if loss > _DECISIVE and model.nobs > _LARGE else _TOL
         fits, basis = self._maximum(model.family, sample, start, tol)
         estimates = np.zeros(len(kept))
         estimates[kept] = basis.restore(fits.params)[0]

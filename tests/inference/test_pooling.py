@@ -120,6 +120,16 @@ def test_the_null_is_tested_over_all_copies(copies):
     )
 
 
+def test_noise_that_differs_between_copies_is_not_explanation(copies):
+    rng, names = np.random.default_rng(0), [f"u{j}" for j in range(8)]
+    noisy = [copies[0].assign(**{u: rng.normal(size=400) for u in names}) for _ in range(5)]
+    model = pooled("y ~ b + " + " + ".join(names), noisy)
+    measures = ["mckelvey_zavoina", "mckelvey_zavoina_adj"]
+    stats, each = pr.fitstat(model, measures=measures, ci=0.95), map(pr.fitstat, model.copies)
+    assert stats.mckelvey_zavoina_adj < np.mean([own.mckelvey_zavoina_adj for own in each]) - 0.01
+    assert stats.interval(measures[0]) == stats.interval(measures[1])
+
+
 def test_new_rows_get_the_pooled_estimates(copies):
     model, new = pooled("y ~ a + b", copies), copies[1][:99]
     chance = special.expit(model.params @ np.array([np.ones(99), new.a, new.b]))

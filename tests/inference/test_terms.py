@@ -91,6 +91,12 @@ def test_ratios_are_those_of_plain_refits(data, name):
         assert walds[term].p == pytest.approx(ratios[term].p, abs=0.06)
 
 
+def test_large_samples_stop_early_without_loss(data):
+    model = pr.fit("y ~ a + b + C(g)", pd.concat([data] * 20, ignore_index=True))
+    plain = [2 * (model.loglik - model.refit(drop=term).loglik) for term in model.terms]
+    assert list(pr.anova(model).to_frame().statistic) == pytest.approx(plain, rel=1e-8)
+
+
 def test_linear_models_get_the_exact_f(data):
     formula = "t ~ a + b + C(g)"
     wanted = sm.stats.anova_lm(smf.ols(formula, data[:25]).fit(), typ=2)["PR(>F)"].dropna()
