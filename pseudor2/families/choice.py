@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -59,8 +59,7 @@ class Choice(Conditional):
     base_alternative: Any = 0
     alternative: str | None = field(default=None, compare=False, kw_only=True)
 
-    name, title = "choice", "Conditional logit"
-    traits: ClassVar[tuple[str, ...]] = ("conditional",)  # type: ignore[misc]
+    name, title, traits = "choice", "Conditional logit", ("conditional",)
     fit_notes = (
         "N counts choosers. The null has the alternatives' constants, except in the measures "
         "against equal shares.",

@@ -65,7 +65,8 @@ class NestedLogit(Choice):
     tree: tuple[tuple[Any, tuple[Any, ...]], ...] = (("first", (0, 1)), ("second", (2, 3)))
     shared_lambda: bool = False
 
-    name, title, traits = "nested_logit", "Nested logit", ("conditional", "choice")
+    name, title = "nested_logit", "Nested logit"
+    traits = ("conditional", "choice")  # type: ignore[assignment]
     concave = False
     ratio_name = None  # type: ignore[assignment]
 
