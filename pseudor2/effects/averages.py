@@ -6,11 +6,13 @@ differ by a constant share each tile's matrix product, and with a logit or log l
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..families import Multinomial, Ordinal
+from ..core.design import Design
+from ..families import Binary, Multinomial, Ordinal
 from .outcomes import Outcome
 
 RowFunction = Callable[[Array, Array], Array]
@@ -24,56 +26,70 @@ _SAFE_EXPONENT = 300.0
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
-    """Linear predictors `slopes` @ `X` + `shifts` + `effects`, not yet multiplied out.
+    """Linear predictors `slopes` @ `X` + `shifts`, not yet multiplied out.
 
     Attributes
     ----------
-    slopes, X : (draws, equations, columns), (columns, rows)
+    slopes, X : (draws, equations, columns), and a design that lists its columns as it stores them
     shifts : (draws, equations, scenarios)
     ancillary, weights : (draws, ancillary), (rows,)
-    effects : (draws, rows), the group effects if there are any.
     """
 
     slopes: Array
-    X: Array
+    X: Design
     shifts: Array
     ancillary: Array
     weights: Array
-    effects: Array | None = None
 
     def tiles(self) -> Iterator[tuple[slice, Array, Array]]:
         """Yield some draws, their unshifted predictors for some rows, and those rows' weights.
 
         Each tile overwrites the one before.
         """
-        n_draws, m, p = self.slopes.shape
-        n_rows = len(self.weights)
+        (n_draws, m, _), (p, n_rows) = self.slopes.shape, self.X.numbers.shape[1:]
         width = -(-n_rows // -(-n_rows // (1024 if p * m < 32 else 256)))
         height = max(_TILE_FLOATS // (width * m), 4)
-        flat, buffer = self.slopes.reshape(n_draws * m, p), np.empty(height * m * width)
+        dense, *coded = self._parts()
+        flat, buffer = dense.reshape(n_draws * m, p), np.empty(height * m * width)
+        coded = [np.pad(own, [(0, 0), (0, 0), (0, 1)]) for own in coded]  # for the base level
         for start in range(0, n_rows, width):
             rows = slice(start, start + width)
-            X, weights = np.ascontiguousarray(self.X[:, rows]), self.weights[rows]
+            X, weights = self.X.rows(rows), self.weights[rows]
+            numbers = np.ascontiguousarray(X.numbers[0])
             for first in range(0, n_draws, height):
                 draws = slice(first, first + height)
                 slopes = flat[first * m : (first + height) * m]
                 out = buffer[: len(slopes) * len(weights)].reshape(len(slopes), -1)
-                eta = np.matmul(slopes, X, out=out).reshape(-1, m, len(weights))
-                if self.effects is not None:
-                    eta += self.effects[draws, None, rows]
+                eta = np.matmul(slopes, numbers, out=out).reshape(-1, m, len(weights))
+                for factor, own in zip(X.factors, coded, strict=True):
+                    effects = own[draws].take(factor.codes, axis=2)
+                    eta += effects if factor.values is None else effects * factor.values
                 yield draws, eta, weights
 
+    def at_mean(self) -> Array:
+        """The predictors of the rows' mean: (draws, equations, scenarios)."""
+        centre = self.X.project(self.weights[None, None])[0, 0] / self.weights.sum()
+        return self.shifts + (self.slopes @ centre)[:, :, None]
+
     def centred(self) -> "Predictors":
-        """The same predictors, with the rows' mean moved into the shifts."""
-        centre = self.X @ self.weights / self.weights.sum()
-        shifts = self.shifts + (self.slopes @ centre)[:, :, None]
-        return replace(self, X=self.X - centre[:, None], shifts=shifts)
+        """The same predictors, with the mean of the dense columns moved into the shifts."""
+        centre = self.X.numbers[0] @ self.weights / self.weights.sum()
+        shifts = self.shifts + (self._parts()[0] @ centre)[:, :, None]
+        X = replace(self.X, numbers=self.X.numbers - centre[:, None])
+        return replace(self, X=X, shifts=shifts)
 
     def tame(self) -> bool:
         """Whether both parts can be exponentiated, and multiplied, without overflow."""
-        reach = (np.abs(self.slopes) @ np.abs(self.X).max(axis=1)).max()
-        reach += 0 if self.effects is None else np.abs(self.effects).max()
+        dense, *coded = self._parts()
+        reach = (np.abs(dense) @ np.abs(self.X.numbers[0]).max(axis=1)).max()
+        for factor, own in zip(self.X.factors, coded, strict=True):
+            reach += np.abs(own).max() * (1 if factor.values is None else abs(factor.values).max())
         return bool(max(reach, np.abs(self.shifts).max()) < _SAFE_EXPONENT)
+
+    def _parts(self) -> list[Array]:
+        """The slopes of the dense columns, and then of each factor."""
+        widths = [self.X.numbers.shape[1], *(factor.n_columns for factor in self.X.factors)]
+        return np.split(self.slopes, np.cumsum(widths[:-1], dtype=np.intp), axis=2)
 
 
 def sweep(predictors: Predictors, total: Total, n_labels: int) -> Array:
@@ -90,7 +106,7 @@ def sweep(predictors: Predictors, total: Total, n_labels: int) -> Array:
 
 def sums_of(function: RowFunction, predictors: Predictors, n_labels: int) -> Array:
     """The weighted sum of a function over the rows: (draws, scenarios, labels)."""
-    if not len(predictors.X) and predictors.effects is None:  # the rows are all alike
+    if not predictors.X.n_columns:  # the rows are all alike
         return function(predictors.shifts, predictors.ancillary).mT * predictors.weights.sum()
     return sweep(
         predictors, lambda eta, ancillary, weights: function(eta, ancillary) @ weights, n_labels
@@ -100,31 +116,29 @@ def sums_of(function: RowFunction, predictors: Predictors, n_labels: int) -> Arr
 def expected_sums(outcome: Outcome, predictors: Predictors) -> Array:
     """`sums_of` the expected value, by a short cut where the link has one."""
     family, rate, n_labels = outcome.family, outcome.rate, len(outcome.labels)
-    if not len(predictors.X):
-        return sums_of(outcome.mean, predictors, n_labels)
-    predictors, weight = predictors.centred(), predictors.weights.sum()
-    if rate == 0 and predictors.effects is None:
-        return outcome.mean(predictors.shifts, predictors.ancillary).mT * weight
-    if isinstance(family, Ordinal) and family.link_name == "logit":
+    weight = predictors.weights.sum()
+    if rate == 0 or not predictors.X.n_columns:
+        return outcome.mean(predictors.at_mean(), predictors.ancillary).mT * weight
+    predictors, logit = predictors.centred(), family.link_name == "logit"
+    if logit and outcome.is_plain(Ordinal):
         # The chance of lying above a cut-point is a binary logit, shifted by that cut-point.
         shifts = predictors.shifts[:, 0, :, None] - predictors.ancillary[:, None, :]
         binary = replace(predictors, shifts=shifts.reshape(len(shifts), 1, -1))
         if binary.tame():
             above = _logit_sums(binary).reshape(shifts.shape)
             return np.maximum(-np.diff(above, axis=2, prepend=weight, append=0), 0)
-    elif (rate or family.link_name == "logit") and predictors.tame():
-        if rate:
-            shifts = predictors.shifts + _log_mean_exp(predictors, rate)[:, :, None]
-            return outcome.mean(shifts, predictors.ancillary).mT * weight
-        if isinstance(family, Multinomial):
-            return _softmax_sums(predictors, family.base)
+    elif rate and predictors.tame():
+        shifts = predictors.shifts + _log_mean_exp(predictors, rate)[:, :, None]
+        return outcome.mean(shifts, predictors.ancillary).mT * weight
+    elif outcome.is_plain(Multinomial) and predictors.tame():
+        return _softmax_sums(predictors, cast(Multinomial, family).base)
+    elif logit and outcome.is_plain(Binary) and predictors.tame():
         return _logit_sums(predictors)[:, :, None]
     return sums_of(outcome.mean, predictors, n_labels)
 
 
 def _scaled(predictors: Predictors, factor: float) -> Predictors:
-    effects = None if predictors.effects is None else factor * predictors.effects
-    return replace(predictors, slopes=factor * predictors.slopes, effects=effects)
+    return replace(predictors, slopes=factor * predictors.slopes)
 
 
 def _log_mean_exp(predictors: Predictors, rate: float) -> Array:

@@ -5,105 +5,106 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ..core.arrays import Array
 from ..core.frames import as_frame, is_frame, numeric
 from ..core.model import Model
 from ..errors import DataError, ModelError, listing, warn
-from ..families import Ordinal
 from ..inference.bootstrap import bootstrap_params
+from .coding import is_bayesian
 
 _ROUNDING = 1e-14  # an eigenvalue of the correlations below this counts as zero
-_VAGUE_DISPERSION = 0.5  # from this standard error on, log alpha is far from normal
+_VAGUE_SCALE = 0.5  # from this spread on, the log of a scale is far from normal
 
 
-def parameter_names(record: Model) -> list[str]:
+def parameter_names(model: Model) -> list[str]:
     """Each term, as ``category:term`` in a multinomial model, then cut-points or the scale."""
-    return [term if at is None else f"{at}:{term}" for at, term, _ in record.labels]
+    return [term if at is None else f"{at}:{term}" for at, term, _ in model.labels]
 
 
-def point_estimates(record: Model) -> Array:
-    assert record.estimates is not None
-    return _unbiased_scale(record, record.estimates[None])[0]
+def point_estimates(model: Model) -> Array:
+    assert model.estimates is not None
+    return _unbiased_scale(model, model.estimates[None])[0]
+
+
+def check_covariance(model: Model, purpose: str) -> None:
+    model.demand(purpose, "covariance")
+    if model.basis is None:
+        raise ModelError(f"Cannot {purpose}: {model.title} has no covariance.")
+    if not np.min(model.df) >= 1:
+        raise ModelError(f"Cannot {purpose}: its variance has no degrees of freedom left.")
 
 
 def normal_draws(
-    record: Model, centre: Array, count: int, rng: np.random.Generator
+    model: Model, centre: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, list[str]]:
-    """Draw from the estimates' sampling distribution. Also return any doubts about it."""
-    record.demand("simulate", "covariance")
-    if record.vcov is None:
-        raise ModelError(
-            f"Cannot simulate: {record.title} has no covariance. Refit it so that it has standard "
-            "errors, or pass your own parameter draws as draws=."
-        )
-    covariance = record.working_vcov
-    root = _root(covariance)
-    steps = rng.standard_normal((count, root.shape[1])) @ root.T
-    steps = steps if record.basis is None else record.basis.restore(steps)
-    family = record.family
-    coefficient_steps, ancillary_steps = family.split(steps)
-    ancillary = centre[len(centre) - family.n_ancillary :]
-    if isinstance(family, Ordinal):  # the gaps move on the log scale, so they stay positive
-        gaps = np.diff(ancillary)
-        widening = gaps * np.expm1(np.diff(ancillary_steps) / gaps)
-        ancillary_steps[:, 1:] = ancillary_steps[:, :1] + widening.cumsum(axis=1)
-    elif _least_squares(record):  # Student's t, as in the model's own intervals
-        df = record.df
+    """Draw from the estimates' sampling distribution. Also return any doubts about it.
+
+    That is Student's t wherever the model's own intervals are.
+    """
+    check_covariance(model, "simulate")
+    assert model.basis is not None
+    root, df = model.basis.restore(_root(model.working_vcov).T), model.df
+    if np.ndim(df):
+        # Each parameter, from the best known down, adds one independent part with its own df.
+        order = np.argsort(-df, kind="stable")
+        root = np.linalg.qr(root[:, order], mode="r")[:, np.argsort(order)]
+        df = np.minimum(df[order][: len(root)], 1e6)
+    normal, stretch = rng.standard_normal((count, len(root))), np.ones((count, 1))
+    if np.ndim(df):
+        stretch = np.sqrt(df / special.chdtri(df, rng.random((count, 1))))
+    elif np.isfinite(df):
         stretch = np.sqrt(df / rng.chisquare(df, (count, 1)))
-        coefficient_steps *= stretch[:, :, None]
-        if record.variance.trusts_model:
-            ancillary_steps[:] = np.log(stretch)
-    elif (
-        record.family.ancillary_names == ("log_alpha",)
-        and covariance[-1, -1] > _VAGUE_DISPERSION**2
-    ):
-        # Near the Poisson, alpha itself is about normal, cut off at 0.
-        ancillary_steps[:] = np.log(np.maximum(1 + ancillary_steps, 1e-12))
-    doubts, free = [], min(record.fits.n_params, len(covariance))
-    if record.variance.df < free:
+    steps, ancillary = (normal * stretch) @ root, model.family.ancillary
+    if _least_squares(model) and model.variance.trusts_model:
+        ancillary(steps)[:] = np.log(stretch)  # a scaled inverse χ² for the errors' variance
+    doubts, free = [], len(model.working_vcov)
+    if model.variance.df < free:
         doubts.append(
-            f"{record.variance.df + 1:g} clusters are too few to give {free:g} parameters a "
-            "covariance of full rank. Intervals that rest on few clusters are too narrow."
+            f"With {model.variance.df:g} degrees of freedom, the clusters are too few to give "
+            f"{free:,} parameters a covariance of full rank. Some intervals may be too narrow."
         )
-    return centre + steps, doubts
+    return _stepped(model, centre[None], steps), doubts
 
 
-def bootstrap_draws(record: Model, count: int, cluster: Any, rng: np.random.Generator) -> Array:
-    return _unbiased_scale(record, bootstrap_params(record, draws=count, cluster=cluster, rng=rng))
+def _stepped(model: Model, params: Array, steps: Array) -> Array:
+    family, moved = model.family, params + steps
+    if family.n_ancillary:
+        own = family.ancillary(params)
+        family.ancillary(moved)[:] = family.stepped(own[0], family.ancillary(steps))
+    return moved
 
 
-def imputation_centres(records: Sequence[Model], points: Array) -> Array:
+def bootstrap_draws(model: Model, count: int, cluster: Any, rng: np.random.Generator) -> Array:
+    return _unbiased_scale(model, bootstrap_params(model, draws=count, cluster=cluster, rng=rng))
+
+
+def imputation_centres(models: Sequence[Model], points: Array) -> Array:
     """Spread m fits' estimates, so that their pooled draws have Rubin's total variance.
 
     Pooling alone gives (m - 1) / m of the variance between fits; his rule asks for (m + 1) / m.
     """
-    m, family = len(records), records[0].family
-    cuts = slice(points.shape[1] - family.n_ancillary, None)
-    free = points.copy()
-    if isinstance(family, Ordinal):
-        free[:, cuts][:, 1:] = np.log(np.diff(points[:, cuts]))
-    mean = free.mean(axis=0)
-    free = mean + np.sqrt((m + 1) / (m - 1)) * (free - mean)
-    if isinstance(family, Ordinal):
-        free[:, cuts] = _from_log_gaps(free[:, cuts])
-    elif records[0].family.ancillary_names == (
-        "log_alpha",
-    ):  # it may be near minus infinity in some fits
-        free[:, -1] = points[:, -1]
-    return free
+    m, first = len(models), models[0]
+    gaps = points - points.mean(axis=0)
+    scales = np.array([label.kind == "scale" for label in first.labels])
+    gaps[:, scales & (gaps.std(axis=0) > _VAGUE_SCALE)] = 0  # it may be near minus infinity
+    for model in models:
+        gaps[:, [] if model.infinite is None else model.infinite] = 0
+    steps = (np.sqrt((m + 1) / (m - 1)) - 1) * gaps
+    return np.vstack([_stepped(first, points[[i]], steps[[i]]) for i in range(m)])
 
 
-def supplied_draws(record: Model, given: Any, rng: np.random.Generator) -> tuple[Array, list[str]]:
-    """Check the user's draws, and bring them into the record's layout."""
-    names, point, family = parameter_names(record), point_estimates(record), record.family
+def supplied_draws(model: Model, given: Any, rng: np.random.Generator) -> tuple[Array, list[str]]:
+    """Check the user's draws, and bring them into the model's layout."""
+    names, point, family = parameter_names(model), point_estimates(model), model.family
     edge = len(names) - family.n_ancillary
     if is_frame(given):
         given = _by_name(as_frame(given), names, edge)
     draws = np.array(numeric(given, "draws"))
-    if draws.ndim == 3 and draws.shape[1:] == (len(record.columns), len(record.equations)):
+    if draws.ndim == 3 and draws.shape[1:] == (len(model.columns), len(model.equations)):
         draws = draws.mT.reshape(len(draws), -1)  # MNLogit's layout
-    widths = {len(names)} | (set() if isinstance(family, Ordinal) else {edge})
+    widths = {len(names)} | (set() if _has_cuts(model) else {edge})
     if draws.ndim != 2 or draws.shape[1] not in widths or len(draws) < 2:
         raise DataError(
             f"draws must be a number, or have one row a draw and these {len(names)} columns: "
@@ -111,11 +112,11 @@ def supplied_draws(record: Model, given: Any, rng: np.random.Generator) -> tuple
         )
     notes = []
     if draws.shape[1] < len(names):
-        scales = normal_draws(record, point, len(draws), rng)[0][:, edge:]
+        scales = normal_draws(model, point, len(draws), rng)[0][:, edge:]
         draws = np.column_stack([draws, scales])
         notes.append(f"{names[-1]} was not among the draws, and comes from the fit.")
     elif family.n_ancillary:
-        draws[:, edge:], reading = _ancillary(record, draws[:, edge:], point[edge:])
+        draws[:, edge:], reading = _ancillary(model, draws[:, edge:], point[edge:])
         notes += reading
     far = np.abs(draws.mean(axis=0) - point) > 5 * draws.std(axis=0) + 1e-6 * np.abs(point)
     if far.any():
@@ -139,17 +140,17 @@ def _by_name(frame: pd.DataFrame, names: list[str], edge: int) -> pd.DataFrame:
     return frame[names[:edge] + [name for name in ancillary if name in flat]]
 
 
-def _ancillary(record: Model, given: Array, point: Array) -> tuple[Array, list[str]]:
+def _ancillary(model: Model, given: Array, point: Array) -> tuple[Array, list[str]]:
     """Read cut-points or a scale as they are, or as statsmodels keeps them if that fits better."""
-    ordinal = isinstance(record.family, Ordinal)
+    ordinal = _has_cuts(model)
     with np.errstate(all="ignore"):
         other = _from_log_gaps(given) if ordinal else np.log(given)
         misses = [np.abs(np.median(reading, axis=0) - point).sum() for reading in (given, other)]
     if misses[1] < misses[0] and np.isfinite(other).all():
-        scale = record.family.ancillary_names[0].removeprefix("log_")
+        scale = model.labels[-1].term.removeprefix("log_")
         what = "the first cut-point and the logs of the gaps" if ordinal else f"{scale} itself"
         return other, [f"The draws were read as holding {what}."]
-    if ordinal and (np.diff(given) <= 0).any():
+    if ordinal and (np.diff(given) <= 0).any() and _negative_chances(model, given):
         raise DataError(
             "Some draws have cut-points out of order, which gives negative probabilities. "
             "Draw the logs of the gaps instead."
@@ -157,26 +158,28 @@ def _ancillary(record: Model, given: Array, point: Array) -> tuple[Array, list[s
     return given, []
 
 
+def _negative_chances(model: Model, cuts: Array) -> bool:
+    eta = np.zeros((len(cuts), model.family.n_equations, 1))
+    return bool((model.family.mean(eta, cuts) < 0).any())
+
+
 def _from_log_gaps(free: Array) -> Array:
     return np.column_stack([free[:, 0], np.exp(free[:, 1:])]).cumsum(axis=1)
 
 
-def _least_squares(record: Model) -> bool:
-    return record.family.least_squares and not hasattr(record, "hierarchy")
+def _has_cuts(model: Model) -> bool:
+    return any(label.kind == "cut" for label in model.labels)
 
 
-def _residual_df(record: Model) -> float:
-    df = record.nobs - record.fits.n_params + 1
-    if df < 1:
-        raise ModelError("Cannot simulate: the fit has no residual degrees of freedom.")
-    return float(df)
+def _least_squares(model: Model) -> bool:
+    return model.family.least_squares and not ("multilevel" in model.kinds or is_bayesian(model))
 
 
-def _unbiased_scale(record: Model, params: Array) -> Array:
-    """Least squares divides by the residual degrees of freedom, where the record divides by N."""
+def _unbiased_scale(model: Model, params: Array) -> Array:
+    """Least squares divides by the residual degrees of freedom, where the likelihood divides by N."""
     params = np.array(params)
-    if _least_squares(record):
-        params[:, -1] += 0.5 * np.log(record.nobs / _residual_df(record))
+    if _least_squares(model):
+        params[:, -1] += 0.5 * np.log(model.nobs / max(model.nobs - model.fits.n_params + 1, 1))
     return params
 
 

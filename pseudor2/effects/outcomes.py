@@ -2,8 +2,9 @@
 
 import ast
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -39,23 +40,50 @@ class Outcome:
         return isinstance(self.family, CategoricalFamily)
 
     @property
+    def ordered(self) -> bool:
+        """Whether its values have an order."""
+        return not isinstance(self.family, CategoricalFamily) or self.family.ordered
+
+    @cached_property
     def rate(self) -> float | None:
         """k if the mean is linear in exp(k eta), 0 if it is linear in eta, and otherwise None."""
-        if self.transform is None:
-            return {"identity": 0.0, "log": 1.0}.get(self.family.link_name)
+        family = self.family
+        if self.categorical or family.n_equations > 1:
+            return None
+        if self.transform is not None:
+            return self._log_rate
+        if family.least_squares:
+            return 0.0
+        means = family.mean(np.array([[[-3.0, 0, 3]]]), np.zeros((1, family.n_ancillary)))[0, 0]
+        return 1.0 if np.allclose(means, means[1] * np.exp([-3, 0, 3]), 1e-12, 0) else None
+
+    @property
+    def _log_rate(self) -> float | None:
         return _RATES.get(self.transform) if isinstance(self.transform, str) else None
+
+    def is_plain(self, kind: type[Family]) -> bool:
+        """Whether the family is this very one, with no further block, so that its short cuts hold."""
+        return type(self.family) is kind and len(self.family.blocks) == 1
+
+    def of_family(self, family: Family) -> Self:
+        return replace(self, family=family)
 
     def mean(self, eta: Array, ancillary: Array) -> Array:
         """The expected value for each label: (draws, labels, rows)."""
-        if isinstance(self.family, CategoricalFamily) and self.family.name == "binary":
-            return self.family.link.cdf(eta)
+        family = self.family
+        if isinstance(family, CategoricalFamily) and len(self.labels) == 1:
+            return family.event_probability(eta, ancillary, cast(Any, None))[:, None]
         if self.transform is None:
-            return self.family.mean(eta, ancillary)
-        sigma = np.exp(ancillary)[:, :, None]
-        if self.rate:  # a lognormal's mean
-            return self.undo(eta + self.rate * sigma**2 / 2)
+            return family.mean(eta, ancillary)
+        log_sd = ancillary[:, :, None] if family.least_squares else eta[:, 1:]
+        return self.mean_back(eta[:, :1], np.exp(log_sd))
+
+    def mean_back(self, location: Array, sd: Array) -> Array:
+        """The outcome's mean, where it is normal on the model's scale."""
+        if self._log_rate:
+            return self.undo(location + self._log_rate * sd**2 / 2)
         nodes, weights = np.polynomial.hermite_e.hermegauss(2 if self.transform == "sqrt" else 24)
-        parts = (w * self.undo(eta + z * sigma) for z, w in zip(nodes, weights, strict=True))
+        parts = (w * self.undo(location + z * sd) for z, w in zip(nodes, weights, strict=True))
         return sum(parts) / weights.sum()
 
     def draw(self, eta: Array, ancillary: Array, rng: np.random.Generator) -> Array:
@@ -70,7 +98,7 @@ class Outcome:
         family = cast(MeasuredFamily, self.family)
         above = 1.0 if low == -np.inf else family.survival(eta, ancillary, low)
         beyond = 0.0 if high == np.inf else family.survival(eta, ancillary, high)
-        return np.broadcast_to(above - beyond, eta.shape)
+        return np.broadcast_to(above - beyond, eta[:, :1].shape)
 
     def quantile(self, eta: Array, ancillary: Array, q: float) -> Array:
         family = cast(MeasuredFamily, self.family)
@@ -87,7 +115,7 @@ class Outcome:
             return values
         if callable(self.transform):
             return np.asarray(self.transform(values), dtype=float)
-        return (np.exp(self.rate * values) if self.rate else values**2) - self.shift
+        return (np.exp(self._log_rate * values) if self._log_rate else values**2) - self.shift
 
     def to_model_scale(self, value: float) -> float:
         if self.transform is None:
@@ -100,18 +128,18 @@ class Outcome:
         if value + self.shift <= 0:
             return -np.inf
         value += self.shift
-        return float(np.log(value) / self.rate if self.rate else np.sqrt(value))
+        return float(np.log(value) / self._log_rate if self._log_rate else np.sqrt(value))
 
 
-def outcome_of(record: Model, transform: Any) -> Outcome:
-    """Describe a record's outcome. See `simulate` for `transform`."""
-    family, name = record.family, record.outcome
+def outcome_of(model: Model, transform: Any) -> Outcome:
+    """Describe a model's outcome. See `simulate` for `transform`."""
+    family, name = model.family, model.outcome
     if not callable(transform):
         check_choice("transform", transform, ("auto", None, *TRANSFORMS))
-    if family.name != "linear":
+    if not family.least_squares:
         if transform not in ("auto", None):
             raise OptionError(f"transform is for linear models, not {family.name} ones.")
-        labels = record.categories[1:] if family.name == "binary" else record.categories
+        labels = model.categories[1:] if _has_event(family) else model.categories
         return Outcome(family, name, labels or (name,))
     found, inner, shift = _read(name)
     if transform in ("auto", found) and found:
@@ -121,6 +149,16 @@ def outcome_of(record: Model, transform: Any) -> Outcome:
     else:
         name, shift = inner if found else f"{name} (transformed back)", 0.0
     return Outcome(family, name, (name,), transform, shift + (transform == "log1p"))
+
+
+def _has_event(family: Family) -> bool:
+    binary = isinstance(family, CategoricalFamily) and family.n_categories == 2
+    return binary and not (family.ordered or family.has_base)  # type: ignore[attr-defined]
+
+
+def event_name(name: str, categories: tuple[Any, ...]) -> str:
+    """What a binary model gives the probability of: ``vote`` if it is 0 or 1, or ``vote = Dole``."""
+    return name if categories == (0, 1) else f"{name} = {categories[-1]}"
 
 
 def _read(code: str) -> tuple[str | None, str, float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from ..core.arrays import Array
 from ..core.frames import category_code
 from ..errors import OptionError, check_choice
 from ..tables.style import axes, color, plain
+from .forest import forest
+from .panels import Words, legend, panels
 from .remarks import spell
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ _CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(0.75)]])
 
 
 def intervals(
-    result: Quantities, x: str | None, outcome: Any, levels: Sequence[float], ax: Axes | None
+    result: Quantities, x: str | None, outcome: Any, levels: Sequence[float], words: Words, ax: Any
 ) -> Axes:
     cells = _chosen(result, outcome)
     if x is None:
@@ -35,42 +38,43 @@ def intervals(
         check_choice("scenario column", x, cells.columns[:-1])
     limits = [result.interval(level) for level in sorted(levels, reverse=True)]
     shown = " and ".join(f"{100 * level:g}%" for level in sorted(levels))
-    quantity = plain(f"{_quantity(result, cells)} ({shown} interval)")
+    quantity = plain(f"{_quantity(result, cells, words)} ({shown} interval)")
     neutral = {"first_difference": 0, "risk_ratio": 1}.get(result.kind)
+    outcomes = cells["outcome"].unique()
+    several = 1 < len(outcomes) < len(cells) and (ax is None or np.iterable(ax))
+    titles = [_named(result, label, words) for label in outcomes] if several else [""]
+    panel = pd.factorize(cells["outcome"])[0] if several else np.zeros(len(cells), dtype=int)
+    cells = cells.drop(columns="outcome") if several else cells
     if x is None or cells[x].dtype.kind not in "iufM":
-        ax, rows, places = axes(ax), cells.index.to_numpy(), np.arange(len(cells))
-        for i, (lower, upper) in enumerate(limits):
-            ax.hlines(places, lower[rows], upper[rows], color=color(0), linewidth=1.5 * (i + 1))
-        ax.plot(result.estimate[rows], places, "o", color=color(0))
-        ax.set_yticks(places, _labels(result, cells))
-        ax.set(xlabel=quantity, ylim=(len(cells) - 0.5, -0.5))
-        if neutral is not None:
-            ax.axvline(neutral, color="0.6", linewidth=0.8, zorder=0)
-        return ax
+        rows = cells.index.to_numpy()
+        points = {"row": _labels(result, cells, words), "panel": np.array(titles)[panel]}
+        frame = pd.DataFrame({**points, "series": "", "estimate": result.estimate[rows]})
+        return forest(frame, [pair[:, rows] for pair in limits], quantity, neutral, ax)
 
     # A column that moves in step with x, such as its square, does not start another curve.
     rest = [c for c in cells.columns if c != x and cells.groupby(x)[c].nunique().max() > 1]
-    labels = pd.Series(_labels(result, cells[rest]), index=cells.index)
+    labels = pd.Series(_labels(result, cells[rest], words), index=cells.index)
     _check_series(labels.nunique())
-    ax = axes(ax)
-    for i, label in enumerate(labels.unique()):
-        along = cells.loc[labels == label, x].sort_values()
-        rows = along.index.to_numpy()
-        for lower, upper in limits:
-            ax.fill_between(along, lower[rows], upper[rows], color=color(i), alpha=0.2, linewidth=0)
-        ax.plot(along, result.estimate[rows], color=color(i), label=label)
-    if neutral is not None:
-        ax.axhline(neutral, color="0.6", linewidth=0.8, zorder=0)
-    ax.set(xlabel=plain(x), ylabel=quantity)
-    return _with_legend(ax, labels.nunique())
+    grid = panels(titles, ax, xlabel=plain(words.variable(x)), ylabel=quantity)
+    for at, own in enumerate(grid):
+        for i, label in enumerate(labels.unique()):
+            along = cells.loc[(labels == label) & (panel == at), x].sort_values()
+            rows, band = along.index.to_numpy(), {"color": color(i), "alpha": 0.2, "linewidth": 0}
+            for lower, upper in limits:
+                own.fill_between(along, lower[rows], upper[rows], **band)
+            own.plot(along, result.estimate[rows], color=color(i), label=label)
+        if neutral is not None:
+            own.axhline(neutral, color="0.6", linewidth=0.8, zorder=0)
+    return legend(grid, own_figure=ax is None)
 
 
-def densities(result: Quantities, outcome: Any, ax: Axes | None) -> Axes:
+def densities(result: Quantities, outcome: Any, words: Words, ax: Axes | None) -> Axes:
     cells = _chosen(result, outcome)
     _check_series(len(cells))
+    cells, own_figure = cells[~np.isnan(result.estimate[cells.index])], ax is None
     ax, draws = axes(ax), result.draws[:, cells.index]
     counts = result.kind == "predicted" and not (draws % 1).any() and np.ptp(draws) < 200
-    for i, (values, label) in enumerate(zip(draws.T, _labels(result, cells), strict=True)):
+    for i, (values, label) in enumerate(zip(draws.T, _labels(result, cells, words), strict=True)):
         if counts:
             grid, times = np.unique(values, return_counts=True)
             ax.plot(grid, times / len(values), "o-", color=color(i), markersize=4, label=label)
@@ -80,12 +84,13 @@ def densities(result: Quantities, outcome: Any, ax: Axes | None) -> Axes:
             grid, height = _density(values)
             ax.plot(grid, height, color=color(i), label=label)
             ax.fill_between(grid, height, color=color(i), alpha=0.15, linewidth=0)
-    ax.set(xlabel=plain(_quantity(result, cells)), ylabel="Probability" if counts else "Density")
-    ax.set_ylim(0, ax.get_ylim()[1] * (1 + 0.07 * min(len(cells) - 1, 4)))  # room for the legend
-    return _with_legend(ax, len(cells))
+    ax.set_xlabel(plain(_quantity(result, cells, words)))
+    ax.set_ylabel("Probability" if counts else "Density")
+    ax.set_ylim(bottom=0)
+    return legend([ax], own_figure=own_figure)
 
 
-def ternary(result: Quantities, shares: Array, ax: Axes | None) -> Axes:
+def ternary(result: Quantities, shares: Array, words: Words, ax: Axes | None) -> Axes:
     _check_series(shares.shape[1])
     ax = axes(ax, figsize=(5.6, 5.0))
     for share in (0.2, 0.4, 0.6, 0.8):
@@ -98,8 +103,8 @@ def ternary(result: Quantities, shares: Array, ax: Axes | None) -> Axes:
         # The lines from the centre to the sides part the regions where each category leads.
         ax.plot(*np.array([centre, 1.5 * centre - 0.5 * corner]).T, color="0.5", linewidth=0.8)
         x, y = corner + np.array([0, 0.04 if corner[1] else -0.05])
-        ax.text(x, y, plain(_named(result, category)), ha="center", va="center")
-    labels = _labels(result, result.cells.iloc[::3, :-1])
+        ax.text(x, y, plain(_named(result, category, words)), ha="center", va="center")
+    labels = _labels(result, result.cells.iloc[::3, :-1], words)
     for i, label in enumerate(labels):
         x, y = (shares[:: -(-len(shares) // _MOST_DOTS), i] @ _CORNERS).T
         ax.scatter(x, y, s=5, color=color(i), alpha=0.4, linewidths=0, label=label)
@@ -139,24 +144,30 @@ def _chosen(result: Quantities, outcome: Any) -> pd.DataFrame:
     return result.cells[result.cells["outcome"].isin(kept)]
 
 
-def _quantity(result: Quantities, cells: pd.DataFrame) -> str:
-    labels = cells["outcome"].unique()
-    if len(labels) > 1 or labels[0] == result.name:
-        return result.title
+def _quantity(result: Quantities, cells: pd.DataFrame, words: Words) -> str:
+    labels, name = cells["outcome"].unique(), words.variable(result.name)
+    title = replace(result, name=name).title
+    if result.event and words.value(labels[0]) != spell(labels[0]):
+        return title.replace(replace(result, name=name).event, words.value(labels[0]))
+    if len(labels) > 1 or labels[0] == result.name or result.event:
+        return title
     if result.kind in ("function", "quantile"):
-        return str(labels[0]) + f" of {result.name}" * (result.kind == "quantile")
-    return f"{result.title}: {result.name} {'= ' * (result.kind != 'probability')}{labels[0]}"
+        return f"{labels[0]} of {name}" if result.kind == "quantile" else words.value(labels[0])
+    relation = "" if result.kind == "probability" else "= "
+    return f"{title}: {name} {relation}{words.value(labels[0])}"
 
 
-def _named(result: Quantities, label: Any) -> str:
-    return label if isinstance(label, str) else f"{result.name} = {label}"
+def _named(result: Quantities, label: Any, words: Words) -> str:
+    return words.category(result.name, label)
 
 
-def _labels(result: Quantities, cells: pd.DataFrame) -> list[str]:
+def _labels(result: Quantities, cells: pd.DataFrame, words: Words) -> list[str]:
     """Name each row by the columns that tell the rows apart."""
     names = [name for name in cells.columns if cells[name].nunique() > 1] or list(cells.columns)
+    if result.event and len(names) > 1:
+        names = [name for name in names if name != "outcome"]
     columns = [
-        [_named(result, v) if n == "outcome" else f"{n} = {spell(v)}" for v in cells[n]]
+        [_named(result, v, words) if n == "outcome" else words.setting(n, v) for v in cells[n]]
         for n in names
     ]
     return [plain(", ".join(column[i] for column in columns)) for i in range(len(cells))]
@@ -168,9 +179,3 @@ def _check_series(count: int) -> None:
             f"That is {count:,} series, past the {MOST_SERIES} that one plot can show. Choose an "
             "outcome, or use fewer scenarios."
         )
-
-
-def _with_legend(ax: Axes, count: int) -> Axes:
-    if count > 1:
-        ax.legend(frameon=False)
-    return ax

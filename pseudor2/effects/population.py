@@ -9,216 +9,183 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array, Indices
+from ..core.design import Design
 from ..core.frames import value_labels
 from ..core.model import Model
-from ..errors import DataError, ModelError, OptionError, listing
-from ..models.recipe import FormulaSource
-from .scenarios import Scenario, Shares, Variables, changed_values
+from ..errors import OptionError, listing
+from .coding import Coding, group_variables, offset_name, side_by_side, width
+from .scenarios import Shares, Variables, changed_values
 
 _CHUNK_FLOATS = 2**22
 _MOST_MIXES = 100_000
+_GLANCE = 2000  # rows that show whether merging equal rows could pay
+
+Setting = Mapping[str, Any]
+"""For each variable that is set: a value, `Shares`, or a function of its observed values."""
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Some rows under some scenarios. The design of a pair is its `fixed` row plus its `X` row.
+class Block(NamedTuple):
+    """Some rows under some scenarios, which `scenarios` and `rows` place among those asked for.
 
-    Attributes
-    ----------
-    scenarios, rows : their positions among those asked for.
-    fixed : (scenarios, columns), 0 in the `varying` columns.
-    X : (varying, rows).
-    frames : for a model with group effects, whose blocks hold one scenario: the rows' variables,
-        with a share of 1; or one frame for each level of a factor that is held at its shares.
+    `fixed` holds the `constant` columns for each scenario, and `X` the `varying` ones for each
+    row, in the order in which it stores them.
     """
 
     scenarios: Indices
     rows: slice
-    fixed: Array
+    constant: Indices
+    fixed: Design
     varying: Indices
-    X: Array
+    X: Design
     weights: Array
-    frames: Sequence[tuple[float, pd.DataFrame]] = ()
 
 
+@dataclass(frozen=True, eq=False)
 class Population:
-    """A private copy of a fit's rows. An offset is one more column, whose coefficient is 1."""
+    """Weighted rows, as variables and as a design. Factors in `shares` are held at those."""
 
-    def __init__(self, record: Model, where: Any, context: Mapping[str, Any] | None) -> None:
-        source, sample = record.source, record.sample
-        keep: Any = slice(None) if where is None else _selected(record, where)
-        offset = [] if sample.offset is None else [sample.offset[:, keep]]
-        self.X = np.ascontiguousarray(np.concatenate([sample.design.dense()[0][:, keep], *offset]))
-        n_rows = self.X.shape[1]
-        self.weights = np.ones(n_rows) if sample.weights is None else sample.weights[0, keep].copy()
-        self.basis, self.terms = record.basis, record.columns
-        self.counted = record.weight_type == "frequency" and not (self.weights % 1).any()
-        self.groups = tuple(getattr(record, "group_variables", ()))
-        own = source.variables
-        if len(set(own)) < len(own):
-            raise DataError("Several predictors share a name. Rename them and fit again.")
+    coding: Coding
+    frame: pd.DataFrame
+    design: Design
+    weights: Array
+    shares: Mapping[str, Shares] = field(default_factory=dict)
 
-        coded = hasattr(source, "reads")  # the columns are made from variables, not given as such
-        names = list(dict.fromkeys([*(own if coded else ()), *self.groups]))
-        columns: dict[str, Any] = {}
-        if not coded:
-            columns = {name: self.X[source.columns.index(name)] for name in own}
-        if names:
-            assert source.frame is not None
-            source = replace(source, frame=source.frame[names].copy())
-            assert source.frame is not None
-            positions = source.positions[keep]
-            columns |= {name: source.frame[name].array.take(positions) for name in names}
-        if isinstance(source, FormulaSource) and context:
-            source = replace(source, context={**source.context, **context})
-        self.source = source
-        given = [frozenset({name} & set(own)) for name in source.columns]
-        self.reads: list[frozenset[str]] = list(getattr(source, "reads", given))
+    def subset(self, rows: Indices | slice) -> Self:
+        frame = self.frame.iloc[rows].reset_index(drop=True)
+        return replace(self, frame=frame, design=self.design.rows(rows), weights=self.weights[rows])
 
-        self.offset = None
-        if offset:
-            self.offset = source.offset or "offset" + "_" * ("offset" in columns)
-            columns.setdefault(self.offset, self.X[-1])
-            self.reads.append(frozenset([self.offset]))
-        self.frame = pd.DataFrame(columns, index=pd.RangeIndex(n_rows), copy=False)
-        self.plain = {  # the columns that are a variable as it stands
-            j: name
-            for j, name in enumerate((*source.columns, self.offset))
-            if name in columns
-            and self.reads[j] == {name}
-            and np.array_equal(self.X[j], columns[name])
-        }
-        self.levels = dict(getattr(source, "levels", {}))
-        for name in self.groups:
-            if name not in self.levels and self.frame[name].dtype.kind not in "iuf":
-                self.levels[name] = tuple(self.frame[name].unique())
-        self.counts = record.family.name in ("poisson", "negative_binomial")
+    def chunks(self) -> Iterator[Self]:
+        """Walk the rows in parts, each small enough to build designs for."""
+        parts = list(_chunks(len(self.weights), width(self.design)))
+        return iter([self]) if len(parts) == 1 else map(self.subset, parts)
 
-    def variables(self, others: Sequence["Population"] = ()) -> Variables:
-        """The observed variables, pooled with those of other imputations."""
-        frame, weights = self.frame, self.weights
-        if others:
-            frame = pd.concat([frame, *(other.frame for other in others)], ignore_index=True)
-            weights = np.concatenate([weights, *(other.weights for other in others)])
-        groups = tuple(name for name in self.groups if name not in self.source.variables)
-        labels = {name: value_labels(self.source.frame, name) for name in self.levels}
-        exposure = self.offset if self.counts else None
-        return Variables(frame, weights, self.levels, groups, exposure, labels)
+    def under(self, setting: Setting) -> Self:
+        """The same rows with some variables set; those that become alike are merged."""
+        if not setting:
+            return self
+        frame, shares, held = self._prepare(setting)
+        points = {name: setting[name] for name in held - shares.keys()}
+        touched = self.coding.reading(setting)
+        rebuilt, observed = np.flatnonzero(touched), np.flatnonzero(~touched)
+        rows, weights = self._distinct(observed, frame[[n for n in frame if n not in held]])
+        frame = _assign(frame.iloc[rows], points)
+        parts = [self.design.rows(rows).keep(observed), self._code(frame, rebuilt, shares)]
+        design = side_by_side(parts).keep(np.argsort(np.append(observed, rebuilt)))
+        return replace(self, frame=frame, design=design, weights=weights, shares=shares)
 
-    def blocks(
-        self, scenarios: Sequence[Scenario], rows: Indices | None = None, width: int = 0
-    ) -> Iterator[Block]:
-        """Cover every pair of a scenario and a row, leaving room for `width` numbers a row.
+    def code(self, values: Setting, columns: Indices) -> Design:
+        """Some columns of the design, with some variables given one value for each row."""
+        return self._code(_assign(self.frame, values), columns, self.shares)
+
+    def blocks(self, settings: Sequence[Setting], rows: Indices | None = None) -> Iterator[Block]:
+        """Cover every pair of a scenario and a row.
 
         Without `rows`, rows that a scenario makes alike are merged, and their weights added.
         """
         alike = defaultdict(list)
-        for place, scenario in enumerate(scenarios):
-            kinds = ((name, v if _special(v) else None) for name, v in scenario.values.items())
+        for place, setting in enumerate(settings):
+            kinds = ((name, v if _special(v) else None) for name, v in setting.items())
             alike[frozenset(kinds)].append(place)
         for places in alike.values():
-            settings = [scenarios[place].values for place in places]
-            for block in self._alike(settings, rows, width):
-                self._check_estimable(block)
-                yield replace(block, scenarios=np.array(places)[block.scenarios])
+            for block in self._alike([settings[place] for place in places], rows):
+                yield block._replace(scenarios=np.array(places)[block.scenarios])
 
-    def code(self, frame: pd.DataFrame) -> Array:
-        """The design (columns, rows) of a frame that holds every variable."""
-        X = self.source.design(frame[list(self.source.variables)]).dense()[0]
-        return X if self.offset is None else np.vstack([X, frame[self.offset].to_numpy(float)])
+    def _prepare(self, setting: Setting) -> tuple[pd.DataFrame, dict[str, Shares], set[str]]:
+        """The frame with its changed variables, all shares, and the variables that are held."""
+        shares = {name: mix for name, mix in self.shares.items() if name not in setting}
+        shares |= {name: v for name, v in setting.items() if isinstance(v, Shares)}
+        changed = {n: changed_values(v, self.frame[n]) for n, v in setting.items() if callable(v)}
+        return _assign(self.frame, changed), shares, setting.keys() - changed.keys()
 
-    def _alike(
-        self, settings: list[dict[str, Any]], rows: Indices | None, width: int
-    ) -> Iterator[Block]:
+    def _alike(self, settings: list[Setting], rows: Indices | None) -> Iterator[Block]:
         """The blocks of scenarios that differ only in the values that they set."""
-        first, n_columns = settings[0], len(self.X)
-        shares = {name: v for name, v in first.items() if isinstance(v, Shares)}
-        changed = {n: changed_values(v, self.frame[n]) for n, v in first.items() if callable(v)}
-        points = {n: _array([s[n] for s in settings]) for n in first if not _special(first[n])}
-        held = {*shares, *points}
-        frame = _assign(self.frame, changed)
-        varying = np.flatnonzero([not reads <= held for reads in self.reads])
-        rebuilt = [j for j in varying if not self.reads[j].isdisjoint(first)]
+        coding, everyone = self.coding, np.arange(len(settings))
+        frame, shares, held = self._prepare(settings[0])
+        points = {n: _array([s[n] for s in settings]) for n in held - shares.keys()}
+        within, touched = coding.within(held), coding.reading(settings[0])
+        coded, level, rebuilt, observed = (
+            np.flatnonzero(a & b) for a in (within, ~within) for b in (touched, ~touched)
+        )
         if rows is None:
-            read = frame.columns if self.groups else (n for j in rebuilt for n in self.reads[j])
-            free = set(read) - held
-            observed = [self.X[j] for j in varying if j not in rebuilt]
-            rows, weights = self._distinct(observed + [frame[name] for name in sorted(free)])
+            read = {name for i in np.unique(coding.reads[rebuilt]) for name in coding.sets[i]}
+            free = frame[[name for name in frame if name in read - held]]
+            rows, weights = self._distinct(observed, free)
         else:
             weights = self.weights[rows]
 
-        fixed = np.zeros((len(settings), n_columns))
-        constant = np.setdiff1d(np.arange(n_columns), varying)
-        coded = [j for j in constant if self.reads[j] and self.plain.get(j) not in points]
-        for j in set(constant) - set(coded):
-            fixed[:, j] = points[self.plain[j]] if self.reads[j] else self.X[j, 0]
-        for some in _chunks(len(settings) if coded else 0, n_columns):
-            values = {name: column[some] for name, column in points.items()}
-            template = _assign(frame.iloc[np.full(len(fixed[some]), rows[0])], values)
-            fixed[some, coded] = self._design(template, shares, coded).T
+        constant = np.append(level, coded)
+        for some in _chunks(len(settings), width(self.design)):
+            places, first = everyone[some], np.full(len(everyone[some]), rows[0])
+            parts = [self.design.rows(first[:1]).keep(level).rows(0 * first)]
+            if len(coded):
+                template = _assign(frame.iloc[first], {n: v[some] for n, v in points.items()})
+                parts.append(self._code(template, coded, shares))
+            fixed = side_by_side(parts)
+            for part in _chunks(len(rows), width(self.design)):
+                X = self.design.rows(rows[part]).keep(observed)
+                block = Block(places, part, constant, fixed, observed, X, weights[part])
+                if len(rebuilt):
+                    yield from self._each(block, frame.iloc[rows[part]], points, shares, rebuilt)
+                else:
+                    yield _as_stored(block)
 
-        for part in _chunks(len(rows), max(n_columns if rebuilt else len(varying), width)):
-            X = self.X[np.ix_(varying, rows[part])]
-            block = Block(np.arange(len(settings)), part, fixed, varying, X, weights[part])
-            if not rebuilt and not self.groups:
-                yield block
-                continue
-            n_rows = X.shape[1]
-            for some in _chunks(len(settings), n_columns * n_rows):
-                places = block.scenarios[some]
-                values = {name: column[some].repeat(n_rows) for name, column in points.items()}
-                stacked = _assign(frame.iloc[np.tile(rows[part], len(places))], values)
-                built = self._design(stacked, shares, rebuilt) if rebuilt else None
-                for at, place in enumerate(places):
-                    own, span = X.copy(), slice(at * n_rows, (at + 1) * n_rows)
-                    if built is not None:
-                        own[np.searchsorted(varying, rebuilt)] = built[:, span]
-                    yield replace(
-                        block,
-                        scenarios=places[at : at + 1],
-                        fixed=fixed[place : place + 1],
-                        X=own,
-                        frames=self._frames(stacked.iloc[span], shares) if self.groups else (),
-                    )
+    def _each(
+        self, block: Block, frame: pd.DataFrame, points: Setting, shares: Any, rebuilt: Indices
+    ) -> Iterator[Block]:
+        """One block a scenario, with the columns that it changes row by row."""
+        n_rows, varying = len(frame), np.append(block.varying, rebuilt)
+        for some in _chunks(len(block.scenarios), width(self.design) * n_rows):
+            places = block.scenarios[some]
+            values = {name: column[places].repeat(n_rows) for name, column in points.items()}
+            stacked = _assign(frame.iloc[np.tile(np.arange(n_rows), len(places))], values)
+            built = self._code(stacked, rebuilt, shares)
+            for at in range(len(places)):
+                X = side_by_side([block.X, built.rows(slice(at * n_rows, (at + 1) * n_rows))])
+                fixed = block.fixed.rows(np.array([some.start + at]))
+                own = block._replace(scenarios=places[at : at + 1], fixed=fixed, varying=varying)
+                yield _as_stored(own._replace(X=X))
 
-    def _frames(
-        self, frame: pd.DataFrame, shares: dict[str, Shares]
-    ) -> list[tuple[float, pd.DataFrame]]:
-        names = [name for name in shares if name in self.groups]
-        return [
-            (share, _assign(frame, dict(zip(names, levels, strict=True))))
-            for levels, share in zip(*_combinations(shares, names), strict=True)
-        ]
-
-    def _design(self, frame: pd.DataFrame, shares: dict[str, Shares], columns: Any) -> Array:
+    def _code(self, frame: pd.DataFrame, columns: Indices, shares: Mapping[str, Shares]) -> Design:
         """Some columns of the design, each averaged over the levels of the factors it reads."""
+        coding, n_rows = self.coding, len(frame)
         frame = _assign(frame, {name: mix.levels[0] for name, mix in shares.items()})
-        X, n_rows = self.code(frame)[columns], len(frame)
-        mixed = [tuple(name for name in shares if name in self.reads[j]) for j in columns]
-        for names in set(mixed) - {()}:
+        design, mixing = coding.code(frame, columns), coding.reading(shares)[columns]
+        if not mixing.any():
+            return design
+        sets, places = coding.reads[columns], [np.flatnonzero(~mixing)]
+        parts = [design.keep(places[0])]
+        for i in np.unique(sets[mixing]):
+            names, own = [n for n in shares if n in coding.sets[i]], np.flatnonzero(sets == i)
             levels, weights = _combinations(shares, names)
-            own = np.flatnonzero([reads == names for reads in mixed])
-            X[own] = 0
-            for some in _chunks(len(levels), len(self.X) * n_rows):
+            X = np.zeros((1, len(own), n_rows))
+            for some in _chunks(len(levels), (width(self.design) + len(own)) * n_rows):
                 values = zip(names, zip(*levels[some], strict=True), strict=True)
                 stacked = frame.iloc[np.tile(np.arange(n_rows), len(levels[some]))]
                 stacked = _assign(stacked, {n: _array(v).repeat(n_rows) for n, v in values})
-                built = self.code(stacked)[np.asarray(columns)[own]]
-                X[own] += weights[some] @ built.reshape(len(own), -1, n_rows)
-        return X
+                built = coding.code(stacked, columns[own]).dense()
+                X[0] += weights[some] @ built.reshape(len(own), -1, n_rows)
+            parts.append(Design(X))
+            places.append(own)
+        return side_by_side(parts).keep(np.argsort(np.concatenate(places)))
 
-    def _distinct(self, columns: Sequence[Any]) -> tuple[Indices, Array]:
-        """One row for each combination of these columns' values, unless that saves little."""
+    def _distinct(self, columns: Indices, variables: pd.DataFrame) -> tuple[Indices, Array]:
+        """One row for each combination of some columns and variables, unless that saves little."""
         n_rows = len(self.weights)
+        glance = self.design.rows(slice(_GLANCE)).keep(columns)
+        keys = glance.times(np.sqrt(np.arange(2, len(columns) + 2) * np.pi)[None, None] % 1)
+        if len(np.unique(keys)) > 0.99 * glance.n_rows:
+            return np.arange(n_rows), self.weights
+        design = self.design.keep(columns)
+        coded = [part for f in design.factors for part in (f.codes, f.values) if part is not None]
         codes, count = np.zeros(n_rows, dtype=np.intp), 1
-        for column in columns:
+        for column in (*design.numbers[0], *coded, *(own for _, own in variables.items())):
             own, values = pd.factorize(column, use_na_sentinel=False)
             if len(values) < 0.9 * n_rows:
                 codes, values = pd.factorize(codes * len(values) + own)
@@ -228,40 +195,39 @@ class Population:
         rows[codes] = np.arange(n_rows)
         return rows, np.bincount(codes, self.weights).astype(float)
 
-    def _check_estimable(self, block: Block) -> None:
-        """Refuse rows that break a dependence among the columns, as the fit says nothing there."""
-        basis = self.basis
-        if basis is None or not basis.aliased.any():
-            return
-        own = basis.blocks[0]
-        p = own.n_columns
-        aliased = np.setdiff1d(np.arange(p), own.kept)
-        ties = np.zeros((len(self.X), len(aliased)))
-        ties[:p] = (np.eye(p)[aliased] - own.restore(own.reduce(np.eye(p)[aliased]))).T
-        level = own.shift(ties[:p].T)
-        fixed, rows = block.fixed @ ties - level, block.X.T @ ties[block.varying]
-        gap = np.maximum(fixed.max(0) + rows.max(0), -fixed.min(0) - rows.min(0))
-        sizes = np.abs(self.X[:, :: max(self.X.shape[1] // 1000, 1)]).max(axis=1)
-        sizes = np.maximum(sizes, np.abs(block.fixed).max(axis=0))
-        sizes[block.varying] = np.maximum(sizes[block.varying], np.abs(block.X).max(axis=1))
-        broken = gap > 1e-7 * (sizes @ np.abs(ties))
-        if broken.any():
-            names = listing(self.terms[j] for j in aliased[broken])
-            raise ModelError(
-                f"The fit cannot answer this scenario: in the data, other columns determine "
-                f"{names}, and the scenario breaks that tie. Set the tied variables together, or "
-                "drop one and fit again."
-            )
+
+def variables_of(model: Model, populations: Sequence[Population]) -> Variables:
+    """The observed variables of a fit, pooled over its imputations."""
+    frame, weights = populations[0].frame, populations[0].weights
+    if len(populations) > 1:
+        frame = pd.concat([each.frame for each in populations], ignore_index=True)
+        weights = np.concatenate([each.weights for each in populations])
+    levels = {k: v for source in model.sources for k, v in getattr(source, "levels", {}).items()}
+    for name in group_variables(model):
+        if name not in levels and frame[name].dtype.kind not in "iuf":
+            levels[name] = tuple(frame[name].unique())
+    own = {name for source in model.sources for name in source.variables}
+    groups = tuple(name for name in group_variables(model) if name not in own)
+    labels = {name: value_labels(model.source.frame, name) for name in (*levels, model.outcome)}
+    counts = "count" in model.kinds and model.sample.offset is not None
+    exposure = offset_name(model) if counts else None
+    return Variables(frame, weights, levels, groups, exposure, labels, model.source.absorbed)
 
 
-def _selected(record: Model, where: Any) -> Indices:
-    mask = record.source.column(where, "values of where")
+def selected(model: Model, where: Any) -> Indices:
+    """The positions of the rows that `where` marks."""
+    mask = model.source.column(where, "values of where")
     if not pd.api.types.is_bool_dtype(mask) or not mask.any():
         raise OptionError("where must be True or False for each row, and True for some.")
     return np.flatnonzero(mask.to_numpy(dtype=bool, na_value=False))
 
 
-def _combinations(shares: dict[str, Shares], names: Sequence[str]) -> tuple[list[Any], Array]:
+def _as_stored(block: Block) -> Block:
+    varying = block.varying[np.argsort(block.X.places)]
+    return block._replace(varying=varying, X=replace(block.X, order=None))
+
+
+def _combinations(shares: Mapping[str, Shares], names: Sequence[str]) -> tuple[list[Any], Array]:
     """Every combination of some factors' levels, and the product of their shares."""
     if math.prod(len(shares[name].levels) for name in names) > _MOST_MIXES:
         raise OptionError(f"{listing(names)} have too many combinations. Set some of them.")
@@ -277,7 +243,7 @@ def _array(values: Sequence[Any]) -> Any:
     return pd.Series(list(values)).array
 
 
-def _assign(frame: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
+def _assign(frame: pd.DataFrame, values: Setting) -> pd.DataFrame:
     if not values:
         return frame
     columns = {name: values[name] if name in values else frame[name].array for name in frame}

@@ -15,7 +15,7 @@ from ..core.frames import category_code
 from ..core.runner import stream
 from ..errors import DataError, ModelError, OptionError, check_level, listing, warn
 from ..tables import Result, Table
-from . import remarks
+from . import probes, remarks
 from .averages import RowFunction, expected_sums, sums_of
 from .ensemble import Ensemble
 from .outcomes import Outcome
@@ -42,6 +42,8 @@ class Simulation(Result):
     categories: tuple[Any, ...]
     lead: tuple[str, ...]
     notes: tuple[str, ...]
+    variable_labels: Mapping[str, str]
+    refusal: str
     others: str
     level: float
     seed: int
@@ -49,7 +51,8 @@ class Simulation(Result):
     @property
     def params(self) -> pd.DataFrame:
         """The draws, one a row: coefficients, then cut-points or the log of the scale."""
-        return pd.DataFrame(np.vstack([e.params[1:] for e in self.ensembles]), columns=self.names)
+        draws = [e.params[e.first_draw :, : len(self.names)] for e in self.ensembles]
+        return pd.DataFrame(np.vstack(draws), columns=self.names)
 
     def expected(
         self, at: Any = None, *, others: str | None = None, level: float | None = None
@@ -91,7 +94,8 @@ class Simulation(Result):
         `at` holds the settings that both share. Several scenarios on each side are paired in turn.
         """
         sides, before, after = self._contrast(start, end, at, others)
-        return self._result("first_difference", after - before, sides, others, level)
+        ends = before, after
+        return self._result("first_difference", after - before, sides, others, level, ends=ends)
 
     def risk_ratio(
         self,
@@ -104,12 +108,15 @@ class Simulation(Result):
     ) -> Quantities:
         """The expected value at `end` divided by that at `start`. See `first_difference`."""
         sides, before, after = self._contrast(start, end, at, others)
-        if not ((before > 0).all(axis=0) | (before < 0).all(axis=0)).all():
+        ends = before, after
+        drawn = before[self._first_draw :]
+        if not ((drawn > 0).all(axis=0) | (drawn < 0).all(axis=0)).all():
             raise ModelError(
                 "The expected value at start reaches 0 in some draws, so the ratio has no bounds. "
                 "Use first_difference."
             )
-        return self._result("risk_ratio", after / before, sides, others, level)
+        with np.errstate(all="ignore"):
+            return self._result("risk_ratio", after / before, sides, others, level, ends=ends)
 
     def probability(
         self,
@@ -126,7 +133,7 @@ class Simulation(Result):
         An ordinal outcome's limits are categories.
         """
         outcome, scenarios = self._outcome, self._read(at, others)
-        if outcome.categorical and outcome.family.name != "ordinal":
+        if not outcome.ordered:
             raise ModelError(
                 "These categories have no order. expected() gives their probabilities."
             )
@@ -140,8 +147,8 @@ class Simulation(Result):
             values = self._expected(scenarios) @ ((codes > low) & (codes <= high))[:, None]
         else:
             values = self._average(scenarios, partial(outcome.between, low=low, high=high))
-        limits = [f"above {above}"] * (above is not None)
-        limits += [f"at most {at_most}"] * (at_most is not None)
+        named = {"above": above, "at most": at_most}
+        limits = [f"{word} {value}" for word, value in named.items() if value is not None]
         return self._result("probability", values, [scenarios], others, level, " and ".join(limits))
 
     def quantile(
@@ -184,14 +191,14 @@ class Simulation(Result):
             raise OptionError(
                 "apply takes results of this simulation, whose draws belong together."
             )
-        points: list[Any] = [q.estimate[None] for q in quantities]
-        drawn: list[Any] = [q.draws for q in quantities]
-        if not quantities:
-            points = [pd.DataFrame([e.params[0] for e in self.ensembles], columns=self.names)]
-            drawn = [self.params]
-        estimate, labels = _returned(function, points, name)
-        values = np.vstack([estimate.mean(axis=0), _returned(function, drawn, name)[0]])
-        result = self._result("function", values[:, None, :], [], None, level, name)
+        if quantities:
+            point, labels = _returned(function, [q.estimate[None] for q in quantities], name)
+            drawn = _returned(function, [q.draws for q in quantities], name)[0]
+            values = np.vstack([point.repeat(self._first_draw, axis=0), drawn])
+        else:
+            values, labels = self._of_parameters(function, name)
+        missing = any(np.isnan(q.estimate).any() for q in quantities)
+        result = self._result("function", values[:, None], [], None, level, name, missing=missing)
         table = pd.DataFrame({"outcome": labels})
         cells = [q.cells for q in quantities if len(q.cells) == len(labels)]
         if cells and labels[0] in (name, 0):  # row by row, so keep the labels that all share
@@ -220,7 +227,40 @@ class Simulation(Result):
     def _token(self) -> object:
         return self.lead
 
+    @property
+    def _probes(self) -> np.ndarray:
+        return np.array([probe for e in self.ensembles for probe in e.probes], dtype=object)
+
+    @property
+    def _first_draw(self) -> int:
+        return 1 + len(self._probes)
+
+    def _pooled(self, part: Callable[[int], Array]) -> Array:
+        """Join the fits' values: the mean of their estimates, then all probes, then all draws."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            parts = [np.split(part(i), [1, e.first_draw]) for i, e in enumerate(self.ensembles)]
+            point = np.mean([own for own, _, _ in parts], axis=0)
+            probed = [tried + (point - own) for own, tried, _ in parts]
+        return np.concatenate([point, *probed, *(drawn for _, _, drawn in parts)])
+
+    def _of_parameters(self, function: Callable[..., Any], name: str) -> tuple[Array, list]:
+        labels = []
+
+        def values(i: int) -> Array:
+            own = self.ensembles[i]
+            params = own.params[:, : len(self.names)].copy()
+            params[1 : own.first_draw][[bool(tied) for tied in own.probes]] = params[0]
+            points = pd.DataFrame(params[: own.first_draw], columns=self.names)
+            found, labels[:] = _returned(function, [points], name)
+            return found
+
+        bare = replace(self, ensembles=tuple(e.without_draws() for e in self.ensembles))
+        drawn = _returned(function, [self.params], name)[0]
+        return np.vstack([bare._pooled(values), drawn]), labels
+
     def _read(self, at: Any, others: str | None, common: Any = None) -> list[Scenario]:
+        if self.refusal:
+            raise ModelError(self.refusal)
         scenarios = self.variables.scenarios(at, others or self.others, common)
         draws = sum(len(ensemble.params) for ensemble in self.ensembles)
         size = draws * len(scenarios) * len(self._outcome.labels)
@@ -235,18 +275,26 @@ class Simulation(Result):
         if value is None:
             return default
         if self._outcome.categorical:
-            return category_code(value, self.categories)
+            return category_code(
+                value, self.categories, labels=self.variables.labels[self._outcome.name]
+            )
         if not isinstance(value, numbers.Real) or np.isnan(float(value)):
             raise OptionError(f"A limit of {self._outcome.name} must be a number, not {value!r}.")
         return self._outcome.to_model_scale(float(value))
 
     def _expected(self, scenarios: Sequence[Scenario]) -> Array:
-        sums = partial(expected_sums, self._outcome)
-        return _pooled(lambda i: self.ensembles[i].average(scenarios, sums), len(self.ensembles))
+        values = self._sums(scenarios, partial(expected_sums, self._outcome))
+        escapes = 1 + np.flatnonzero(self._probes == "")
+        limit = probes.at_limit(values[[0, *escapes]])
+        values[:, limit] = values[0, limit].round()
+        return values
 
     def _average(self, scenarios: Sequence[Scenario], function: RowFunction) -> Array:
-        sums = partial(sums_of, function, n_labels=1)
-        return _pooled(lambda i: self.ensembles[i].average(scenarios, sums), len(self.ensembles))
+        return self._sums(scenarios, partial(sums_of, function, n_labels=1))
+
+    def _sums(self, scenarios: Sequence[Scenario], sums: Callable[..., Array]) -> Array:
+        settings = [scenario.values for scenario in scenarios]
+        return self._pooled(lambda i: self.ensembles[i].average(settings, sums))
 
     def _drawn(
         self, kind: str, draw: Callable[..., Array], at: Any, others: str | None, level: Any
@@ -254,12 +302,10 @@ class Simulation(Result):
         scenarios = self._read(at, others)
         # The same question gets the same answer, and another question gets independent noise.
         key = zlib.crc32(repr([kind, others, *(s.shown for s in scenarios)]).encode())
-        ensembles = self.ensembles
-        values = _pooled(
-            lambda i: draw(ensembles[i], scenarios, stream(self.seed, 1, key, i)), len(ensembles)
-        )
-        points = tuple(replace(e, params=e.params[:1], chosen=None) for e in ensembles)
-        values[0] = replace(self, ensembles=points)._expected(scenarios)[0]
+        ensembles, settings = self.ensembles, [scenario.values for scenario in scenarios]
+        values = self._pooled(lambda i: draw(ensembles[i], settings, stream(self.seed, 1, key, i)))
+        bare = replace(self, ensembles=tuple(e.without_draws() for e in ensembles))
+        values[: self._first_draw] = bare._expected(scenarios)
         return self._result(kind, values, [scenarios], others, level)
 
     def _contrast(
@@ -294,20 +340,38 @@ class Simulation(Result):
         others: str | None,
         level: float | None,
         detail: str = "",
+        *,
+        ends: Sequence[Array] = (),
+        missing: bool = False,
     ) -> Quantities:
-        """Label values (1 + draws, scenarios, labels). `sides` is the scenarios, or their pairs."""
-        if not np.isfinite(values).all():
+        """Label values (1 + probes + draws, scenarios, labels).
+
+        `sides` is the scenarios, or their pairs, and `ends` the expected values of the pairs.
+        `missing` says that NaN comes from results that were missing already.
+        """
+        shape, first = values.shape[1:], self._first_draw
+        limit = np.zeros(shape, dtype=bool)
+        if "" in self._probes and sides:
+            for end in ends or [values]:
+                limit |= (end == end[0]).all(axis=0) & np.isin(end[0], (0, 1))
+        values = values.reshape(len(values), -1)
+        probed, values = values[1:first], np.delete(values, slice(1, first), axis=0)
+        if not (np.isfinite(values) | (missing and np.isnan(values))).all():
             cause = (
                 "The function has" if kind == "function" else "The scenario is so extreme it has"
             )
             raise DataError(f"{cause} no finite value for some of the draws.")
+        undetermined = probes.undetermined(values, probed, self._probes)
+        values[:, undetermined] = np.nan
+        limit = limit.ravel() & ~undetermined
         outcome = self._outcome
         labels = (detail,) if detail else outcome.labels
         doubts = remarks.doubts(self.variables, sides)
-        for doubt in doubts:
+        if undetermined.any():
+            doubts.append(probes.UNDETERMINED)
+        for doubt in doubts if sides else ():
             warn(doubt)
         treatment = remarks.treatment(self.variables, sides, others or self.others, kind)
-        values = values.reshape(len(values), -1)
         values.flags.writeable = False
         settings = tuple(
             zip(*([scenario.shown for scenario in side] for side in sides), strict=True)
@@ -319,23 +383,16 @@ class Simulation(Result):
             estimate=values[0],
             draws=values[1:],
             extrapolated=np.repeat(outside or [False], values.shape[1] // max(len(outside), 1)),
+            at_limit=limit,
+            variable_labels=self.variable_labels,
             level=self.level if level is None else check_level("level", level),
             settings=settings,
             name=outcome.name,
             categories=self.categories,
             lead=self.lead,
-            notes=(*treatment, *doubts, *self.notes),
+            notes=(*treatment, *doubts, *([probes.AT_LIMIT] if limit.any() else []), *self.notes),
             origin=self._token,
         )
-
-
-def _pooled(part: Callable[[int], Array], count: int) -> Array:
-    """Join the fits' draws under the mean of their point estimates."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        parts = [part(i) for i in range(count)]
-    if count == 1:
-        return parts[0]
-    return np.concatenate([np.mean([p[:1] for p in parts], axis=0), *(p[1:] for p in parts)])
 
 
 def _returned(function: Callable[..., Any], arguments: list[Any], name: str) -> tuple[Array, list]:

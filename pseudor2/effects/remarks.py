@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.model import Model
 from .scenarios import Scenario, Shares, Variables
 
 Settings = Sequence[tuple[dict[str, Any], ...]]
@@ -27,6 +28,15 @@ def cells(settings: Settings, labels: Sequence[Any], unset: str) -> pd.DataFrame
     return pd.DataFrame({**table, "outcome": list(labels) * max(len(settings), 1)})
 
 
+def variable_labels(model: Model) -> dict[str, str]:
+    """The text that came with the data for the model's variables, where it tells them apart."""
+    frame = model.source.frame
+    stored = {} if frame is None else frame.attrs.get("variable_labels", {})
+    names = dict.fromkeys([model.outcome, *(n for s in model.sources for n in s.variables)])
+    texts = [stored.get(name) for name in names]
+    return {n: str(t) for n, t in zip(names, texts, strict=True) if t and texts.count(t) == 1}
+
+
 def spell(value: Any) -> str:
     """A scenario's value in a few digits."""
     if isinstance(value, float | np.floating):
@@ -40,6 +50,7 @@ def treatment(
     """Say what became of the variables that the user left unset."""
     scenarios = list({tuple(s.shown): s for side in sides for s in side}.values())
     free = [n for n in variables.frame.columns if any(n not in s.values for s in scenarios)]
+    free += variables.absorbed
     held = {
         name: value
         for scenario in scenarios
@@ -53,9 +64,9 @@ def treatment(
             f"{name} at its shares" if isinstance(value, Shares) else f"{name} = {spell(value)}"
             for name, value in held.items()
         ]
-        modes = " (the commonest level, for a factor with no order)"
         modal = others == "median" and any(isinstance(value, str) for value in held.values())
-        notes.append(f"Held at their {others}s{modes * modal}: {_few(values)}.")
+        modes = " (the commonest level, for a factor with no order)" if modal else ""
+        notes.append(f"Held at their {others}s{modes}: {_few(values)}.")
     if free:
         how = {
             "predicted": "Each draw takes one row at random, with its observed",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,8 @@ from ..core.arrays import Array, Mask
 from ..errors import OptionError, check_level
 from ..tables import Result, Table, format_number
 from . import plots, sentences
+from .outcomes import event_name
+from .panels import Words
 from .remarks import Settings, spell
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ class Quantities(Result):
     estimate : (quantities,), the values at the fitted parameters.
     draws : (draws, quantities), the simulated values.
     extrapolated : (quantities,), True where a scenario lies outside the range of the data.
+    at_limit : (quantities,), True where separation makes a probability exactly 0 or 1.
     level : the level of the intervals, which are equal-tailed percentiles of the draws.
     """
 
@@ -37,6 +40,8 @@ class Quantities(Result):
     estimate: Array
     draws: Array
     extrapolated: Mask
+    at_limit: Mask
+    variable_labels: Mapping[str, str]
     level: float
     settings: Settings
     name: str
@@ -46,16 +51,23 @@ class Quantities(Result):
     origin: object
 
     @property
+    def event(self) -> str:
+        """What the results are the probability of, if the outcome is binary; otherwise empty."""
+        labels = set(self.cells["outcome"])
+        binary = len(self.categories) == 2 and labels == {self.categories[1]}
+        return event_name(self.name, self.categories) if binary else ""
+
+    @property
     def title(self) -> str:
-        mean = "probability" if self.categories else f"expected {self.name}"
+        of = f" of {self.event}" if self.event else ""
+        mean = f"probability{of}" if self.categories else f"expected {self.name}"
+        share = f"Share of the sample with {self.event}" if self.event else "Share of the sample"
         return {
             "expected": mean[0].upper() + mean[1:],
-            "predicted": f"Predicted {self.name}",
-            "whole_sample": "Share of the sample"
-            if self.categories
-            else f"Sample mean {self.name}",
+            "predicted": f"Predicted {self.event or self.name}",
+            "whole_sample": share if self.categories else f"Sample mean {self.name}",
             "first_difference": f"Difference in {mean}",
-            "risk_ratio": "Risk ratio" if self.categories else f"Ratio of {mean}",
+            "risk_ratio": f"Risk ratio{of}" if self.categories else f"Ratio of {mean}",
             "probability": "Probability",
             "quantile": f"Quantile of {self.name}",
             "function": "Function of the draws",
@@ -83,17 +95,17 @@ class Quantities(Result):
 
     def table(self, digits: int = 3) -> Table:
         frame, names = self.to_frame(), list(self.cells.columns)
-        if frame["outcome"].eq(self.name).all():
+        if self.event or frame["outcome"].eq(self.name).all():
             names.remove("outcome")
         rows = []
         for at, row in enumerate(frame.to_dict("records")):
             estimate, mean, sd, lower, upper = (
                 format_number(row[column], digits, keep_small=True) for column in frame.columns[-5:]
             )
-            estimate += "†" * bool(self.extrapolated[at])
-            rows.append(
-                [*(spell(row[n]) for n in names), estimate, mean, sd, f"[{lower}, {upper}]"]
-            )
+            marks = {"†": self.extrapolated[at], "‡": self.at_limit[at]}
+            estimate = (estimate or "n/a") + "".join(mark for mark in marks if marks[mark])
+            interval = f"[{lower}, {upper}]" if lower else ""
+            rows.append([*(spell(row[n]) for n in names), estimate, mean, sd, interval])
         outcome = self.name if self.settings else ""
         header = [outcome if name == "outcome" else name for name in names]
         return Table(
@@ -127,25 +139,38 @@ class Quantities(Result):
         *,
         outcome: Any = None,
         level: float | Sequence[float] | None = None,
-        ax: Axes | None = None,
+        labels: Mapping[Any, str] | None = None,
+        ax: Any = None,
     ) -> Axes:
         """Draw curves with interval bands along a scenario column, or else points with bars.
 
         `x` defaults to the numeric column with the most values. `outcome` keeps one category or a
-        list of them. Several levels give nested bands.
+        list of them. Several levels give nested bands. `labels` gives the text for variables,
+        levels and categories. Each outcome gets a panel, and the first is returned; `ax` is one
+        Axes for them all, or one for each.
         """
         levels = np.atleast_1d(self.level if level is None else level).tolist()
-        return plots.intervals(self, x, outcome, levels, ax)
+        return plots.intervals(self, x, outcome, levels, Words(labels, self.variable_labels), ax)
 
-    def plot_density(self, *, outcome: Any = None, ax: Axes | None = None) -> Axes:
+    def plot_density(
+        self,
+        *,
+        outcome: Any = None,
+        labels: Mapping[Any, str] | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
         """Overlay the densities of the draws; for drawn counts, their probabilities."""
-        return plots.densities(self, outcome, ax)
+        return plots.densities(self, outcome, Words(labels, self.variable_labels), ax)
 
-    def plot_ternary(self, *, ax: Axes | None = None) -> Axes:
+    def plot_ternary(
+        self, *, labels: Mapping[Any, str] | None = None, ax: Axes | None = None
+    ) -> Axes:
         """Place each draw of three categories' shares in a triangle, a colour for each scenario."""
         if len(self.categories) != 3:
             raise OptionError(f"A ternary plot needs 3 categories, not {len(self.categories)}.")
-        return plots.ternary(self, self._shares("A ternary plot"), ax)
+        return plots.ternary(
+            self, self._shares("A ternary plot"), Words(labels, self.variable_labels), ax
+        )
 
     def _shares(self, purpose: str) -> Array:
         """Every category's share: (draws, scenarios, categories)."""

@@ -31,6 +31,10 @@ class Shares:
     label: str
 
 
+class Shift(str):
+    """How a change of every row's own value is reported, such as "+1"."""
+
+
 @dataclass(frozen=True, eq=False)
 class Scenario:
     """One setting of some variables.
@@ -57,6 +61,7 @@ class Variables:
     groups : the variables that only pick group effects, and have no mean.
     exposure : the offset's name, if "exposure" may stand for its exponential.
     labels : the labels of labelled variables' codes, either of which names a level.
+    absorbed : factors whose effects each row keeps.
     """
 
     frame: pd.DataFrame
@@ -65,6 +70,7 @@ class Variables:
     groups: tuple[str, ...] = ()
     exposure: str | None = None
     labels: Mapping[str, Labels] = field(default_factory=dict)
+    absorbed: tuple[str, ...] = ()
 
     def scenarios(self, at: Any, others: str, common: Any = None) -> list[Scenario]:
         """Expand a dict to its grid. A frame, or a list of dicts, gives its rows in turn."""
@@ -72,7 +78,7 @@ class Variables:
         resolved: dict[Any, tuple[str, Any, Any, bool]] = {}
         scenarios, holdable = [], [] if others == "observed" else list(self.frame.columns)
         for settings in expand(at, common):
-            named = {*self.groups, *map(self._name, settings)}
+            named = {*self.groups, *map(self.find, settings)}
             held = {name: _Held(others) for name in holdable if name not in named}
             values, shown, outside = {}, {}, []
             for name, given in (settings | held).items():
@@ -83,36 +89,37 @@ class Variables:
                 values[variable] = value
                 if name in settings:
                     shown[name] = label
-                    outside += [name] * beyond
+                    if beyond:
+                        outside.append(name)
             scenarios.append(Scenario(values, shown, tuple(outside)))
         return scenarios
 
     def span(self, name: str) -> tuple[Any, Any]:
-        column = self.frame[self._name(name)]
+        column = self.frame[self.find(name)]
         low, high = column.min(), column.max()
         return (low, high) if name in self.frame.columns else (np.exp(low), np.exp(high))
 
-    def _name(self, name: Any) -> str:
+    def find(self, name: Any) -> str:
         if name in self.frame.columns:
             return name
         if name == "exposure" and self.exposure:
             return self.exposure
+        if name in self.absorbed:
+            raise DataError(
+                f"{name!r} is absorbed, so every row keeps its own. Pick rows with where=, or "
+                f"write C({name}) in the formula."
+            )
         raise DataError(unknown("variable", name, self.frame.columns))
 
     def _resolve(self, name: str, given: Any) -> tuple[str, Any, Any, bool]:
         """The variable, its value, how that is reported, and whether the data fall short of it."""
-        variable = self._name(name)
+        variable = self.find(name)
         if variable != name:
             if not isinstance(given, numbers.Real) or not 0 < float(given) < np.inf:
                 raise DataError(f"exposure must be a number above 0, not {given!r}.")
             return variable, math.log(given), plain(given), False
         if callable(given):
-            changed = pd.Series(changed_values(given, self.frame[name]))
-            beyond = (
-                name not in self.levels and not changed.dropna().between(*self.span(name)).all()
-            )
-            label = getattr(given, "__name__", "")
-            return name, given, label if label.isidentifier() else "changed", beyond
+            return name, given, *self._change(name, given)
         if name in self.levels:
             value = self._level(name, given)
             return name, value, value.label if isinstance(value, Shares) else value, False
@@ -120,6 +127,18 @@ class Variables:
         low, high = self.span(name)
         beyond = not isinstance(given, str | _Held) or self.frame[name].dtype.kind == "M"
         return name, value, value, beyond and name not in self.groups and not low <= value <= high
+
+    def _change(self, name: str, function: Any) -> tuple[str, bool]:
+        """What to call a change of each row's value, and whether it takes most beyond the data."""
+        column, label = self.frame[name], getattr(function, "__name__", "")
+        changed = pd.Series(changed_values(function, column))
+        label = label if label.isidentifier() else ""
+        if name in self.levels:
+            return label or "changed", False
+        outside = changed.notna() & ~changed.between(*self.span(name))
+        if not label and column.dtype.kind in "iuf":
+            label = _shift_label(column.to_numpy(dtype=float), changed.to_numpy(dtype=float))
+        return label or "changed", bool(np.average(outside, weights=self.weights) > 0.5)
 
     def _number(self, name: str, given: Any) -> Any:
         column = self.frame[name]
@@ -181,6 +200,16 @@ class _Held:
 
     def __str__(self) -> str:
         return self.word
+
+
+def _shift_label(old: Array, new: Array) -> str:
+    """A change as "+1" or "×1.1", or nothing if it is neither."""
+    old, new = old[~np.isnan(old)], new[~np.isnan(old)]
+    at = np.abs(old).argmax()
+    step, factor = new[at] - old[at], new[at] / (old[at] or 1)
+    if np.allclose(new - old, step, rtol=1e-6, atol=0):
+        return Shift(f"{step:+g}")
+    return Shift(f"×{factor:g}") if np.allclose(new, factor * old, rtol=1e-9, atol=0) else ""
 
 
 def changed_values(function: Any, column: pd.Series) -> np.ndarray:

@@ -2,28 +2,26 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..adapters.registry import Given, as_model
+from ..adapters.registry import Given
 from ..core.arrays import Array
 from ..core.model import Model
 from ..core.runner import root_seed, stream
-from ..errors import (
-    DataError,
-    ModelError,
-    OptionError,
-    check_choice,
-    check_count,
-    check_level,
-)
+from ..errors import DataError, OptionError, check_choice, check_count, check_level
 from . import draws as sources
+from . import probes
+from .absorbed import Absorbed
+from .coding import Coding, group_variables, is_bayesian, lay_out, posterior
 from .ensemble import Ensemble
-from .outcomes import outcome_of
-from .population import Population
+from .population import Population, selected, variables_of
 from .questions import MOST_NUMBERS, Simulation
+from .remarks import variable_labels
 from .scenarios import OTHERS
+from .subjects import read_fits, refusal_of_scenarios
 
 __all__ = ["Simulation", "simulate"]
 
@@ -41,6 +39,7 @@ def simulate(
     others: str = "observed",
     where: Any = None,
     transform: Any = "auto",
+    error_sd: str = "auto",
     level: float = 0.95,
     weights: Any = None,
     weight_type: str | None = None,
@@ -56,7 +55,7 @@ def simulate(
     ----------
     model
         A statsmodels result, a model fitted by pseudor2, or an unpenalised scikit-learn logistic
-        regression. A list of fits to multiply imputed data is pooled by Rubin's rule.
+        regression. Fits to imputed data, as a list or from `pool`, follow Rubin's rule.
     X, y, weights, weight_type
         The training data of a scikit-learn model, and what the weights mean; see `fitstat`.
     draws
@@ -76,6 +75,9 @@ def simulate(
         What a linear model's outcome went through, so that results come in its own units. "auto"
         reads log, log1p, log2, log10 or sqrt from the formula. Otherwise give one of those names,
         the inverse as a function, or None to stay on the model's scale.
+    error_sd
+        Whether a linear model's errors have one SD ("equal") or one that depends on the
+        predictors ("unequal"). "auto" lets the residuals decide if the outcome is transformed.
     level
         The default level of the intervals.
     context
@@ -98,88 +100,107 @@ def simulate(
         raise OptionError(
             "cluster is for method='bootstrap'. For normal draws, fit with clustered errors."
         )
-    given = Given(X, y, weights, weight_type)
-    records = _records(model if isinstance(model, list | tuple) else [model], given)
-    first, outcome = records[0], outcome_of(records[0], transform)
-    populations = [Population(record, where, context) for record in records]
-    points = np.array([sources.point_estimates(record) for record in records])
-    notes = list(dict.fromkeys(note for r in records for note in r.notes))
     counted = draws is None or isinstance(draws, numbers.Number | str)
-    if not counted and (len(records) > 1 or method != "normal"):
+    error_sd = error_sd if counted else "equal"
+    given = Given(X, y, weights, weight_type)
+    fits, outcome, notes = read_fits(model, given, transform, error_sd, "simulate")
+    if not counted and (len(fits) > 1 or method != "normal"):
         raise OptionError("Your own draws go with a single model, and with no method.")
+    points = np.array([sources.point_estimates(fit) for fit in fits])
+    each = [_rows(fit, point, where, context) for fit, point in zip(fits, points, strict=True)]
+    populations = [rows.population for rows in each]
+    spread = len(fits) > 1 and method == "normal" and _same_coding(populations)
+    centres = sources.imputation_centres(fits, points) if spread else points
 
-    centres = points
-    if len(records) > 1 and method == "normal" and _same_coding(populations):
-        centres = sources.imputation_centres(records, points)
     ensembles = []
-    for i, record in enumerate(records):
-        source, chosen, remarks = stream(seed, 0, i), None, list[str]()
-        posterior = getattr(record, "posterior", None)
+    for i, (fit, rows) in enumerate(zip(fits, each, strict=True)):
+        source, coding, remarks = stream(seed, 0, i), rows.population.coding, list[str]()
         if not counted:
-            drawn, remarks = sources.supplied_draws(record, draws, source)
+            drawn, remarks = sources.supplied_draws(fit, draws, source)
             origin = "supplied"
-        elif posterior is not None and method == "normal":
-            count = len(posterior) if draws is None else _share(draws, i, points)
-            chosen = np.linspace(0, len(posterior) - 1, min(count, len(posterior))).astype(np.intp)
-            drawn, origin = posterior[chosen], "from the posterior"
         elif method == "bootstrap":
             count = _share(draws, i, points)
-            drawn = sources.bootstrap_draws(record, count, cluster, source)
-            clustered = cluster is not None or record.variance.units(record.sample) is not None
-            origin = f"from the {'cluster ' * clustered}bootstrap"
+            drawn = sources.bootstrap_draws(fit, count, cluster, source)
+            clustered = cluster is not None or fit.variance.units(fit.sample) is not None
+            origin = "from the cluster bootstrap" if clustered else "from the bootstrap"
             if len(drawn) < count:
                 remarks = [f"{count - len(drawn):,} resamples had no finite fit and were left out."]
+        elif is_bayesian(fit):
+            count = None if draws is None else _share(draws, i, points)
+            drawn, origin = _thinned(fit, coding, count), "from the posterior"
         else:
-            count = _share(draws, i, points)
-            drawn, remarks = sources.normal_draws(record, centres[i], count, source)
-            origin = f"from the {record.variance.name} covariance"
-        group_offsets = getattr(record, "group_offsets", None) if populations[i].groups else None
-        if group_offsets and chosen is None:
+            drawn, remarks = sources.normal_draws(fit, centres[i], _share(draws, i, points), source)
+            origin = f"from the {fit.variance.name} covariance"
+        if group_variables(fit) and drawn.shape[1] < len(coding.point):
             remarks.append("Group effects stay at their estimates; the intervals omit their error.")
         notes += [remark for remark in remarks if remark not in notes]
-        params = np.vstack([points[i], drawn])
-        ensembles.append(Ensemble(outcome, populations[i], params, group_offsets, chosen))
+        params, tried = _stacked(fit, rows, drawn, source)
+        whole = fit.weight_type == "frequency" and not (rows.population.weights % 1).any()
+        ensembles.append(Ensemble(outcome, rows.population, params, tried, whole))
 
-    if len(records) > 1:
-        rule = "by Rubin's rule" if centres is not points else "in equal parts"
-        origin += f", pooled over {len(records)} imputations {rule}"
-    if outcome.transform is not None:
-        notes.append(f"Results are brought back from {first.outcome}, assuming normal errors.")
-    total = sum(len(ensemble.params) - 1 for ensemble in ensembles)
+    if len(fits) > 1:
+        rule = "by Rubin's rule" if spread else "in equal parts"
+        origin += f", pooled over {len(fits)} imputations {rule}"
+    first, total = fits[0], sum(len(e.params) - e.first_draw for e in ensembles)
     return Simulation(
         ensembles=tuple(ensembles),
-        variables=populations[0].variables(populations[1:]),
+        variables=variables_of(first, populations),
         names=tuple(sources.parameter_names(first)),
         categories=first.categories,
         lead=(f"{first.title}. {first.describe()[0]}", f"{total:,} draws {origin}"),
         notes=tuple(notes),
+        variable_labels=variable_labels(first),
+        refusal=refusal_of_scenarios(first),
         others=others,
         level=level,
         seed=seed,
     )
 
 
-def _records(models: Sequence[Any], given: Given) -> list[Model]:
-    records = [as_model(model, given) for model in models]
-    if not records:
-        raise OptionError("simulate needs a fitted model, or a list of fits to imputed data.")
-    for record in records:
-        if "mixture" in record.kinds:
-            raise ModelError(
-                "Cannot simulate from a mixture: its theories have separate predictors and "
-                "parameters. Fit one theory with pr.fit, and simulate from that."
-            )
-        if record.estimates is None:
-            raise ModelError(
-                f"Cannot simulate: {record.title} has predictions but no coefficients to draw."
-            )
-    kinds = {(r.family, r.outcome, r.categories, r.columns, r.source.variables) for r in records}
-    if len(kinds) > 1:
-        raise ModelError(
-            "A list of models is taken as fits to multiply imputed data, so they must have the "
-            "same family, outcome, categories and terms. Simulate different models one by one."
-        )
-    return records
+class _Rows(NamedTuple):
+    """The rows to average over, and the own noise in their mean absorbed effect, if any."""
+
+    population: Population
+    shift_sd: float | None
+
+
+def _rows(model: Model, point: Array, where: Any, context: Mapping[str, Any] | None) -> _Rows:
+    absorbed = Absorbed(model) if model.sample.absorbed else None
+    further = absorbed.by_parameter() if absorbed else []
+    coding, frame, design = lay_out(_private(model), point, context, further)
+    rows = np.arange(len(frame)) if where is None else selected(model, where)
+    population = Population(coding, frame, design, model.sample.row_weights).subset(rows)
+    return _Rows(population, absorbed.shift_sd(rows) if absorbed else None)
+
+
+def _private(model: Model) -> Model:
+    """The fit with a copy of its variables, which the user may edit before the next question."""
+    source = model.source
+    if source.frame is None or not hasattr(source, "reads") or group_variables(model):
+        return model
+    return replace(model, source=replace(source, frame=source.frame[[*source.variables]].copy()))
+
+
+def _thinned(model: Any, coding: Coding, count: int | None) -> Array:
+    n = len(model.posterior)
+    return posterior(model, coding, np.linspace(0, n - 1, min(count or n, n)).astype(np.intp))
+
+
+def _stacked(
+    model: Model, rows: _Rows, drawn: Array, rng: np.random.Generator
+) -> tuple[Array, tuple[str, ...]]:
+    """The `params` and the `probes` of an `Ensemble`."""
+    point, k = rows.population.coding.point, len(model.labels)
+    (ties, tied), escapes = probes.ties(model), probes.escapes(model)
+    first = 1 + len(ties) + len(escapes)
+    params = np.tile(point, (first + len(drawn), 1))
+    params[1:first, :k] += np.vstack([ties, escapes])
+    params[first:, : drawn.shape[1]] = drawn
+    if rows.shift_sd is not None and model.basis is not None:
+        steps = model.basis.reduce(drawn - point[:k])
+        shifts = rng.normal(0, rows.shift_sd, (len(drawn), 1))
+        params[first:, -1 - steps.shape[1] :] = np.hstack([steps, shifts])
+    return params, tied + ("",) * len(escapes)
 
 
 def _share(draws: Any, i: int, points: Array) -> int:
@@ -193,9 +214,13 @@ def _share(draws: Any, i: int, points: Array) -> int:
 
 def _same_coding(populations: Sequence[Population]) -> bool:
     """Whether the fits' coefficients mean the same, as they do not if knots or centres differ."""
-    rows = populations[0].frame.iloc[:: max(len(populations[0].frame) // 20, 1)]
+    frame = populations[0].frame
+    rows = frame.iloc[:: max(len(frame) // 20, 1)]
+    coding = populations[0].coding
+    own = (coding.places < coding.ancillary.start).all(axis=0)
+    columns = np.flatnonzero(own & coding.reading(frame.columns))
     try:
-        first, *rest = (population.code(rows) for population in populations)
+        first, *rest = (each.coding.code(rows, columns).dense() for each in populations)
     except DataError:
         return False
     return all(np.allclose(first, other, rtol=1e-9, atol=0) for other in rest)

@@ -1,0 +1,69 @@
+"""The uncertainty of absorbed effects, which follow the slopes and have noise of their own."""
+
+import numpy as np
+
+from ..core.absorption import Crossed, profile
+from ..core.arrays import Array, Indices
+from ..core.chain import Scores
+from ..core.design import Design, Factor
+from ..core.model import Model
+from .coding import Piece
+
+
+class Absorbed:
+    """The levels of a fit's absorbed factors. Parameters here are the working ones."""
+
+    def __init__(self, model: Model) -> None:
+        fits, family, sample = model.fits, model.family, model.fits.sample
+        self.model, self.crossed = model, Crossed(sample.absorbed)
+        self.following = profile(family, sample, fits.params)[1][0]  # (parameters, levels)
+        rows = family.weighted(sample, fits.linear_predictor, fits.ancillary)
+        self.curvature = rows.second.among[:, 0].copy()
+        self.scores = rows.scores[0, 0] / sample.row_weights
+        assert model.sample.effects is not None
+        self.estimated = Piece(Design(model.sample.effects[None]), extras=np.ones(1))
+
+    def by_level(self) -> list[Piece]:
+        """The estimated effects, and a column for a change in each level's."""
+        design = self.crossed.design
+        return [self.estimated, Piece(design, extras=np.zeros(design.n_columns))]
+
+    def by_parameter(self) -> list[Piece]:
+        """The estimated effects, how they follow each parameter, and a shift of them all."""
+        slopes = self.crossed.design.times(self.following[None])
+        design = Design(slopes).plus(np.ones((1, 1, slopes.shape[2])))
+        return [self.estimated, Piece(design, extras=np.zeros(design.n_columns))]
+
+    def shift_sd(self, rows: Indices | slice) -> float:
+        """The own noise in the mean effect of some rows, weighted as it moves their outcome."""
+        weights = np.zeros(self.curvature.shape)
+        weights[:, rows] = self.curvature[:, rows] / self.curvature[:, rows].sum()
+        by_level = self.crossed.design.project(weights[None])[0]
+        return float(np.sqrt(self.covariance(-by_level @ self.following.T, by_level)[0, 0]))
+
+    def covariance(self, by_parameter: Array, by_level: Array) -> Array:
+        """That of quantities with gradients (some, parameters) and (some, levels)."""
+        model, fits = self.model, self.model.fits
+        total = by_parameter + by_level @ self.following.T
+        reach = self.crossed.solve(self.curvature, by_level[None])
+        own = by_level @ reach[0].T
+        if model.variance.trusts_model:
+            covariance = total @ fits.covariance[0] @ total.T + own
+        else:
+            influence = total @ fits.covariance @ fits.scores.dense()
+            influence += self.scores * self.crossed.design.times(reach)
+            covariance = fits.variance.of_total(Scores(influence), fits.sample)[0]
+            if self._inside_clusters():
+                covariance += own
+        return covariance * (model.working_vcov.trace() / fits.sampling_covariance[0].trace())
+
+    def _inside_clusters(self) -> bool:
+        """Whether a factor's levels lie within clusters, whose totals then hide their noise."""
+        units = self.model.variance.units(self.model.sample)
+        return units is not None and any(_inside(f, units) for f in self.model.sample.absorbed)
+
+
+def _inside(factor: Factor, units: Indices) -> bool:
+    unit_of = np.empty(factor.n_columns + 1, dtype=np.intp)
+    unit_of[factor.codes] = units
+    return bool((unit_of[factor.codes] == units).all())

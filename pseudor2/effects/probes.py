@@ -1,0 +1,102 @@
+"""Other parameters that fit the data as well as the estimates do.
+
+Collinear columns and separation both leave directions in which the likelihood is flat. A quantity
+that changes along one of them is not determined by the data.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.fits import Fits
+from ..core.limits import uncertain_rows
+from ..core.model import Model
+from ..core.solver import accumulate
+from ..errors import ModelError, listing
+
+_REACHES = np.array([2.0, 8.0, 32.0, 128.0])  # how far a probe moves a linear predictor
+_MOST_PROBES = 16
+_NO_LOSS = 1e-5
+
+UNDETERMINED = (
+    "Separation leaves some results undetermined, and they are missing: they depend on how fast "
+    "the infinite estimates grow. Merge the separated levels, or fit with penalty='firth'."
+)
+
+
+AT_LIMIT = (
+    "‡ Separation makes a probability or a mean exactly 0 or 1 here, as it is in the sample. The "
+    "draws cannot show its uncertainty; a fit with penalty='firth' can."
+)
+
+
+def is_separated(model: Model) -> bool:
+    return model.infinite is not None and bool(model.infinite.any())
+
+
+def ties(model: Model) -> tuple[Array, tuple[str, ...]]:
+    """For each collinear column, a step (columns, k) that changes no fitted row, and its name."""
+    basis, k = model.basis, len(model.labels)
+    if basis is None or not basis.aliased.any():
+        return np.empty((0, k)), ()
+    aliased, sample = np.flatnonzero(basis.aliased), model.sample
+    steps = np.equal.outer(aliased, np.arange(k)).astype(float)
+    some = sample.rows(slice(None, None, max(sample.n_rows // 1000, 1)))
+    sizes = np.abs(model.family.chain(some).times(steps)).max(axis=(1, 2))
+    steps /= np.where(sizes > 0, sizes, 1)[:, None]
+    return steps - basis.restore(basis.reduce(steps)), tuple(model.labels[j].term for j in aliased)
+
+
+def escapes(model: Model) -> Array:
+    """Long steps (some, k) that separation allows, since they lose no likelihood."""
+    if not is_separated(model):
+        return np.empty((0, len(model.labels)))
+    fits, family, basis = model.fits, model.family, model.basis
+    assert basis is not None and model.infinite is not None
+    weights = uncertain_rows(fits)
+    information = accumulate(family, replace(fits.sample, weights=weights), fits.params).information
+    # The inverse has the free directions pinned, so what it fails to undo is free.
+    rays = basis.reduce(np.eye(len(model.labels))[model.infinite])
+    rays = rays - rays @ np.asarray(information)[0] @ fits.covariance[0]
+    certain = fits.sample.rows(weights[0] == 0)
+    before = Fits(family, certain, fits.params).loglik
+
+    steps = []
+    for ray in (*rays, *-rays):
+        moves = np.append(family.chain(certain).times(ray[None]), family.ancillary(ray[None]))
+        tries = np.outer(_REACHES / max(np.abs(moves).max(), 1e-300), ray)
+        with np.errstate(all="ignore"):
+            harmless = Fits(family, certain, fits.params + tries).loglik > before - _NO_LOSS
+        if harmless[0]:
+            steps.append((tries[harmless][-1], harmless.all()))
+    found = np.array([step for step, _ in steps]).reshape(len(steps), rays.shape[1])
+    if len(found) > _MOST_PROBES:  # any sum of endless steps is allowed, and any mean of the rest
+        endless = np.array([whole for _, whole in steps])
+        mixes = np.random.default_rng(0).random((_MOST_PROBES, len(found))) ** 2
+        found = mixes / np.where(endless, 1, max((~endless).sum(), 1)) @ found
+    return basis.restore(found)
+
+
+def undetermined(values: Array, probed: Array, names: np.ndarray) -> np.ndarray:
+    """Which quantities an escape moves, given their estimates and draws. Refuse if a tie does.
+
+    `probed` holds them at each probe, and `names` is a tie's column, or "" for an escape.
+    """
+    if not len(names):
+        return np.zeros(values.shape[1], dtype=bool)
+    gaps, sd = np.nan_to_num(np.abs(probed - values[0]), nan=np.inf), values[1:].std(axis=0)
+    tied = (gaps > 1e-7 * np.abs(values[0]) + 1e-4 * sd + 1e-12).any(axis=1) & (names != "")
+    if tied.any():
+        raise ModelError(
+            f"The fit cannot answer this scenario: in the data, other columns determine "
+            f"{listing(dict.fromkeys(names[tied]))}, and the scenario breaks that tie. Set the "
+            "tied variables together, or drop one and fit again."
+        )
+    return (gaps[names == ""] > np.maximum(0.01 * sd, 1e-4)).any(axis=0)
+
+
+def at_limit(values: Array) -> np.ndarray:
+    """Which means run to 0 or 1, given them at the estimates and then at the `escapes`."""
+    gap = np.minimum(np.abs(values), np.abs(1 - values))
+    return (gap.max(axis=0) < 1e-5) & (gap[1:].min(axis=0, initial=1) <= 1e-3 * gap[0])

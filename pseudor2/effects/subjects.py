@@ -1,0 +1,88 @@
+"""What `simulate` and `marginal_effects` both start from: the fits, and their outcome."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..adapters.registry import Given, as_model
+from ..core.model import Model
+from ..errors import ModelError, OptionError, check_choice, warn
+from .outcomes import Outcome, outcome_of
+from .probes import is_separated
+from .unequal import spread_differs, with_unequal_errors
+
+ERROR_SDS = ("auto", "equal", "unequal")
+
+
+def read_fits(
+    model: Any, given: Given, transform: Any, error_sd: str, purpose: str
+) -> tuple[list[Model], Outcome, list[str]]:
+    """One fit, or one for each imputation; their outcome; and the notes that go with them."""
+    check_choice("error_sd", error_sd, ERROR_SDS)
+    listed = model if isinstance(model, list | tuple) else getattr(model, "copies", [model])
+    fits = [as_model(each, given) for each in listed]
+    _check(fits, purpose)
+    outcome = outcome_of(fits[0], transform)
+    if error_sd == "unequal" and not outcome.family.least_squares:
+        raise OptionError(f"error_sd is for linear models, and this is a {fits[0].title.lower()}.")
+    in_doubt = error_sd == "auto" and outcome.transform is not None
+    if error_sd == "unequal" or (in_doubt and spread_differs(fits[0], outcome.mean_back)):
+        fits = [with_unequal_errors(fit) for fit in fits]
+        outcome = outcome.of_family(fits[0].family)
+    notes = list(dict.fromkeys(note for fit in fits for note in fit.notes))
+    if outcome.transform is not None:
+        notes.append(f"Results are brought back from {fits[0].outcome}, assuming normal errors.")
+        notes += _skew_doubts(fits[0], outcome)
+    return fits, outcome, notes
+
+
+def _check(fits: Sequence[Model], purpose: str) -> None:
+    if not fits:
+        raise OptionError(f"To {purpose} needs a fitted model, or a list of fits to imputed data.")
+    for fit in fits:
+        if "mixture" in fit.kinds:
+            raise ModelError(
+                f"Cannot {purpose} from a mixture: its theories have separate predictors and "
+                "parameters. Use its predict(), or fit one theory with pr.fit."
+            )
+        if fit.estimates is None:
+            raise ModelError(f"Cannot {purpose}: {fit.title} has predictions but no coefficients.")
+        if is_separated(fit) and fit.sample.absorbed:
+            raise ModelError(f"Cannot {purpose} with absorbed factors: {fit.lacks['finite']}.")
+    shapes = {(f.family, f.outcome, f.categories, (*f.labels,), f.source.variables) for f in fits}
+    if len(shapes) > 1:
+        raise ModelError(
+            "A list of models is taken as fits to multiply imputed data, so they must have the "
+            "same family, outcome, categories and terms. Pass different models one by one."
+        )
+
+
+def refusal_of_scenarios(model: Model) -> str:
+    """Why a fit's rows cannot be set and averaged one by one; empty if they can."""
+    if model.sample.sets is None:
+        return ""
+    return (
+        "In a conditional model each probability depends on the other rows of its set, so a value "
+        "given to every row changes nothing. Edit the rows of interest and call model.predict, or "
+        "use simulate(model).apply for functions of the coefficients."
+    )
+
+
+def _skew_doubts(model: Model, outcome: Outcome) -> list[str]:
+    """Warn where normal errors clearly miss the outcome's mean, as Duan's (1983) factor shows."""
+    fits = model.fits
+    with np.errstate(all="ignore"):
+        expected = outcome.mean(fits.linear_predictor, fits.ancillary)[:, 0]
+        ratios = (outcome.undo(fits.y) + outcome.shift) / (expected + outcome.shift)
+        ratio = fits.mean(ratios)[0]
+        se = np.sqrt(fits.variance_of_mean(ratios - ratio)[0])
+    if not abs(ratio - 1) > max(0.1, 3 * se):
+        return []
+    doubt = (
+        f"The errors are far from normal: on average {outcome.name} is {ratio:.2f} times what they "
+        "imply, so its expected values are off by about that factor. Ratios are not affected, "
+        "nor are results with transform=None."
+    )
+    warn(doubt)
+    return [doubt]
