@@ -1,10 +1,13 @@
-"""Quantities of interest by simulation (King, Tomz and Wittenberg 2000).
+"""What a model means in its outcome's own units, by simulation and by the delta method.
 
-`draws` simulates parameters, `scenarios` reads what the user asks for, `population` turns that
-into designs, `averages` joins the two, and `results` reports.
+`scenarios` reads what the user asks for, and `coding` and `population` turn that into designs.
+For `simulate` (King, Tomz and Wittenberg 2000), `draws` simulates the parameters and `averages`
+applies them. For `marginal_effects`, `gradients` and `delta` do the same work without draws.
 """
 
+from .marginal import marginal_effects
+from .marginal_results import MarginalEffects
 from .results import Quantities
 from .simulation import Simulation, simulate
 
-__all__ = ["Quantities", "Simulation", "simulate"]
+__all__ = ["MarginalEffects", "Quantities", "Simulation", "marginal_effects", "simulate"]

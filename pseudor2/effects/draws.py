@@ -176,7 +176,7 @@ def _least_squares(model: Model) -> bool:
 
 
 def _unbiased_scale(model: Model, params: Array) -> Array:
-    """Least squares divides by the residual degrees of freedom, where the likelihood divides by N."""
+    """Least squares divides by the residual degrees of freedom, not by N."""
     params = np.array(params)
     if _least_squares(model):
         params[:, -1] += 0.5 * np.log(model.nobs / max(model.nobs - model.fits.n_params + 1, 1))

@@ -1,4 +1,4 @@
-"""Estimates as points with interval bars, one row each."""
+"""Estimates with their intervals: as points with bars, or as curves with bands."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .panels import legend, panels
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_POINTS = 400
+MOST_POINTS, MOST_SERIES = 400, 24
 _MARKERS = "osD^vP"
 
 
@@ -33,9 +33,7 @@ def forest(
 
     A single Axes from the user takes the panels as further series.
     """
-    if ax is not None and not np.iterable(ax) and frame["panel"].nunique() > 1:
-        both = zip(frame["series"], frame["panel"], strict=True)
-        frame = frame.assign(series=[", ".join(filter(None, pair)) for pair in both], panel="")
+    frame = _for_axes(frame, ax)
     (row, rows), (panel, titles), (series, names) = (
         pd.factorize(frame[column]) for column in ("row", "panel", "series")
     )
@@ -56,13 +54,52 @@ def forest(
                 own.hlines(*bars, color=color(i), linewidth=1.5 * (j + 1))
             look = {"color": color(i), "markersize": 5, "label": plain(name)}
             own.plot(estimate[some], places[some], _MARKERS[i % len(_MARKERS)], **look)
-        own.set_yticks(range(len(rows)), list(rows))
+        own.set_yticks(range(len(rows)), [plain(text) for text in rows])
         own.set_ylim(len(rows) - 0.5, -0.5)
         if neutral is not None:
             own.axvline(neutral, color="0.6", linewidth=0.8, zorder=0)
         if log:
             _ratio_axis(own)
     return legend(grid, own_figure=ax is None)
+
+
+def curves(
+    frame: pd.DataFrame,
+    limits: Sequence[Array],
+    names: tuple[str, str],
+    neutral: float | None,
+    ax: Any,
+) -> Axes:
+    """As `forest`, along the frame's x. `names` are those of the two axes."""
+    frame = _for_axes(frame.reset_index(drop=True), ax)
+    (panel, titles), (series, labels) = (pd.factorize(frame[c]) for c in ("panel", "series"))
+    check_series(len(labels))
+    grid = panels(list(titles), ax, xlabel=names[0], ylabel=names[1])
+    for at, own in enumerate(grid):
+        for i, label in enumerate(labels):
+            along = frame.loc[(panel == at) & (series == i)].sort_values("x")
+            x, rows = along["x"], along.index.to_numpy()
+            for lower, upper in limits:
+                own.fill_between(x, lower[rows], upper[rows], color=color(i), alpha=0.2, lw=0)
+            own.plot(x, along["estimate"], color=color(i), label=plain(label))
+        if neutral is not None:
+            own.axhline(neutral, color="0.6", linewidth=0.8, zorder=0)
+    return legend(grid, own_figure=ax is None)
+
+
+def check_series(count: int) -> None:
+    if count > MOST_SERIES:
+        raise OptionError(
+            f"That is {count:,} series, past the {MOST_SERIES} that one plot can show. Choose an "
+            "outcome, or use fewer scenarios."
+        )
+
+
+def _for_axes(frame: pd.DataFrame, ax: Any) -> pd.DataFrame:
+    if ax is None or np.iterable(ax) or frame["panel"].nunique() == 1:
+        return frame
+    both = zip(frame["series"], frame["panel"], strict=True)
+    return frame.assign(series=[", ".join(filter(None, pair)) for pair in both], panel="")
 
 
 def _ratio_axis(ax: Axes) -> None:

@@ -62,7 +62,7 @@ class Outcome:
         return _RATES.get(self.transform) if isinstance(self.transform, str) else None
 
     def is_plain(self, kind: type[Family]) -> bool:
-        """Whether the family is this very one, with no further block, so that its short cuts hold."""
+        """Whether the family is this very one, with one block, so that its short cuts hold."""
         return type(self.family) is kind and len(self.family.blocks) == 1
 
     def of_family(self, family: Family) -> Self:
@@ -157,7 +157,7 @@ def _has_event(family: Family) -> bool:
 
 
 def event_name(name: str, categories: tuple[Any, ...]) -> str:
-    """What a binary model gives the probability of: ``vote`` if it is 0 or 1, or ``vote = Dole``."""
+    """A binary outcome's event: ``vote`` if it is 0 or 1, and otherwise ``vote = Dole``."""
     return name if categories == (0, 1) else f"{name} = {categories[-1]}"
 
 

@@ -22,9 +22,7 @@ class Words:
 
     def __init__(self, own: Mapping[Any, str] | None, variables: Mapping[str, str]) -> None:
         if own is not None and not isinstance(own, Mapping):
-            raise OptionError(
-                f"labels must be a dict such as {{'educ': 'Education'}}, not {own!r}."
-            )
+            raise OptionError(f"labels must be a dict of texts, not {own!r}.")
         self.own = {spell(key): str(text) for key, text in (own or {}).items()}
         self.variables = variables
 

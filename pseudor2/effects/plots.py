@@ -11,10 +11,10 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.frames import category_code
-from ..errors import OptionError, check_choice
+from ..errors import check_choice
 from ..tables.style import axes, color, plain
-from .forest import forest
-from .panels import Words, legend, panels
+from .forest import check_series, curves, forest
+from .panels import Words, legend
 from .remarks import spell
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
     from .results import Quantities
 
-MOST_SERIES = 24
 _MOST_DOTS = 5000
 _CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(0.75)]])
 
@@ -40,41 +39,29 @@ def intervals(
     shown = " and ".join(f"{100 * level:g}%" for level in sorted(levels))
     quantity = plain(f"{_quantity(result, cells, words)} ({shown} interval)")
     neutral = {"first_difference": 0, "risk_ratio": 1}.get(result.kind)
-    outcomes = cells["outcome"].unique()
-    several = 1 < len(outcomes) < len(cells) and (ax is None or np.iterable(ax))
-    titles = [_named(result, label, words) for label in outcomes] if several else [""]
-    panel = pd.factorize(cells["outcome"])[0] if several else np.zeros(len(cells), dtype=int)
-    cells = cells.drop(columns="outcome") if several else cells
+    rows, frame = cells.index.to_numpy(), pd.DataFrame({"panel": ""}, index=cells.index)
+    frame["estimate"], limits = result.estimate[rows], [pair[:, rows] for pair in limits]
+    if 1 < cells["outcome"].nunique() < len(cells):
+        frame["panel"] = [_named(result, label, words) for label in cells["outcome"]]
+        cells = cells.drop(columns="outcome")
     if x is None or cells[x].dtype.kind not in "iufM":
-        rows = cells.index.to_numpy()
-        points = {"row": _labels(result, cells, words), "panel": np.array(titles)[panel]}
-        frame = pd.DataFrame({**points, "series": "", "estimate": result.estimate[rows]})
-        return forest(frame, [pair[:, rows] for pair in limits], quantity, neutral, ax)
-
+        frame = frame.assign(row=_labels(result, cells, words), series="")
+        return forest(frame, limits, quantity, neutral, ax)
     # A column that moves in step with x, such as its square, does not start another curve.
     rest = [c for c in cells.columns if c != x and cells.groupby(x)[c].nunique().max() > 1]
-    labels = pd.Series(_labels(result, cells[rest], words), index=cells.index)
-    _check_series(labels.nunique())
-    grid = panels(titles, ax, xlabel=plain(words.variable(x)), ylabel=quantity)
-    for at, own in enumerate(grid):
-        for i, label in enumerate(labels.unique()):
-            along = cells.loc[(labels == label) & (panel == at), x].sort_values()
-            rows, band = along.index.to_numpy(), {"color": color(i), "alpha": 0.2, "linewidth": 0}
-            for lower, upper in limits:
-                own.fill_between(along, lower[rows], upper[rows], **band)
-            own.plot(along, result.estimate[rows], color=color(i), label=label)
-        if neutral is not None:
-            own.axhline(neutral, color="0.6", linewidth=0.8, zorder=0)
-    return legend(grid, own_figure=ax is None)
+    frame = frame.assign(x=cells[x], series=_labels(result, cells[rest], words))
+    return curves(frame, limits, (plain(words.variable(x)), quantity), neutral, ax)
 
 
 def densities(result: Quantities, outcome: Any, words: Words, ax: Axes | None) -> Axes:
     cells = _chosen(result, outcome)
-    _check_series(len(cells))
+    check_series(len(cells))
     cells, own_figure = cells[~np.isnan(result.estimate[cells.index])], ax is None
     ax, draws = axes(ax), result.draws[:, cells.index]
     counts = result.kind == "predicted" and not (draws % 1).any() and np.ptp(draws) < 200
-    for i, (values, label) in enumerate(zip(draws.T, _labels(result, cells, words), strict=True)):
+    for i, (values, label) in enumerate(
+        zip(draws.T, map(plain, _labels(result, cells, words)), strict=True)
+    ):
         if counts:
             grid, times = np.unique(values, return_counts=True)
             ax.plot(grid, times / len(values), "o-", color=color(i), markersize=4, label=label)
@@ -91,7 +78,7 @@ def densities(result: Quantities, outcome: Any, words: Words, ax: Axes | None) -
 
 
 def ternary(result: Quantities, shares: Array, words: Words, ax: Axes | None) -> Axes:
-    _check_series(shares.shape[1])
+    check_series(shares.shape[1])
     ax = axes(ax, figsize=(5.6, 5.0))
     for share in (0.2, 0.4, 0.6, 0.8):
         for corner in range(3):
@@ -107,7 +94,7 @@ def ternary(result: Quantities, shares: Array, words: Words, ax: Axes | None) ->
     labels = _labels(result, result.cells.iloc[::3, :-1], words)
     for i, label in enumerate(labels):
         x, y = (shares[:: -(-len(shares) // _MOST_DOTS), i] @ _CORNERS).T
-        ax.scatter(x, y, s=5, color=color(i), alpha=0.4, linewidths=0, label=label)
+        ax.scatter(x, y, s=5, color=color(i), alpha=0.4, linewidths=0, label=plain(label))
     ax.set(aspect="equal", xlim=(-0.1, 1.1), ylim=(-0.1, 0.95))
     ax.set_axis_off()
     if len(labels) > 1:
@@ -170,12 +157,4 @@ def _labels(result: Quantities, cells: pd.DataFrame, words: Words) -> list[str]:
         [_named(result, v, words) if n == "outcome" else words.setting(n, v) for v in cells[n]]
         for n in names
     ]
-    return [plain(", ".join(column[i] for column in columns)) for i in range(len(cells))]
-
-
-def _check_series(count: int) -> None:
-    if count > MOST_SERIES:
-        raise OptionError(
-            f"That is {count:,} series, past the {MOST_SERIES} that one plot can show. Choose an "
-            "outcome, or use fewer scenarios."
-        )
+    return [", ".join(column[i] for column in columns) for i in range(len(cells))]

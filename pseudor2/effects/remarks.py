@@ -91,34 +91,39 @@ def doubts(variables: Variables, sides: list[list[Scenario]]) -> list[str]:
             f"Outside the range of the data: {name} = {_few(list(values), 6)} "
             f"(observed from {low} to {high})."
         )
-    for named in dict.fromkeys(tuple(scenario.shown) for scenario in scenarios):
-        for product, recipe in _left_behind(variables, named):
-            notes.append(
-                f"{product} equals {recipe} in the data, but is a variable of its own and does not "
-                "follow the scenario. Set it too, or write that term in the formula."
-            )
-    return list(dict.fromkeys(notes))
+    return notes + left_behind(variables, [tuple(scenario.shown) for scenario in scenarios])
 
 
-def _left_behind(variables: Variables, named: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+def left_behind(variables: Variables, changed: Sequence[tuple[str, ...]]) -> list[str]:
+    """Flag ready-made products that do not follow when some set of variables is changed."""
+    changed = [named for named in dict.fromkeys(changed) if named]
+    products = list(_products(variables)) if changed else []
+    return [
+        f"{product} equals {a} × {b} in the data, but is a variable of its own and does not follow "
+        "when they change. Write that term in the formula, or set them together in a scenario."
+        for a, b, product in products
+        if any(product not in named and (a in named or b in named) for named in changed)
+    ]
+
+
+def _products(variables: Variables) -> Iterator[tuple[str, str, str]]:
+    """Each numeric variable that is the product of two others, after those."""
     frame = variables.frame
     names = [
         n for n, kind in frame.dtypes.items() if kind.kind in "iuf" and n not in variables.levels
     ]
-    unset = [j for j, name in enumerate(names) if name not in named]
-    if not unset or len(unset) == len(names) or len(names) > 200:
+    if not 1 < len(names) <= 200:
         return
-    step = max(len(frame) // 256, 1)
-    values = np.array([frame[name].to_numpy(dtype=float)[::step] for name in names])
+    values = frame.iloc[:: max(len(frame) // 256, 1)][names].to_numpy(dtype=float).T
     # Equal columns have equal sums under arbitrary weights, which finds candidates quickly.
-    weights = np.sqrt(np.arange(1, values.shape[1] + 1))
-    sums = values[unset] @ weights
-    for i in set(range(len(names))) - set(unset):
-        products = values @ (values[i] * weights)
-        for j, k in np.argwhere(np.isclose(products[:, None], sums, rtol=1e-6, atol=0)):
-            a, b, c = (frame[names[at]].to_numpy(dtype=float) for at in (i, j, unset[k]))
-            if unset[k] != j and c.any() and np.allclose(a * b, c, rtol=1e-6, atol=0):
-                yield names[unset[k]], f"{names[i]} × {names[j]}"
+    weighted = values * np.sqrt(np.arange(1, values.shape[1] + 1))
+    products, sums = weighted @ values.T, weighted.sum(axis=1)
+    for k, total in enumerate(sums):
+        for i, j in np.argwhere(np.abs(products - total) <= 1e-6 * abs(total)):
+            if i <= j and k not in (i, j):
+                a, b, c = (frame[names[at]].to_numpy(dtype=float) for at in (i, j, k))
+                if c.any() and np.allclose(a * b, c, rtol=1e-6, atol=0):
+                    yield names[i], names[j], names[k]
 
 
 def _few(items: Sequence[str], limit: int = 12) -> str:

@@ -29,7 +29,8 @@ def assert_covariance(draws, expected, tolerance=0.03):
 def test_the_models_own_covariance_is_used(anes, kind):
     keywords = {"groups": anes["income"].astype(int)} if kind == "cluster" else None
     result = smf.logit(FORMULA, anes).fit(disp=0, cov_type=kind, cov_kwds=keywords)
-    assert_covariance(pr.simulate(result, draws=MANY, rng=0).params, result.cov_params())
+    wider = 23 / 21 if kind == "cluster" else 1  # Student's t, for 24 clusters
+    assert_covariance(pr.simulate(result, draws=MANY, rng=0).params, wider * result.cov_params())
 
 
 def test_quasi_likelihood_and_precision_weights_keep_their_covariance(anes):
@@ -40,11 +41,12 @@ def test_quasi_likelihood_and_precision_weights_keep_their_covariance(anes):
         assert_covariance(draws.iloc[:, :2], result.cov_params())
 
 
-def test_three_clusters_give_a_singular_covariance(anes):
-    model = pr.fit(f"{FORMULA} + educ", anes, cluster="w")
+def test_few_clusters_give_the_models_own_intervals(anes):
+    model = pr.fit(f"{FORMULA} + educ + income + TVnews", anes, cluster=np.arange(len(anes)) % 6)
     sim = pr.simulate(model, draws=MANY, rng=0)
-    assert "3 clusters are too few" in " ".join(sim.expected().notes)
-    assert_covariance(sim.params, model.covariance)
+    assert "clusters are too few" in " ".join(sim.notes)
+    found, own = sim.to_frame(), model.to_frame()
+    np.testing.assert_allclose(found["upper"] - found["lower"], own["upper"] - own["lower"], 0.03)
 
 
 def test_cut_points_stay_in_order(anes):
@@ -97,10 +99,10 @@ def test_a_collinear_fit_answers_only_estimable_scenarios(anes, library):
 def test_fits_without_a_covariance_are_refused(anes):
     anes["sure"] = (anes["vote"] == 1) & (anes["age"] > 80)
     with pytest.warns(pr.FitWarning):
-        separated = pr.fit("vote ~ age + sure", anes)
+        separated = pr.fit("I(age > 50) ~ age", anes)
     X, y = anes[["age"]], anes["vote"]
     for given, message in [
-        ((separated,), "separation by 'sure'"),
+        ((separated,), "complete separation"),
         ((smf.logit(FORMULA, anes).fit_regularized(alpha=5, disp=0),), "penalised"),
         ((LogisticRegression().fit(X, y), X, y), "penalised"),
         ((RandomForestClassifier(2).fit(X, y), X, y), "no coefficients"),

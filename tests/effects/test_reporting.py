@@ -23,16 +23,15 @@ def sim(anes):
 def test_a_sentence_gives_the_frames_numbers(sim):
     result = sim.first_difference({"selfLR": 3}, {"selfLR": 5}, at={"age": 40})
     pattern = (
-        r"With age = 40, changing selfLR from 3 to 5 (raises|lowers) the probability that party "
+        r"With age = 40, changing selfLR from 3 to 5 (raises|lowers|changes) the probability that party "
         r"is (\w+) by (\S+) points, 90% interval (\S+) to (\S+)\."
     )
     rows = result.to_frame(0.9).itertuples()
     for line, row in zip(result.sentence(level=0.9).splitlines(), rows, strict=True):
         verb, outcome, *numbers = re.fullmatch(pattern, line).groups()
-        signed = np.array(numbers, dtype=float) * (1 if verb == "raises" else -1)
-        assert outcome == row.outcome and float(numbers[1]) < float(numbers[2])
-        expected = 100 * np.array([row.lower, row.estimate, row.upper])
-        np.testing.assert_allclose(np.sort(signed), expected, atol=0.5)
+        found = np.array(numbers, dtype=float) * [-1 if verb == "lowers" else 1, 1, 1]
+        assert outcome == row.outcome and (verb == "changes") == (row.lower < 0 < row.upper)
+        np.testing.assert_allclose(found / 100, [row.estimate, row.lower, row.upper], atol=0.005)
 
 
 def test_every_kind_prints(anes):

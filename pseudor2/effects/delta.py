@@ -1,0 +1,128 @@
+"""The delta method: from gradients to errors, through a model's own variance and Rubin's rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.hypotheses import refer
+from ..core.model import Model
+from .absorbed import Absorbed
+from .coding import Coding, is_bayesian, posterior
+
+_AT_ONCE = 16
+_ROUNDING = 1e-6  # of the errors that a difference is made from
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """That of one fit's parameters and extras. Gradients are (quantities, all of those)."""
+
+    model: Model
+    coding: Coding
+    absorbed: Absorbed | None = None
+
+    def covariance(self, gradients: Array) -> Array:
+        model, k = self.model, len(self.model.labels)
+        if is_bayesian(model):
+            return np.atleast_2d(np.cov(gradients @ self._posterior.T))
+        working = gradients[:, :k] if self._restore is None else gradients[:, :k] @ self._restore.T
+        if self.absorbed is None:
+            return working @ model.working_vcov @ working.T
+        return self.absorbed.covariance(working, gradients[:, -self.absorbed.following.shape[1] :])
+
+    def variances(self, gradients: Array) -> Array:
+        starts = range(0, len(gradients), _AT_ONCE)
+        return np.hstack([np.diag(self.covariance(gradients[i : i + _AT_ONCE])) for i in starts])
+
+    def df(self, gradients: Array) -> Array:
+        """Each quantity's degrees of freedom. A multilevel fit's depend on the gradient."""
+        model: Any = self.model
+        df = np.full(len(gradients), np.min(model.df), dtype=float)
+        if hasattr(model, "contrast_df"):
+            for i, gradient in enumerate(gradients[:, : len(model.labels)]):
+                df[i] = model.contrast_df(gradient) if gradient.any() else df[i]
+        return df
+
+    @cached_property
+    def _posterior(self) -> Array:
+        return posterior(self.model, self.coding)
+
+    @cached_property
+    def _restore(self) -> Array | None:
+        basis = self.model.basis
+        return None if basis is None or basis.unchanged else basis.restore(np.eye(basis.n_params))
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    """Quantities with their gradients, in one fit or in each imputation.
+
+    `values` is (fits, quantities, 1 + parameters). A missing gradient gives a missing error.
+    """
+
+    values: Array
+    sources: Sequence[Uncertainty]
+
+    @property
+    def estimate(self) -> Array:
+        return self.values[:, :, 0].mean(axis=0)
+
+    @property
+    def se(self) -> Array:
+        return np.sqrt(self._within + self._between)
+
+    @cached_property
+    def df(self) -> Array:
+        """With imputations, Barnard and Rubin's (1999)."""
+        complete, m = self.sources[0].df(self._gradients[0]), len(self.values)
+        if m == 1:
+            return complete
+        with np.errstate(divide="ignore", invalid="ignore"):
+            lost = np.nan_to_num(self._between / (self._within + self._between))
+            observed = complete * (1 - lost) * (1 - 2 / (complete + 3))
+            return 1 / (lost**2 / (m - 1) + 1 / observed)
+
+    @property
+    def covariance(self) -> Array:
+        m, each = len(self.values), zip(self.sources, self._gradients, strict=True)
+        total = np.mean([source.covariance(own) for source, own in each], axis=0)
+        if m > 1:
+            total += (1 + 1 / m) * np.cov(self.values[:, :, 0].T)
+        return np.where(np.isnan(self.se[:, None] + self.se), np.nan, total)
+
+    def minus(self, later: np.ndarray, earlier: np.ndarray) -> Self:
+        """The differences between pairs. Those that the model fixes at 0 lose their rounding."""
+        gaps = replace(self, values=self.values[:, later] - self.values[:, earlier])
+        rounding = gaps.se < _ROUNDING * np.minimum(self.se[later], self.se[earlier])
+        return replace(gaps, values=np.where(rounding[:, None], 0, gaps.values))
+
+    def all_zero(self) -> tuple[float, ...]:
+        """Wald's test that every quantity is 0: the statistic, both df, and p."""
+        if np.isnan(self.se).any() or not self.se.any():
+            return (np.nan,) * 4
+        scale = np.where(self.se > 0, self.se, 1)
+        values, vectors = np.linalg.eigh(self.covariance / np.outer(scale, scale))
+        kept = values > _ROUNDING
+        chi2 = ((self.estimate / scale) @ vectors[:, kept]) ** 2 @ (1 / values[kept])
+        if kept.sum() >= self.sources[0].model.variance.df:
+            chi2 = np.nan
+        return tuple(float(part[0]) for part in refer(chi2, kept.sum(), self.df.min()))
+
+    @cached_property
+    def _gradients(self) -> Array:
+        return np.nan_to_num(self.values[:, :, 1:])
+
+    @cached_property
+    def _within(self) -> Array:
+        each = zip(self.sources, self._gradients, strict=True)
+        variances = np.mean([source.variances(own) for source, own in each], axis=0)
+        return np.where(np.isnan(self.values).any(axis=(0, 2)), np.nan, np.maximum(variances, 0))
+
+    @property
+    def _between(self) -> Array | float:
+        m = len(self.values)
+        return (1 + 1 / m) * self.values[:, :, 0].var(axis=0, ddof=1) if m > 1 else 0.0

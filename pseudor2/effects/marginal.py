@@ -1,0 +1,279 @@
+"""`marginal_effects`: every variable's average effect on every outcome."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..adapters.registry import Given
+from ..core.arrays import Array, Indices
+from ..core.frames import plain
+from ..core.model import Model
+from ..core.runner import progress_bar
+from ..errors import DataError, ModelError, OptionError, check_choice, check_level, listing, warn
+from . import probes, remarks
+from .absorbed import Absorbed
+from .changes import Plan, plan_effects
+from .coding import group_variables, is_bayesian, lay_out
+from .delta import Linearised, Uncertainty
+from .draws import check_covariance, point_estimates
+from .gradients import mean_predictions, mean_slopes
+from .jacobians import Response
+from .marginal_results import MarginalEffects
+from .outcomes import Outcome
+from .population import Population, selected, variables_of
+from .scenarios import OTHERS, Scenario
+from .subjects import read_fits, refusal_of_scenarios
+
+MOST_GROUPS = 2000
+MOST_NUMBERS = 100_000_000
+_PURPOSE = "find marginal effects"
+_REASONS = {
+    "steps": "The formula uses {} in steps, or with an infinite slope, so there is no slope to "
+    "average. Ask for a change of some size, as in change=1.",
+    "tied": "The effect of {} is not determined: in the data, other columns are tied to it.",
+    "escapes": "The effect of {} is not determined in every case: separation makes estimates "
+    "infinite. Merge the separated levels, or fit with penalty='firth'.",
+    "limit": "Separation puts a level of {} at a limit, such as a probability of 0, so its "
+    "contrast has no error. A fit with penalty='firth' gives one.",
+}
+
+
+def marginal_effects(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    variables: str | Sequence[str] | None = None,
+    change: float | str | Mapping[str, float | str] | None = None,
+    at: Any = None,
+    others: str = "observed",
+    by: Any = None,
+    where: Any = None,
+    transform: Any = "auto",
+    error_sd: str = "auto",
+    level: float = 0.95,
+    weights: Any = None,
+    weight_type: str | None = None,
+    context: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+) -> MarginalEffects:
+    """Each variable's average effect on each probability, or on the expected outcome.
+
+    A number gets its slope, through every term that uses it. A factor gets each level's contrast
+    with its reference. Errors come by the delta method, from the model's own variance.
+
+    Parameters
+    ----------
+    model, X, y, weights, weight_type, where, transform, error_sd, context
+        As in `simulate`.
+    variables
+        The variables to report. By default, all.
+    change
+        In place of slopes, the effect of adding this number to each row's value, or one SD with
+        "sd". A dict gives each variable its own.
+    at, others
+        Scenarios to find the effects in, as in `Simulation.expected`. ``others="mean"`` gives the
+        effects at the means.
+    by
+        A column, a list of them, or one value a row: each group's rows are averaged apart.
+    level
+        The level of the intervals.
+    progress
+        Whether to show a progress bar. By default it appears in a terminal after a second.
+
+    Examples
+    --------
+    >>> import pseudor2 as pr, statsmodels.api as sm
+    >>> data = sm.datasets.spector.load_pandas().data
+    >>> marginal_effects(pr.fit("GRADE ~ GPA + TUCE + C(PSI)", data)).estimate.round(3)
+    array([0.363, 0.012, 0.358])
+    """
+    check_choice("others", others, OTHERS)
+    level, given = check_level("level", level), Given(X, y, weights, weight_type)
+    fits, outcome, notes = read_fits(model, given, transform, error_sd, _PURPOSE)
+    first = fits[0]
+    if refusal := refusal_of_scenarios(first):
+        raise ModelError(refusal)
+    sources, populations, keys = zip(*(_prepare(f, where, by, context) for f in fits), strict=True)
+    observed = variables_of(first, populations)
+    plans = plan_effects(first, observed, variables, change)
+    effects = [effect for plan in plans for effect in plan.effects]
+
+    cases: list[tuple[dict[str, Any], Scenario, list[Population]]] = []
+    for group, parts in _groups(populations, keys):
+        within = variables_of(first, parts) if group else observed
+        cases += [(group | s.shown, s, parts) for s in within.scenarios(at, others)]
+        _check_size(len(cases), len(effects) * len(outcome.labels) * len(sources[0].coding.point))
+    with progress_bar(progress, len(cases) * len(fits) * len(effects), "effect") as advance:
+        found = [
+            [
+                _judged(source, parts[i].under(s.values), outcome, plans, advance)
+                for _, s, parts in cases
+            ]
+            for i, source in enumerate(sources)
+        ]
+    values = np.array([np.stack([own for own, _ in each], axis=1) for each in found])
+    doubts = remarks.doubts(observed, [[scenario for _, scenario, _ in cases]])
+    doubts += remarks.left_behind(observed, [(plan.name,) for plan in plans])
+    for reason, text in _REASONS.items():
+        names = [name for each in found for _, own in each for name in own.get(reason, ())]
+        doubts += [text.format(listing(dict.fromkeys(names)))] if names else []
+    for doubt in doubts:
+        warn(doubt)
+    return MarginalEffects(
+        effects=effects,
+        groups=[labels for labels, _, _ in cases],
+        outcome=outcome,
+        quantities=Linearised(values.reshape(len(fits), -1, values.shape[-1]), sources),
+        model=model if hasattr(model, "copies") else first,
+        others=others,
+        level=level,
+        notes=(
+            *_method(fits, observed, cases[0][1], others, bool(by is not None)),
+            *doubts,
+            *notes,
+        ),
+    )
+
+
+def _prepare(
+    model: Model, where: Any, by: Any, context: Mapping[str, Any] | None
+) -> tuple[Uncertainty, Population, pd.DataFrame | None]:
+    """A fit's uncertainty, its chosen rows, and their values of `by`."""
+    check_covariance(model, _PURPOSE)
+    absorbed = Absorbed(model) if model.sample.absorbed else None
+    further = absorbed.by_level() if absorbed else []
+    coding, frame, design = lay_out(model, point_estimates(model), context, further)
+    population, keys = Population(coding, frame, design, model.sample.row_weights), None
+    if by is not None:
+        names = [by] if isinstance(by, str) else by
+        named = isinstance(names, list | tuple) and 0 < len(names) < model.sample.n_rows
+        given = {n: n for n in names} if named else {getattr(by, "name", None) or "group": by}
+        own = {n: frame[v] if named and v in frame else v for n, v in given.items()}
+        keys = pd.DataFrame(
+            {
+                str(n): (v if named and n in frame else model.source.column(v, "groups")).array
+                for n, v in own.items()
+            }
+        )
+    if where is not None:
+        rows = selected(model, where)
+        population, keys = population.subset(rows), None if keys is None else keys.iloc[rows]
+    return Uncertainty(model, coding, absorbed), population, keys
+
+
+def _groups(
+    populations: Sequence[Population], keys: Sequence[pd.DataFrame | None]
+) -> list[tuple[dict[str, Any], list[Population]]]:
+    """Each group's labels, and its rows in each imputation."""
+    each: list[dict[tuple[Any, ...], Indices]] = []
+    for frame in keys:
+        if frame is None:
+            return [({}, list(populations))]
+        if frame.isna().any(axis=None):
+            raise DataError("by has missing values in the fitted rows. Leave them out with where=.")
+        names, grouped = (
+            list(frame),
+            frame.reset_index(drop=True).groupby(list(frame), observed=True),
+        )
+        _check_size(grouped.ngroups, 1)
+        each.append({key: own.index.to_numpy() for key, own in grouped})
+    if any(own.keys() != each[0].keys() for own in each):
+        raise DataError("Some group of by is absent from some imputations. Merge the rare groups.")
+    return [
+        (
+            dict(zip(names, map(plain, key), strict=True)),
+            [whole.subset(own[key]) for whole, own in zip(populations, each, strict=True)],
+        )
+        for key in each[0]
+    ]
+
+
+def _check_size(n_cases: int, each: int) -> None:
+    if n_cases > MOST_GROUPS or n_cases * each > MOST_NUMBERS:
+        raise OptionError(
+            f"{n_cases:,} groups and scenarios are too many: the limits are {MOST_GROUPS:,}, and "
+            f"{MOST_NUMBERS:,} effects times parameters. Ask for fewer, or name some variables."
+        )
+
+
+def _effects(
+    population: Population,
+    response: Response,
+    params: Array,
+    plans: Sequence[Plan],
+    advance: Callable[[int], object],
+) -> tuple[Array, Array]:
+    """Effects (effects, labels, 1 + parameters), and the two means (effects, labels, 2) of each."""
+    coefficients, ancillary = population.coding.split(params[None])
+    response = Response(response.outcome, ancillary, response.units)
+    extents = {plan.name: plan.extent for plan in plans if plan.extent}
+    slopes = iter(mean_slopes(population, response, coefficients, extents) if extents else ())
+    effects, ends = [], []
+    for plan in plans:
+        if plan.extent:
+            effects.append(next(slopes)[None])
+            ends.append(np.full((*effects[-1].shape[:2], 2), 0.5))
+        else:
+            means = mean_predictions(population, response, coefficients, plan.settings)
+            effects.append(means[1:] - means[0])
+            ends.append(np.stack(np.broadcast_arrays(means[0, :, 0], means[1:, :, 0]), axis=2))
+        advance(len(plan.effects))
+    return np.concatenate(effects), np.concatenate(ends)
+
+
+def _judged(
+    source: Uncertainty,
+    population: Population,
+    outcome: Outcome,
+    plans: Sequence[Plan],
+    advance: Callable[[int], object],
+) -> tuple[Array, dict[str, list[str]]]:
+    """One fit's effects, missing where they are undefined; and the variables for each reason."""
+    model, point, k = source.model, source.coding.point, len(source.model.labels)
+    units = np.ones(outcome.family.n_equations)
+    if outcome.family.link_name == "identity":
+        units[0] = model.sample.y.std() or 1.0
+    response = Response(outcome, point[None, source.coding.ancillary], units)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values, ends = _effects(population, response, point, plans, advance)
+    flags = {"steps": np.isnan(values[..., 0])}
+    slope = np.array([plan.extent is not None for plan in plans for _ in plan.effects])
+    if np.isinf(values).any() or flags["steps"][~slope].any():
+        raise DataError("The scenario is so extreme that the effects have no finite value.")
+
+    ties, gradients = probes.ties(model)[0].T, values[..., 1 : k + 1]
+    sizes = np.abs(gradients) @ np.abs(ties) + 1e-3 * np.abs(values[..., :1])
+    flags["tied"] = (np.abs(gradients @ ties) > 1e-6 * sizes).any(axis=-1)
+    flags["steps"] &= ~flags["tied"]
+    escapes = np.pad(probes.escapes(model), [(0, 0), (0, len(point) - k)])
+    if len(escapes):
+        tried = [_effects(population, response, point + e, plans, lambda _: None) for e in escapes]
+        gaps = np.max([np.abs(own[..., 0] - values[..., 0]) for own, _ in tried], axis=0)
+        se = np.sqrt(source.variances(np.nan_to_num(values[..., 1:]).reshape(gaps.size, -1)))
+        limit = probes.at_limit(np.array([ends, *(own for _, own in tried)])).any(axis=-1)
+        flags["escapes"] = gaps > np.where(limit, 1e-4, 0.01 * se.reshape(gaps.shape) + 1e-12)
+        flags["limit"] = limit & ~flags["escapes"]
+    for reason, flag in flags.items():
+        values[flag, int(reason == "limit") :] = np.nan
+    names = np.array([plan.name for plan in plans for _ in plan.effects])
+    return values, {reason: names[flag.any(axis=1)].tolist() for reason, flag in flags.items()}
+
+
+def _method(
+    fits: Sequence[Model], observed: Any, scenario: Scenario, others: str, grouped: bool
+) -> list[str]:
+    """Say which rows were averaged over, and where the errors come from."""
+    first, notes = fits[0], []
+    if others != "observed" and grouped:
+        notes.append(f"Other variables are held at each group's own {others}s.")
+    elif others != "observed":
+        notes += remarks.treatment(observed, [[scenario]], others, "expected")
+    variance = "the posterior" if is_bayesian(first) else first.variance.describe()
+    pooled = f", pooled over {len(fits)} imputations" if len(fits) > 1 else ""
+    notes.append(f"Delta-method errors: {variance}{pooled}.")
+    if group_variables(first) and not is_bayesian(first):
+        notes.append("Group effects stay at their estimates; the errors omit their error.")
+    return notes
