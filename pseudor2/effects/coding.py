@@ -100,7 +100,8 @@ def side_by_side(designs: Sequence[Design]) -> Design:
         places.append(design.places + np.where(design.places < d, dense, coded - d))
         dense, coded = dense + d, coded + design.n_columns - d
     factors = tuple(factor for design in designs for factor in design.factors)
-    return Design(numbers, factors, np.concatenate(places) if factors else None)
+    order = np.concatenate(places)
+    return Design(numbers, factors, order if (np.diff(order) < 0).any() else None)
 
 
 def width(design: Design) -> int:

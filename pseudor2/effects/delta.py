@@ -31,7 +31,7 @@ class Uncertainty:
             return np.atleast_2d(np.cov(gradients @ self._posterior.T))
         working = gradients[:, :k] if self._restore is None else gradients[:, :k] @ self._restore.T
         if self.absorbed is None:
-            return working @ model.working_vcov @ working.T
+            return working @ self._vcov @ working.T
         return self.absorbed.covariance(working, gradients[:, -self.absorbed.following.shape[1] :])
 
     def variances(self, gradients: Array) -> Array:
@@ -46,6 +46,17 @@ class Uncertainty:
             for i, gradient in enumerate(gradients[:, : len(model.labels)]):
                 df[i] = model.contrast_df(gradient) if gradient.any() else df[i]
         return df
+
+    @cached_property
+    def _vcov(self) -> Array:
+        """The model's own, but exact where another library's is a numerical version of ours."""
+        model, own = self.model, self.model.working_vcov
+        if model.reported is None or model.family.least_squares or "design" in model.lacks:
+            return own
+        exact = model.fits.sampling_covariance[0]
+        scale = np.sqrt(np.abs(np.diag(exact)))
+        near = (np.abs(own - exact) < 2e-3 * np.outer(scale, scale)).all()
+        return exact if near and model.variance.trusts_model else own
 
     @cached_property
     def _posterior(self) -> Array:

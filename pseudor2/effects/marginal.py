@@ -127,7 +127,7 @@ def marginal_effects(
         groups=[labels for labels, _, _ in cases],
         outcome=outcome,
         quantities=Linearised(values.reshape(len(fits), -1, values.shape[-1]), sources),
-        model=model if hasattr(model, "copies") else first,
+        model=model if isinstance(model, Model) and model.copies else first,
         others=others,
         level=level,
         notes=(

@@ -80,7 +80,7 @@ class MarginalEffects(Result):
         return pd.DataFrame(
             {
                 "variable": [effect.variable for effect in effects],
-                "level": np.array([effect.level for effect in effects], dtype=object),
+                "level": pd.Series([effect.level for effect in effects], dtype=object),
                 **{_column(name): [group.get(name) for group in groups] for name in names},
                 "outcome": outcomes,
                 "estimate": self.estimate,

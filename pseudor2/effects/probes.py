@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.fits import Fits
+from ..core.information import dense
 from ..core.limits import uncertain_rows
 from ..core.model import Model
 from ..core.solver import accumulate
@@ -58,16 +59,14 @@ def escapes(model: Model) -> Array:
     information = accumulate(family, replace(fits.sample, weights=weights), fits.params).information
     # The inverse has the free directions pinned, so what it fails to undo is free.
     rays = basis.reduce(np.eye(len(model.labels))[model.infinite])
-    rays = rays - rays @ np.asarray(information)[0] @ fits.covariance[0]
-    certain = fits.sample.rows(weights[0] == 0)
-    before = Fits(family, certain, fits.params).loglik
+    rays = rays - rays @ dense(information)[0] @ fits.covariance[0]
 
     steps = []
     for ray in (*rays, *-rays):
-        moves = np.append(family.chain(certain).times(ray[None]), family.ancillary(ray[None]))
+        moves = np.append(family.chain(fits.sample).times(ray[None]), family.ancillary(ray[None]))
         tries = np.outer(_REACHES / max(np.abs(moves).max(), 1e-300), ray)
         with np.errstate(all="ignore"):
-            harmless = Fits(family, certain, fits.params + tries).loglik > before - _NO_LOSS
+            harmless = Fits(family, fits.sample, fits.params + tries).loglik > fits.loglik - _NO_LOSS
         if harmless[0]:
             steps.append((tries[harmless][-1], harmless.all()))
     found = np.array([step for step, _ in steps]).reshape(len(steps), rays.shape[1])
@@ -98,5 +97,7 @@ def undetermined(values: Array, probed: Array, names: np.ndarray) -> np.ndarray:
 
 def at_limit(values: Array) -> np.ndarray:
     """Which means run to 0 or 1, given them at the estimates and then at the `escapes`."""
+    if len(values) == 1:
+        return np.zeros(values.shape[1:], dtype=bool)
     gap = np.minimum(np.abs(values), np.abs(1 - values))
-    return (gap.max(axis=0) < 1e-5) & (gap[1:].min(axis=0, initial=1) <= 1e-3 * gap[0])
+    return (gap.max(axis=0) < 1e-5) & (gap[1:].min(axis=0) <= 1e-3 * gap[0] + 1e-13)

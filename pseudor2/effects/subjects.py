@@ -10,9 +10,10 @@ from ..core.model import Model
 from ..errors import ModelError, OptionError, check_choice, warn
 from .outcomes import Outcome, outcome_of
 from .probes import is_separated
-from .unequal import spread_differs, with_unequal_errors
+from .unequal import bias_of_one_sd, with_unequal_errors
 
 ERROR_SDS = ("auto", "equal", "unequal")
+_TOLERABLE_BIAS = 2.0  # in standard errors: beyond it, a typical row's interval misses its mean
 
 
 def read_fits(
@@ -20,26 +21,32 @@ def read_fits(
 ) -> tuple[list[Model], Outcome, list[str]]:
     """One fit, or one for each imputation; their outcome; and the notes that go with them."""
     check_choice("error_sd", error_sd, ERROR_SDS)
-    listed = model if isinstance(model, list | tuple) else getattr(model, "copies", [model])
-    fits = [as_model(each, given) for each in listed]
+    listed = [as_model(m, given, pooled=True) for m in (model if isinstance(model, list | tuple) else [model])]
+    fits = [copy for each in listed for copy in each.copies or [each]]
     _check(fits, purpose)
     outcome = outcome_of(fits[0], transform)
     if error_sd == "unequal" and not outcome.family.least_squares:
         raise OptionError(f"error_sd is for linear models, and this is a {fits[0].title.lower()}.")
     in_doubt = error_sd == "auto" and outcome.transform is not None
-    if error_sd == "unequal" or (in_doubt and spread_differs(fits[0], outcome.mean_back)):
+    bias = bias_of_one_sd(fits[0], outcome.mean_back) if in_doubt else 0.0
+    if error_sd == "unequal" or bias > _TOLERABLE_BIAS:
         fits = [with_unequal_errors(fit) for fit in fits]
         outcome = outcome.of_family(fits[0].family)
     notes = list(dict.fromkeys(note for fit in fits for note in fit.notes))
     if outcome.transform is not None:
         notes.append(f"Results are brought back from {fits[0].outcome}, assuming normal errors.")
         notes += _skew_doubts(fits[0], outcome)
+    if 0 < bias <= _TOLERABLE_BIAS:
+        notes.append(
+            "The errors' SD seems to vary, though by less than the intervals can show in a typical "
+            "row. Compare with error_sd='unequal'."
+        )
     return fits, outcome, notes
 
 
 def _check(fits: Sequence[Model], purpose: str) -> None:
     if not fits:
-        raise OptionError(f"To {purpose} needs a fitted model, or a list of fits to imputed data.")
+        raise OptionError("This needs a fitted model, or a list of fits to imputed data.")
     for fit in fits:
         if "mixture" in fit.kinds:
             raise ModelError(

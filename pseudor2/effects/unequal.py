@@ -63,27 +63,33 @@ class UnequalErrors(MeasuredFamily):
         return np.hstack([beta, least_squares(scale, log_sd, sample.weights)[0]])
 
 
-def spread_differs(model: Model, mean: Callable[[Array, Array], Array]) -> bool:
-    """Whether the errors' variance clearly varies (Koenker 1981), and by enough to matter.
+def bias_of_one_sd(model: Model, mean: Callable[[Array, Array], Array]) -> float:
+    """How many standard errors a typical row's mean is off, if all rows are given one SD.
 
+    It is 0 unless the errors' variance clearly varies (Koenker 1981), and by enough to matter.
     `mean` gives the outcome's mean from the linear predictors and the errors' SDs.
     """
     fits, weights = model.fits, model.sample.row_weights
     design = fits.sample.design.keep(_scale_columns(model, working=True))
-    if design.n_columns < 2:
-        return False
+    if model.sample.absorbed:
+        design = design.plus(np.ones((1, 1, design.n_rows)))
     eta = fits.linear_predictor[:, 0]
     squares = (fits.y - eta) ** 2
-    level = np.average(squares, axis=1, weights=weights)
+    level = fits.mean(squares)
     sample = Sample(squares - level, design, model.sample.weights)
     explained = design.times(least_squares(sample, sample.y, sample.weights)[0][:, None])[:, 0]
     statistic = fits.nobs * (explained**2 @ weights) / np.maximum(sample.y**2 @ weights, 1e-300)
+    if not special.chdtrc(design.n_columns - 1 or np.nan, statistic[0]) < _SIGNIFICANT:
+        return 0.0
+    sd, se = np.sqrt(level), np.sqrt(level * model.sample.n_columns / fits.nobs)
     with np.errstate(all="ignore"):
-        own = mean(eta, np.sqrt(np.maximum(level + explained, 0)))
-        gap = np.sqrt(np.average((own / mean(eta, np.sqrt(level)) - 1)[0] ** 2, weights=weights))
-    return bool(
-        special.chdtrc(design.n_columns - 1, statistic[0]) < _SIGNIFICANT and gap > _MATERIAL
-    )
+        equal, own = mean(eta, sd), mean(eta, np.sqrt(np.maximum(level + explained, 0)))
+        size = np.abs(equal) + np.abs(own)
+        bias, noise = (
+            np.sqrt(fits.mean((2 * (other - equal) / size) ** 2))[0]
+            for other in (own, mean(eta + se, sd))
+        )
+    return float(bias / noise) if bias > _MATERIAL else 0.0
 
 
 def with_unequal_errors(model: Model) -> Model:

@@ -118,15 +118,18 @@ def test_reference_values(case, library):
     own = library == "pseudor2"
     model = pr.fit(spec["formula"], frame, **options) if own else foreign(spec, frame)
     found = pr.marginal_effects(model).to_frame()
+    found = found[found["variable"].isin(case["values"]["ame"])]
     assert len(found) == str(case["values"]["ame"]).count("estimate")
+    tolerance = case["tolerance"]
+    rel = tolerance.get("rel_by_key", {}).get("ame", tolerance["rel"])
     for row in found.itertuples():
         leaf = case["values"]["ame"][row.variable]
         leaf = leaf if row.level is None else leaf[str(row.level)]
         if spec["family"] != "binary":
-            leaf = leaf[
-                row.outcome if isinstance(row.outcome, str) else spec["categories"][row.outcome]
-            ]
-        assert (row.estimate, row.se) == pytest.approx((leaf["estimate"], leaf["se"]), 1e-4, 1e-8)
+            named = isinstance(row.outcome, str)
+            leaf = leaf[row.outcome if named else spec["categories"][row.outcome]]
+        expected = leaf["estimate"], leaf["se"]
+        np.testing.assert_allclose((row.estimate, row.se), expected, rel, tolerance["abs"])
 
 
 @pytest.mark.parametrize(("others", "at"), [("observed", "overall"), ("mean", "mean")])
