@@ -1,6 +1,7 @@
-"""Quantities of interest, beside R's marginaleffects and a bare matrix product with its link."""
+"""Quantities of interest and marginal effects, beside their peers and the bare arithmetic."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,41 @@ def marginaleffects(data):
     return time and 10 * time
 
 
+def wide(n):
+    """Twelve columns with the constant, as 11 numbers or with a square and a factor."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(n, 11)), columns=[f"x{j}" for j in range(11)])
+    latent = data.sum(axis=1) / 4 + rng.logistic(size=n)
+    outcomes = {"vote": (latent > 0) * 1, "four": np.digitize(latent, [-1, 0, 1])}
+    return data.assign(g=rng.choice([*"abcd"], n), **outcomes)
+
+
+def effect_cases():
+    data, numbers = wide(20_000), " + ".join(f"x{j}" for j in range(11))
+    mixed = " + ".join(f"x{j}" for j in range(7)) + " + I(x0**2) + g"
+
+    def effects(model):
+        return lambda: pr.marginal_effects(model).to_frame()
+
+    for name, outcome, family, foreign in [
+        ("logit", "vote", "binary", smf.logit),
+        ("4 unordered categories", "four", "multinomial", smf.mnlogit),
+    ]:
+        for terms, right in [("11 numbers", numbers), ("a square and a factor", mixed)]:
+            result = foreign(f"{outcome} ~ {right}", data).fit(disp=0)
+            peer = "statsmodels get_margeff", partial(seconds, result.get_margeff, budget=0.3)
+            job, model = (
+                f"All effects, {name}, {terms}",
+                pr.fit(result.model.formula, data, family=family),
+            )
+            yield Case(job, "20,000 rows", effects(model), *peer)
+            yield Case(f"{job}, from statsmodels", "20,000 rows", effects(result), *peer)
+    huge = pr.fit(f"vote ~ {mixed}", wide(1_000_000))
+    yield Case("All effects, logit, a design of 96 MB", "1,000,000 rows", effects(huge))
+
+
 def cases():
+    yield from effect_cases()
     small, usual, large = survey(200), survey(2000), survey(20_000)
     tiled = "bare product and link"
     job, formula = "Averaged first difference, logit", f"vote ~ {RIGHT}"

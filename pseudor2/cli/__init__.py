@@ -9,6 +9,7 @@ from .. import __version__
 from ..errors import DataNote, Pseudor2Error, Pseudor2Warning
 from .bounds import bounds
 from .check import check
+from .effects import effects
 from .fit import fit
 from .measures import measures
 from .messages import for_command
@@ -45,5 +46,5 @@ def main() -> None:
     """Model-fit diagnostics for binary, ordinal and multinomial regression."""
 
 
-for _command in (fit, check, measures, study, bounds):
+for _command in (fit, check, effects, measures, study, bounds):
     main.add_command(_command)

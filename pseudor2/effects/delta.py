@@ -10,6 +10,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.hypotheses import refer
 from ..core.model import Model
+from ..inference import rubin
 from .absorbed import Absorbed
 from .coding import Coding, is_bayesian, posterior
 
@@ -82,25 +83,17 @@ class Linearised:
     def estimate(self) -> Array:
         return self.values[:, :, 0].mean(axis=0)
 
-    @property
+    @cached_property
     def se(self) -> Array:
-        return np.sqrt(self._within + self._between)
+        return np.sqrt(self._variances[0] if len(self.values) == 1 else self._pooled.variance)
 
     @cached_property
     def df(self) -> Array:
-        """With imputations, Barnard and Rubin's (1999)."""
-        complete, m = self.sources[0].df(self._gradients[0]), len(self.values)
-        if m == 1:
-            return complete
-        with np.errstate(divide="ignore", invalid="ignore"):
-            lost = np.nan_to_num(self._between / (self._within + self._between))
-            observed = complete * (1 - lost) * (1 - 2 / (complete + 3))
-            return 1 / (lost**2 / (m - 1) + 1 / observed)
+        return self.sources[0].df(self._gradients[0]) if len(self.values) == 1 else self._pooled.df
 
     @property
     def covariance(self) -> Array:
-        m, each = len(self.values), zip(self.sources, self._gradients, strict=True)
-        total = np.mean([source.covariance(own) for source, own in each], axis=0)
+        m, total = len(self.values), self._within
         if m > 1:
             total += (1 + 1 / m) * np.cov(self.values[:, :, 0].T)
         return np.where(np.isnan(self.se[:, None] + self.se), np.nan, total)
@@ -116,24 +109,34 @@ class Linearised:
         if np.isnan(self.se).any() or not self.se.any():
             return (np.nan,) * 4
         scale = np.where(self.se > 0, self.se, 1)
-        values, vectors = np.linalg.eigh(self.covariance / np.outer(scale, scale))
+        values, vectors = np.linalg.eigh(self._within / np.outer(scale, scale))
         kept = values > _ROUNDING
-        chi2 = ((self.estimate / scale) @ vectors[:, kept]) ** 2 @ (1 / values[kept])
-        if kept.sum() >= self.sources[0].model.variance.df:
-            chi2 = np.nan
-        return tuple(float(part[0]) for part in refer(chi2, kept.sum(), self.df.min()))
+        gaps = self.values[:, :, 0] / scale @ vectors[:, kept] / np.sqrt(values[kept])
+        if (q := int(kept.sum())) >= self.sources[0].model.variance.df:
+            return (np.nan,) * 4
+        if len(gaps) > 1:
+            return rubin.d1(gaps, np.eye(q), self._complete_df)[:4]
+        return tuple(float(part[0]) for part in refer(np.sum(gaps**2), q, self.df.min()))
 
     @cached_property
     def _gradients(self) -> Array:
         return np.nan_to_num(self.values[:, :, 1:])
 
-    @cached_property
+    @property
     def _within(self) -> Array:
         each = zip(self.sources, self._gradients, strict=True)
-        variances = np.mean([source.variances(own) for source, own in each], axis=0)
-        return np.where(np.isnan(self.values).any(axis=(0, 2)), np.nan, np.maximum(variances, 0))
+        return np.mean([source.covariance(own) for source, own in each], axis=0)
+
+    @cached_property
+    def _variances(self) -> Array:
+        each = zip(self.sources, self._gradients, strict=True)
+        variances = np.maximum([source.variances(own) for source, own in each], 0)
+        return np.where(np.isnan(self.values).any(axis=2), np.nan, variances)
 
     @property
-    def _between(self) -> Array | float:
-        m = len(self.values)
-        return (1 + 1 / m) * self.values[:, :, 0].var(axis=0, ddof=1) if m > 1 else 0.0
+    def _complete_df(self) -> float:
+        return float(np.min(rubin.complete_df(self.sources[0].model)))
+
+    @cached_property
+    def _pooled(self) -> rubin.Combined:
+        return rubin.combine(self.values[:, :, 0], self._variances, self._complete_df)

@@ -66,7 +66,9 @@ def escapes(model: Model) -> Array:
         moves = np.append(family.chain(fits.sample).times(ray[None]), family.ancillary(ray[None]))
         tries = np.outer(_REACHES / max(np.abs(moves).max(), 1e-300), ray)
         with np.errstate(all="ignore"):
-            harmless = Fits(family, fits.sample, fits.params + tries).loglik > fits.loglik - _NO_LOSS
+            harmless = (
+                Fits(family, fits.sample, fits.params + tries).loglik > fits.loglik - _NO_LOSS
+            )
         if harmless[0]:
             steps.append((tries[harmless][-1], harmless.all()))
     found = np.array([step for step, _ in steps]).reshape(len(steps), rays.shape[1])

@@ -21,7 +21,10 @@ def read_fits(
 ) -> tuple[list[Model], Outcome, list[str]]:
     """One fit, or one for each imputation; their outcome; and the notes that go with them."""
     check_choice("error_sd", error_sd, ERROR_SDS)
-    listed = [as_model(m, given, pooled=True) for m in (model if isinstance(model, list | tuple) else [model])]
+    listed = [
+        as_model(m, given, pooled=True)
+        for m in (model if isinstance(model, list | tuple) else [model])
+    ]
     fits = [copy for each in listed for copy in each.copies or [each]]
     _check(fits, purpose)
     outcome = outcome_of(fits[0], transform)

@@ -268,7 +268,8 @@ def test_imputations_follow_rubins_rules(data):
     each = [pr.marginal_effects(fit) for fit in fits]
     estimates, within = np.array([e.estimate for e in each]), np.mean([e.se**2 for e in each], 0)
     between = 1.2 * estimates.var(axis=0, ddof=1)
-    df = 4 * (1 + within / between) ** 2
+    lost = between / (within + between)
+    df = 1 / (lost**2 / 4 + 599 / (596 * 597 * (1 - lost)))
     for given in (fits, pr.pool(fits)):
         frame = pr.marginal_effects(given).to_frame()
         law = stats.t(df, estimates.mean(axis=0), np.sqrt(within + between))

@@ -1,12 +1,17 @@
 """Tables, sentences and plots of simulated quantities."""
 
+import io
 import re
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import pseudor2 as pr
+from pseudor2.cli import main
+from pseudor2.reporting import plot_coefficients
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +28,8 @@ def sim(anes):
 def test_a_sentence_gives_the_frames_numbers(sim):
     result = sim.first_difference({"selfLR": 3}, {"selfLR": 5}, at={"age": 40})
     pattern = (
-        r"With age = 40, changing selfLR from 3 to 5 (raises|lowers|changes) the probability that party "
-        r"is (\w+) by (\S+) points, 90% interval (\S+) to (\S+)\."
+        r"With age = 40, changing selfLR from 3 to 5 (raises|lowers|changes) the probability "
+        r"that party is (\w+) by (\S+) points, 90% interval (\S+) to (\S+)\."
     )
     rows = result.to_frame(0.9).itertuples()
     for line, row in zip(result.sentence(level=0.9).splitlines(), rows, strict=True):
@@ -87,3 +92,91 @@ def test_names_stay_text_and_do_not_clash(anes):
     assert result.to_frame()["mean_value"].tolist() == [30, 30, 40, 40, 50, 50]
     assert "<b>" not in result.to_html()
     result.plot().figure.canvas.draw()
+
+
+def test_a_sentence_keeps_the_tables_signs(anes):
+    sim = pr.simulate(pr.fit("vote ~ educ + TVnews + selfLR", anes), rng=0)
+    for result in (sim.first_difference({"TVnews": a}, {"TVnews": 7 - a}) for a in (0, 7)):
+        numbers = re.findall(r"[-+][\d.]+", result.sentence())
+        expected = 100 * np.append(result.estimate, result.interval())
+        np.testing.assert_allclose(np.array(numbers, dtype=float), expected, atol=0.5)
+        assert "changes the probability of vote" in result.sentence()
+
+
+def test_binary_results_name_the_outcome(anes):
+    anes["choice"] = np.where(anes["vote"], "Dole", "Clinton")
+    for outcome, event in [("vote", "vote"), ("choice", "choice = Dole")]:
+        model = pr.fit(f"{outcome} ~ age", anes)
+        result = pr.simulate(model, draws=20).expected({"age": [30, 40, 50]})
+        assert result.title == f"Probability of {event}" and outcome not in result.table().columns
+        assert event in result.plot().get_ylabel() and event in pr.marginal_effects(model).title
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_shift_is_named_and_is_no_extrapolation(sim):
+    for change, label in [
+        (lambda x: x + 1, "+1"),
+        (lambda x: x - 2.5, "-2.5"),
+        (lambda x: 1.1 * x, "×1.1"),
+    ]:
+        result = sim.first_difference({}, {"age": change})
+        assert set(result.cells["age_end"]) == {label} and not result.extrapolated.any()
+        assert f"Changing age by {label}" in result.sentence()
+    with pytest.warns(pr.FitWarning, match=r"age = \+60"):
+        assert sim.expected({"age": lambda x: x + 60}).extrapolated.all()
+
+
+@pytest.mark.parametrize("own_axes", [False, True])
+def test_each_outcome_has_a_panel_and_the_legend_hides_nothing(sim, own_axes):
+    result = sim.expected({"age": [30, 60], "selfLR": range(1, 8)})
+    labels = {"selfLR": "Ideology", "rep": "Republican", "age = 30": "Young"}
+    figure = result.plot(labels=labels, ax=plt.subplots(1, 3)[1] if own_axes else None).figure
+    figure.canvas.draw()
+    assert [ax.get_title() for ax in figure.axes] == ["dem", "ind", "Republican"]
+    assert "Ideology" in (figure.get_supxlabel(), figure.axes[0].get_xlabel())
+    np.testing.assert_allclose(figure.axes[2].lines[1].get_ydata(), result.estimate[23::3])
+    (legend,) = filter(None, (ax.get_legend() for ax in figure.axes))
+    assert [text.get_text() for text in legend.get_texts()] == ["Young", "age = 60"]
+    for ax in figure.axes:
+        for band in ax.collections:
+            corners = ax.transData.transform(band.get_paths()[0].vertices)
+            assert not legend.get_window_extent().count_contains(corners)
+    assert len(result.plot(ax=plt.subplots()[1]).lines) == 6
+
+
+def test_effects_share_a_tables_rows(anes):
+    model = pr.fit("vote ~ age + I(age**2) + party", anes)
+    effects = pr.marginal_effects(model)
+    lines = str(pr.regression_table([model, effects], measures=[])).splitlines()
+    (row,) = (line for line in lines if line.startswith("party: rep"))
+    assert row.split()[2:] == [f"{model.params['party[T.rep]']:.3f}", f"{effects.estimate[2]:.3f}"]
+    several = pr.marginal_effects(pr.fit("party ~ age", anes, family="ordinal"), by="vote")
+    for result in (several, several.differences()):
+        assert len(pr.regression_table(result).to_frame()) >= len(result.estimate)
+
+
+def test_coefficient_and_effect_plots_draw_the_estimates(anes):
+    small, large = (pr.fit(f"vote ~ selfLR{more}", anes) for more in ("", " + age"))
+    ax = plot_coefficients({"Small": small, "Large": large}, exponentiate=True)
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["selfLR", "age"]
+    np.testing.assert_allclose(ax.lines[1].get_xdata(), np.exp(large.params.iloc[1:]))
+    effects = pr.marginal_effects(pr.fit("party ~ selfLR + age", anes, family="multinomial"))
+    for first in (effects.plot(), plot_coefficients(effects)):
+        bars = np.array(first.figure.axes[2].collections[0].get_segments())[:, :, 0]
+        np.testing.assert_allclose(bars, effects.to_frame()[["lower", "upper"]][2::3])
+    along = pr.marginal_effects(large, variables="selfLR", at={"age": range(20, 90, 10)})
+    np.testing.assert_allclose(along.plot().lines[0].get_ydata(), along.estimate)
+
+
+def test_the_command(anes, tmp_path):
+    anes.to_csv(tmp_path / "anes.csv", index=False)
+    formula = "vote ~ selfLR * age + C(educ)"
+    line = ["effects", str(tmp_path / "anes.csv"), formula, "--by", "w", "--at", "age=30,mean"]
+    line += ["--change", "selfLR=sd", "--variables", "selfLR,age", "--format", "csv"]
+    done = CliRunner().invoke(main, [*line, "--plot", str(tmp_path / "effects.png")])
+    options = {"at": {"age": [30, "mean"]}, "change": {"selfLR": "sd"}, "by": "w"}
+    expected = pr.marginal_effects(pr.fit(formula, anes), variables=["selfLR", "age"], **options)
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(done.stdout))["se"], expected.se)
+    assert (tmp_path / "effects.png").stat().st_size
+    refused = CliRunner().invoke(main, [*line[:3], "--differences"])
+    assert refused.exit_code and "--by" in refused.stderr
