@@ -140,7 +140,7 @@ def _harel(estimates: Array, n: float, level: float) -> tuple[float, float]:
 
 
 def _is_share(measure: Measure) -> bool:
-    return measure.interval in _SHARES
+    return MEASURES.get(measure.adjusts or "", measure).interval in _SHARES
 
 
 def _to_fisher(share: Array) -> Array:

@@ -82,7 +82,9 @@ class Pooled(Model):
         for note in dict.fromkeys(note for copy in copies for note in copy.notes):
             count = sum(note in copy.notes for copy in copies)
             notes.append(note if count == m else f"In {count} of the {m} imputations: {note}")
-        own = {field.name: getattr(first, field.name) for field in fields(Model)} | {
+        own: dict[str, Any] = {
+            field.name: getattr(first, field.name) for field in fields(Model)
+        } | {
             "estimates": np.mean([np.asarray(copy.estimates) for copy in copies], axis=0),
             "copies": tuple(copies),
             "lacks": lacks,
@@ -109,7 +111,7 @@ class Pooled(Model):
     @cached_property
     def vcov(self) -> Array:
         """The mean covariance within the copies, plus (1 + 1/m) times that between them."""
-        m, moves = len(self.copies), self._each_estimate - self.estimates
+        m, moves = len(self.copies), self._each_estimate - self._each_estimate.mean(axis=0)
         within = sum(np.asarray(copy.vcov) for copy in self.copies) / m
         return within + (1 + 1 / m) * moves.T @ moves / (m - 1)
 

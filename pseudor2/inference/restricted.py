@@ -80,7 +80,7 @@ class Submodels:
             return Restricted(model.fits, basis, model.estimates, model.loglik)
         kept = np.ones(len(model.labels), dtype=bool)
         kept[gone] = False
-        blocks: Any = model.family.chain(model.sample).coefficients(kept[None])  # type: ignore[arg-type]
+        blocks: Any = model.family.chain(model.sample).coefficients(kept[None])
         each = zip(model.sample.designs, blocks, strict=True)
         sample = model.sample.with_designs([d.keep(np.flatnonzero(at[0, 0])) for d, at in each])
         start, loss = self._near(gone)
@@ -141,8 +141,8 @@ def terms_ratio(
     if not len(matrix):
         return Tested(df=0, note=DETERMINED)
     if "multilevel" in model.kinds:  # which only its own estimator can refit
-        large = model.refit(drop=given) if given else model
-        test = nested_test(model.refit(drop=[*terms, *given]), large, len(matrix))
+        larger = model.refit(drop=given) if given else model
+        test = nested_test(model.refit(drop=[*terms, *given]), larger, len(matrix))
         return Tested(test.chi2, len(matrix), np.inf, test.p, note=test.note)
     pairs = [(own.without(gone), own.without([*places, *gone])) for own in copies]
     if len(copies) > 1 or not given:

@@ -198,7 +198,7 @@ def combine_categories(
             tests[name] = ratio_test(copies, pairs, matrix)
     notes = [
         "A small p says that the predictors tell the two categories apart.",
-        caution(fitted, np.kron(np.eye(len(logits) - 1), slopes)),
+        caution(fitted, copies[0].parameters.zero(places_of(fitted, fitted.terms))),
     ]
     wording = _wording(fitted, test, tests.values(), "can two categories be combined?", notes)
     return TermTests(tests, test, *wording)

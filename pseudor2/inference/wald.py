@@ -39,7 +39,7 @@ def wald(model: Model, hypothesis: Hypothesis) -> Tested:
     if type(model) is Model and model.basis is not None:
         test = hypotheses.wald(model.fits, on_working(model, matrix), values, model.working_vcov)
     else:
-        gap, covariance = matrix @ model.estimates - values, _covariance(model, matrix)
+        gap, covariance = _gap(model, hypothesis), _covariance(model, matrix)
         scale = np.diag(covariance) ** -0.5
         cosines = covariance * np.outer(scale, scale)
         if np.linalg.matrix_rank(cosines, 1e-11, hermitian=True) < len(matrix):
@@ -78,16 +78,20 @@ def adjusted_for(model: Model, matrix: Array, given: Array) -> Array:
     return matrix - slopes.T / scale @ given
 
 
+def _gap(model: Model, hypothesis: Hypothesis) -> Array:
+    return hypothesis.matrix @ np.asarray(model.estimates) - hypothesis.values
+
+
 def _covariance(model: Model, matrix: Array) -> Array:
     return matrix @ np.asarray(model.vcov) @ matrix.T
 
 
 def _d1(model: Model, hypothesis: Hypothesis) -> Tested:
-    matrix, values = hypothesis
+    matrix = hypothesis.matrix
     each = [wald(copy, hypothesis) for copy in model.copies]
     if failed := [test for test in each if np.isnan(test.p)]:
         return failed[0]
-    gaps = np.array([matrix @ copy.estimates - values for copy in model.copies])
+    gaps = np.array([_gap(copy, hypothesis) for copy in model.copies])
     within = np.mean([_covariance(copy, matrix) for copy in model.copies], axis=0)
     complete = float(np.mean([test.denominator_df for test in each]))
     if np.isinf(complete):
