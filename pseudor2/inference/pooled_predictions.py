@@ -9,12 +9,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from ..core.coefficients import critical_value
+from ..core.coefficients import critical_value, two_sided_p
 from ..core.model import Model
 from ..measures.registry import MEASURES
 from ..measures.statistics import FitStats
 from . import rubin
-from .pooled_results import each_copy, pooled_notes, pooled_value
+from .pooled_results import each_copy, pooled_limits, pooled_notes, pooled_value
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -40,13 +40,6 @@ def over_copies(join: Callable[[Model, Sequence[Any]], Any]) -> Callable[[Method
 def joined_calibration(model: Model, each: Sequence[Any]) -> Any:
     """Mean counts, the lines by Rubin's rules, and the Hosmer-Lemeshow tests by D2."""
     groups = pd.concat(own.groups for own in each).groupby(["group", "outcome"], sort=False)
-    lines = each[0].lines.copy()
-    estimates, errors = (np.array([own.lines[key] for own in each]) for key in ("estimate", "se"))
-    combined = rubin.combine(estimates, errors**2, model.variance.df)
-    lines["estimate"], lines["se"] = combined.estimate, np.sqrt(combined.variance)
-    reach = critical_value(0.95, combined.df) * lines["se"]
-    lines["lower"], lines["upper"] = lines["estimate"] - reach, lines["estimate"] + reach
-    lines["note"] = [max(notes) for notes in zip(*(own.lines["note"] for own in each), strict=True)]
     tests = [own.hosmer_lemeshow for own in each]
     test = next((own for own in tests if np.isnan(own.p)), None)
     if test is None:
@@ -55,7 +48,8 @@ def joined_calibration(model: Model, each: Sequence[Any]) -> Any:
         test = type(tests[0])(pooled.statistic * pooled.df, pooled.df, pooled.p, note)
     counts = (groups.sum() / len(each)).reset_index()
     notes = pooled_notes(model, each)
-    return replace(each[0], hosmer_lemeshow=test, groups=counts, lines=lines, notes=notes)
+    parts = {"groups": counts, "figures": _figures(model, each), "curve": _curve(each)}
+    return replace(each[0], hosmer_lemeshow=test, notes=notes, **parts)
 
 
 def joined_classification(model: Model, each: Sequence[Any]) -> Any:
@@ -76,3 +70,41 @@ def joined_validation(model: Model, each: Sequence[Any]) -> Any:
 
     apparent, validated = [own.apparent for own in each], [own.validated for own in each]
     return replace(each[0], apparent=joined(apparent), validated=joined(validated))
+
+
+def _figures(model: Model, each: Sequence[Any]) -> pd.DataFrame:
+    """Rubin's rules for the lines, and for Spiegelhalter's z, whose variance is 1."""
+    frame = each[0].figures.copy()
+    estimates, errors, notes = (
+        np.array([own.figures[key] for own in each]) for key in ("estimate", "se", "note")
+    )
+    is_z = (frame["measure"] == "spiegelhalter").to_numpy()
+    combined = rubin.combine(estimates, np.where(is_z, 1, errors**2), model.variance.df)
+    estimate, se = combined.estimate, np.sqrt(combined.variance)
+    reach = np.where(is_z, np.nan, critical_value(0.95, combined.df) * se)
+    return frame.assign(
+        estimate=np.where(is_z, estimate / se, estimate),
+        se=np.where(is_z, np.nan, se),
+        lower=estimate - reach,
+        upper=estimate + reach,
+        df=np.where(is_z, combined.df, np.nan),
+        p=np.where(is_z, two_sided_p(estimate / se, combined.df), np.nan),
+        note=[max(own) for own in notes.T],
+    )
+
+
+def _curve(each: Sequence[Any]) -> pd.DataFrame:
+    """The mean of the smooth curves, over the predictions that every copy spans."""
+    rows = []
+    for outcome in each[0].curve["outcome"].unique():
+        curves = [own.curve[own.curve["outcome"] == outcome] for own in each]
+        if any(curve.empty for curve in curves):
+            continue
+        ends = np.array([curve["predicted"].iloc[[0, -1]] for curve in curves])
+        grid = np.linspace(ends[:, 0].max(), ends[:, 1].min(), len(curves[0]))
+        keys = ("observed", "lower", "upper")
+        values = np.array([[np.interp(grid, c["predicted"], c[k]) for c in curves] for k in keys])
+        for chance, (observed, lower, upper) in zip(grid, np.moveaxis(values, 2, 0), strict=True):
+            limits = np.clip(pooled_limits(observed, lower, upper, 0.95), 0, 1)
+            rows.append((outcome, chance, observed.mean(), *limits))
+    return pd.DataFrame(rows, columns=["outcome", "predicted", "observed", "lower", "upper"])
