@@ -38,9 +38,13 @@ from .inference.classification import classification_table as classification_tab
 from .inference.fitstat import fitstat as fitstat
 from .inference.fitstat import fitstat_from_predictions as fitstat_from_predictions
 from .inference.fitstat import fitstat_from_summary as fitstat_from_summary
+from .inference.pooling import Pooled as Pooled
 from .inference.pooling import pool as pool
 from .inference.scoring import scorer as scorer
+from .inference.terms import TermTests as TermTests
+from .inference.terms import WaldTest as WaldTest
 from .inference.terms import anova as anova
+from .inference.terms import combine_categories as combine_categories
 from .inference.terms import wald_test as wald_test
 from .inference.validation import Validation as Validation
 from .inference.validation import bootstrap_validate as bootstrap_validate

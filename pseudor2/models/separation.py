@@ -60,6 +60,8 @@ def without_extremes(problem: Problem, basis: Basis, fits: Fits) -> tuple[Basis,
 def separation(problem: Problem, basis: Basis, fits: Fits) -> Separation | None:
     """The limit of a fit whose estimates kept running; None if they are finite after all."""
     infinite, inverse = find_limit(fits, basis)
+    # A dispersion that falls to 0 lies on its boundary, of which the family tells the user.
+    infinite &= [label.kind != "scale" for label in problem.labels]
     if not infinite.any():
         return None
     blocks = problem.family.chain(problem.sample).coefficients(infinite[None])  # type: ignore[arg-type]
@@ -71,11 +73,7 @@ def separation(problem: Problem, basis: Basis, fits: Fits) -> Separation | None:
     if not causes and (culprits := _culprits(problem)):
         cause = f" by {culprits}"
     cure = "drop or merge those terms or levels"
-    if (
-        isinstance(problem.family, CategoricalFamily)
-        and problem.sample.sets is None
-        and not fits.sample.absorbed
-    ):
+    if problem.family.takes_firth and not fits.sample.absorbed:
         cure += ", or use pr.fit(..., penalty='firth')"
     counted = f"{len(names):,} estimates" if len(names) > 1 else "1 estimate"
     why = f"{kind} separation{cause} makes {counted} infinite: {_listed(names)}; {cure}"
