@@ -166,8 +166,9 @@ def _fit_together(
     common = complete_rows(frame, frame.columns.drop(optional))
     common &= True if within is None else within
     while True:  # again only if a transformation has no value in some rows
+        shared: dict[str, Any] = {"where": common}
         each = zip(formulas, settings, strict=True)
-        models = [pr.fit(f, frame, **own | {"where": common}) for f, own in each]
+        models = [pr.fit(f, frame, **own | shared) for f, own in each]
         rows = [np.bincount(model.source.positions, minlength=len(frame)) > 0 for model in models]
         common = np.all(rows, axis=0)
         if (rows == common).all():

@@ -56,6 +56,22 @@ def test_every_route_to_clusters_gives_one_answer(people):
     assert pr.compare(models, cluster="g").tests.lr_p[0] == pytest.approx(own["lr_p"])
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+def test_clusters_follow_their_rows_when_the_frame_is_sorted_later(people):
+    result = smf.logit(FORMULA, people).fit(disp=0)
+    before = pr.fitstat(result, cluster="g").aic
+    unread = smf.logit(FORMULA, people).fit(disp=0)
+    people.sort_values("x", inplace=True)
+    assert pr.fitstat(unread, cluster="g").aic == pytest.approx(before)
+    assert pr.fitstat(unread, cluster=people.g).aic == pytest.approx(before)
+
+
+def test_new_rows_bring_their_clusters(people):
+    model = pr.fit(FORMULA, people[::2], cluster="g")
+    found = pr.fitstat(model, people[1::2], ci=0.95, draws=50, rng=0)
+    assert "36 whole clusters" in " ".join(found.notes)
+
+
 def test_copying_each_row_within_its_cluster_adds_no_evidence(people):
     def evidence(data):
         models = [pr.fit(formula, data, cluster="g") for formula in ("y ~ x", FORMULA)]
