@@ -14,14 +14,15 @@ import pseudor2 as pr
 from pseudor2.inference.terms import combine_categories
 
 FAMILIES = ("binary", "ordinal", "multinomial")
-SETTINGS = ("independent", "clusters", "weights", "rare", "imputed", "imputed_clusters")
+SETTINGS = ("independent", "clusters", "weights", "rare")
+SETTINGS += tuple(f"imputed_{name}" for name in SETTINGS)
 MEASURES = ("mcfadden", "nagelkerke", "mckelvey_zavoina")
 FORMULA = "y ~ x + z + C(g)"
 
 
 def draw(family, setting, rng, n=600):
     """Only x matters, and a multinomial outcome's last two categories have equal slopes."""
-    n *= {"rare": 2, "weights": 2}.get(setting, 1)
+    n *= 2 if "rare" in setting or "weights" in setting else 1
     site, shared = np.arange(n) // (20 if "clusters" in setting else 1), 0.3
 
     def normal():
@@ -31,13 +32,13 @@ def draw(family, setting, rng, n=600):
         return np.sqrt(shared) * rng.normal(size=n)[site] + np.sqrt(1 - shared) * own
 
     x, z, chance = normal(), normal(), special.ndtr(normal())
-    latent = 0.8 * x + special.logit(chance) - 3.5 * (setting == "rare")
+    latent = 0.8 * x + special.logit(chance) - 3.5 * ("rare" in setting)
     y = np.digitize(latent, [-0.5, 0.7] if family == "ordinal" else [0])
     if family == "multinomial":
         y *= 1 + (normal() > 0)
     frame = pd.DataFrame({"y": y, "x": x, "z": z, "g": np.digitize(normal(), [-0.4, 0.4])})
     frame["site"] = site
-    if setting != "weights":
+    if "weights" not in setting:
         return frame
     kept = np.where((y > 0) == (z > 0), 0.75, 0.25)  # unweighted, z would seem to matter
     return frame.assign(w=1 / kept)[rng.random(n) < kept]
@@ -54,7 +55,7 @@ def impute(frame, rng, m=5):
     inverse = np.linalg.inv(A[~lost].T @ A[~lost])
     for _ in range(m):
         values, B, V = {}, A, inverse
-        for name in ("x", "z"):
+        for name in ("x",) if "w" in frame else ("x", "z"):  # the weights depend on z
             column = frame[name].to_numpy().copy()
             beta = V @ B[~lost].T @ column[~lost]
             misses = column[~lost] - B[~lost] @ beta
@@ -71,7 +72,7 @@ def fit(family, setting, rng):
     frame, options = draw(family, setting, rng), {"family": family}
     if "clusters" in setting:
         options["cluster"] = "site"
-    if setting == "weights":
+    if "weights" in setting:
         options |= {"weights": "w", "weight_type": "sampling"}
     if "imputed" in setting:
         return pr.pool([pr.fit(FORMULA, copy, **options) for copy in impute(frame, rng)])
@@ -79,8 +80,11 @@ def fit(family, setting, rng):
 
 
 def replicate(family, setting, truth, rng):
-    model, found = fit(family, setting, rng), {}
-    for test in ("wald",) if setting == "imputed_clusters" else ("lr", "wald"):
+    try:
+        model, found = fit(family, setting, rng), {}
+    except pr.ModelError:  # a separated copy cannot be pooled
+        return {"refused": 1}
+    for test in ("lr", "wald") if model.variance.trusts_model or not model.copies else ("wald",):
         tests = pr.anova(model, test=test, terms=["z", ["z", "C(g)"]]).tests
         found |= {f"{test} {name}": own.p for name, own in tests.items()}
         if family == "multinomial":
@@ -98,9 +102,9 @@ def main(replications=400, *settings):
     warnings.simplefilter("ignore", pr.FitWarning)
     rng, rates = np.random.default_rng(0), {}
     for family in FAMILIES:
-        population = pr.fit("y ~ x", draw(family, "independent", rng, 500_000), family=family)
-        truth = pr.fitstat(population, measures=MEASURES)
         for setting in settings or SETTINGS:
+            population = draw(family, "rare" if "rare" in setting else "", rng, 300_000)
+            truth = pr.fitstat(pr.fit("y ~ x", population, family=family), measures=MEASURES)
             runs = [replicate(family, setting, truth, rng) for _ in range(int(replications))]
             rates[setting, family] = 100 * pd.DataFrame(runs).mean()
     print(pd.DataFrame(rates).T.sort_index().round(1).to_string(na_rep=""))
