@@ -60,7 +60,8 @@ class MarginalModel(MultilevelModel):
 
     def contrast_df(self, contrasts: Array) -> float:
         """The denominator degrees of freedom of the joint test of contrasts (some, estimates)."""
-        return self.maximum.joint_df(np.atleast_2d(contrasts))
+        df = self.maximum.joint_df(np.atleast_2d(contrasts))
+        return np.inf if df > _NORMAL_DF else df
 
     def own_value(self, measure: Measure, level: float | None) -> Any:
         if level is None:
