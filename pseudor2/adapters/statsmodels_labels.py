@@ -1,4 +1,4 @@
-"""Recover the names that statsmodels rewrites or hides: outcomes, categories, rows, formulas."""
+"""What every statsmodels class keeps alike: rows, designs, and the names that it rewrites."""
 
 import re
 from dataclasses import replace
@@ -8,15 +8,49 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array, Indices
+from ..core.design import Design
+from ..core.family import Family
 from ..core.frames import as_frame
+from ..core.problem import Problem
+from ..core.sample import Sample
 from ..core.source import Source
 from ..core.variance import Clustered
+from ..core.weights import is_whole
 from ..errors import DataError
 from ..models.outcomes import plain
 from ..models.recipe import FormulaSource, take_probe
 from .foreign_recipe import ForeignRecipe
 
 _LEVEL = re.compile(r"(.*?)\[(?:T\.)?(.*)\]", re.DOTALL)
+
+Reading = tuple[Problem, Array, Array | None]
+"""A problem, the estimates in the core's layout, and their Jacobian if that layout differs."""
+
+
+def base_problem(
+    model: Any, family: Family, y: np.ndarray, first_name: int = 0, **fields: Any
+) -> Problem:
+    """The rows, design, offset and names that every class keeps in the same way.
+
+    `first_name` is where the design's names start among those of the parameters.
+    """
+    X = np.empty((len(y), 0)) if model.exog is None else np.asarray(model.exog, dtype=float)
+    given = [getattr(model, name, None) for name in ("offset", "exposure")]
+    parts = [np.asarray(part, dtype=float) for part in given if part is not None]
+    offset = None
+    if parts and family.blocks[0].n_equations == 1:
+        offset = np.sum([np.broadcast_to(part, len(y)) for part in parts], axis=0)[None]
+    return Problem(
+        family=family,
+        sample=Sample(y[None], Design(X.T[None]), offset=offset),
+        source=source(model, X.T, first_name),
+        **{"outcome": outcome(model), **fields},
+    )
+
+
+def declared_type(weights: Array) -> str:
+    """Trials and `freq_weights` say that they are counts, unless they cannot be."""
+    return "frequency" if is_whole(weights) else "sampling"
 
 
 def outcome(model: Any) -> str:
@@ -60,9 +94,11 @@ def multinomial(model: Any) -> tuple[str, tuple[Any, ...]]:
     return outcome(model), _originals(spelled, None)
 
 
-def source(model: Any, X: Array) -> Source:
+def source(model: Any, X: Array, first_name: int = 0) -> Source:
     data, n_rows = model.data, X.shape[1]
-    names = [str(name) for name in data.xnames or ()][: len(X)]
+    names = [str(name) for name in data.xnames or ()][first_name : first_name + len(X)]
+    if first_name:  # a hurdle model renames its columns
+        names = [str(name) for name in getattr(data.orig_exog, "columns", names)]
     at = getattr(data, "const_idx", None)
     constant = int(at) if at is not None and X.size and X[at, 0] == 1 else None
     n_given, rows = _kept(model)
@@ -93,17 +129,18 @@ def source(model: Any, X: Array) -> Source:
 
 def with_weights_named(source: Source, model: Any) -> Source:
     """Find the column that holds the fit's weights, so that new rows can use theirs."""
-    given = (getattr(model, name, None) for name in ("freq_weights", "var_weights", "weights"))
+    kinds = {"GLM": ("freq_weights", "var_weights"), "WLS": ("weights",), "GEE": ("weights",)}
+    given = (getattr(model, name) for name in kinds.get(type(model).__name__, ()))
     used = [values for values in given if np.ndim(values) == 1 and np.any(values != 1)]
-    if len(used) != 1 or type(model).__name__ not in ("GLM", "WLS", "GEE"):
+    if len(used) != 1:
         return source
-    return replace(source, weights=_holder(source, _by_sample_row(source, model, used[0])))
+    return replace(source, weights=holder(source, _by_sample_row(source, model, used[0])))
 
 
 def clusters(source: Source, model: Any, groups: np.ndarray) -> Clustered:
     """The clusters that statsmodels was given, one for each of its own rows."""
     values = _by_sample_row(source, model, groups)
-    return Clustered.of(pd.factorize(values, sort=True)[0], _holder(source, values) or "")
+    return Clustered.of(pd.factorize(values, sort=True)[0], holder(source, values) or "")
 
 
 class _Unaligned(FormulaSource):
@@ -161,7 +198,7 @@ def _by_sample_row(source: Source, model: Any, values: Any) -> np.ndarray:
     return values[pd.Index(rows).get_indexer(source.positions)]
 
 
-def _holder(source: Source, values: np.ndarray) -> str | None:
+def holder(source: Source, values: np.ndarray) -> str | None:
     """The name of the frame's column that has these values in the sample's rows, if one does."""
     if source.frame is None or isinstance(source, _Unaligned):
         return None

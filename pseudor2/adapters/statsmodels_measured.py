@@ -12,7 +12,7 @@ from ..errors import ModelError
 from ..families import Family, Linear, NegativeBinomial, Poisson
 from ..families.negative_binomial import KnownDispersion
 from ..models.outcomes import check_measured
-from .statsmodels_results import Reading, base_problem, declared_type
+from .statsmodels_labels import Reading, base_problem, declared_type
 
 _GLM_LINKS = {"Gaussian": "identity", "Poisson": "log", "NegativeBinomial": "log"}
 _PRECISION = (
@@ -27,7 +27,7 @@ def _least_squares(result: Any, weight_type: str | None) -> Reading:
     if type(model).__name__ == "WLS" and np.any(model.weights != 1):
         weights = np.broadcast_to(model.weights, problem.sample.n_rows)
         problem = _with_precisions(problem, weights, weight_type)
-    return _with_sigma(problem, result)
+    return with_sigma(problem, result.params)
 
 
 def _poisson(result: Any, weight_type: str | None) -> Reading:
@@ -78,7 +78,7 @@ def _glm(result: Any, weight_type: str | None) -> Reading:
     elif (counts != 1).any():
         problem = problem.weighted(counts, weight_type or declared_type(counts))
     if name == "Gaussian":
-        return _with_sigma(problem, result)
+        return with_sigma(problem, result.params)
 
     notes = list(problem.notes)
     if isinstance(family, KnownDispersion):
@@ -114,9 +114,9 @@ def _with_precisions(problem: Problem, weights: Array, weight_type: str | None) 
     return problem if weight_type else replace(problem, notes=(_PRECISION,))
 
 
-def _with_sigma(problem: Problem, result: Any) -> Reading:
-    """Add log sigma, for which statsmodels has no estimate and no variance."""
-    beta, sample = np.array(result.params, dtype=float), problem.sample
+def with_sigma(problem: Problem, slopes: Array) -> Reading:
+    """Add log sigma, for which other libraries have no estimate and no variance."""
+    beta, sample = np.array(slopes, dtype=float), problem.sample
     errors = (
         sample.y[0]
         - beta @ sample.design.numbers[0]

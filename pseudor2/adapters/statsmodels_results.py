@@ -8,18 +8,18 @@ import numpy as np
 from scipy import special
 
 from ..core.arrays import Array
-from ..core.design import Design
 from ..core.model import Model
 from ..core.problem import Problem, binary_rows
 from ..core.reasons import Reason
-from ..core.sample import Sample
 from ..core.variance import INDEPENDENT, Robust, Scaled, TwoWay, Variance
-from ..core.weights import check_weights, is_whole
+from ..core.weights import check_weights
 from ..errors import DataError, ModelError, warn
-from ..families import Family, get_family
+from ..families import get_family
 from ..models.estimation import Foreign, as_given, maximum_likelihood, penalised
 from . import statsmodels_labels as labels
+from . import statsmodels_limited, statsmodels_measured
 from .registry import register_adapter
+from .statsmodels_labels import Reading, base_problem, declared_type
 
 _GLM_LINKS = {
     "Logit": "logit",
@@ -27,6 +27,7 @@ _GLM_LINKS = {
     "CLogLog": "cloglog",
     "LogLog": "loglog",
     "Cauchy": "cauchit",
+    "Log": "log",
 }
 _GLM_LINKS |= {name.lower(): link for name, link in _GLM_LINKS.items()}
 _DISTRIBUTIONS = {
@@ -37,19 +38,19 @@ _DISTRIBUTIONS = {
     "cauchy": "cauchit",
 }
 _REFUSED = {
-    "GEE": "it has no likelihood. Fit a clustered GLM, or use pr.fitstat_from_predictions",
+    "NominalGEE": "use pr.fit(..., family='multinomial', cluster=...)",
+    "OrdinalGEE": "use pr.fit(..., family='ordinal', cluster=...)",
     "GLMGam": "its smooth terms are penalised. Use pr.fitstat_from_predictions",
-    "ConditionalLogit": "its likelihood is conditional, and it predicts no probabilities",
     "BinomialBayesMixedGLM": "it keeps no likelihood. Use pr.fit_multilevel",
-    "MixedLM": "use pr.fit_multilevel",
 }
+_NO_LIKELIHOOD = Reason("gee", "estimating equations maximise no likelihood")
 
 
 @register_adapter("statsmodels.base.model.Model")
 @register_adapter("statsmodels.base.model.Results")
 @register_adapter("statsmodels.base.wrapper.ResultsWrapper")
 @register_adapter("statsmodels.genmod.bayes_mixed_glm.BayesMixedGLMResults")
-def adapt(result: Any, weight_type: str | None = None) -> Model:
+def adapt(result: Any, weight_type: str | None = None) -> Any:
     result = getattr(result, "_results", result)  # plain arrays, not their pandas wrappers
     if not hasattr(result, "params") or not hasattr(result, "model"):
         raise ModelError(
@@ -64,8 +65,10 @@ def adapt(result: Any, weight_type: str | None = None) -> Model:
             "Fit it again, or save it with remove_data=False."
         )
     problem, params, jacobian = read(result, weight_type)
-    problem = replace(problem, notes=(*problem.notes, *_ignored(model, kind)))
     problem = replace(problem, source=labels.with_weights_named(problem.source, model))
+    if kind == "GEE":
+        return _gee(result, problem, params, jacobian, weight_type)
+    problem = replace(problem, notes=(*problem.notes, *_ignored(model, kind)))
     if (
         "Regularized" in type(result).__name__
         or type(result).__name__.startswith("L1")
@@ -99,6 +102,8 @@ def adapt(result: Any, weight_type: str | None = None) -> Model:
         problem = replace(problem, variance=variance)
     elif np.any(getattr(model, "freq_weights", 1) != 1) and not isinstance(variance, Scaled):
         covariance = None  # its sandwich counts them as rows
+    if kind == "ZeroInflatedPoisson":  # its Hessian leaves out the terms between the two parts
+        covariance = None
     advice = (
         "Refit with method='bfgs' and a higher maxiter"
         if kind == "OrderedModel"
@@ -108,30 +113,28 @@ def adapt(result: Any, weight_type: str | None = None) -> Model:
     return maximum_likelihood(problem, foreign)
 
 
-Reading = tuple[Problem, Array, Array | None]
-"""A problem, the estimates in the core's layout, and their Jacobian if that layout differs."""
-
-
-def base_problem(model: Any, family: Family, y: np.ndarray, **fields: Any) -> Problem:
-    """The rows, design, offset and names that every class keeps in the same way."""
-    X = np.empty((len(y), 0)) if model.exog is None else np.asarray(model.exog, dtype=float)
-    given = [getattr(model, name, None) for name in ("offset", "exposure")]
-    parts = [np.asarray(part, dtype=float) for part in given if part is not None]
-    offset = None
-    if parts and family.n_equations == 1:
-        offset = np.sum([np.broadcast_to(part, len(y)) for part in parts], axis=0)[None]
-    source = labels.source(model, X.T)
-    return Problem(
-        family=family,
-        sample=Sample(y[None], Design(X.T[None]), offset=offset),
-        source=source,
-        **{"outcome": labels.outcome(model), **fields},
-    )
-
-
-def declared_type(weights: Array) -> str:
-    """Trials and `freq_weights` say that they are counts, unless they cannot be."""
-    return "frequency" if is_whole(weights) else "sampling"
+def _gee(
+    result: Any, problem: Problem, params: Array, jacobian: Array | None, weight_type: str | None
+) -> Model:
+    """The estimates as they are, with the measures that their predictions allow."""
+    model, covariance = result.model, _covariance(result)
+    if model.weights is not None:
+        weights = np.asarray(model.weights, dtype=float)
+        if problem.sample.weights is not None:
+            raise ModelError("A GEE with both trials and weights is not supported.")
+        problem = problem.weighted(weights, weight_type or "sampling")
+    variance = labels.clusters(problem.source, model, np.asarray(model.groups))
+    lacks = dict.fromkeys(("likelihood", "maximum", "design", "counted"), _NO_LIKELIHOOD)
+    if problem.family.least_squares:  # R² needs only the predictions
+        del lacks["likelihood"]
+        lacks |= dict.fromkeys(("loglik", "loglik_null", "deviance"), _NO_LIKELIHOOD)
+    if covariance is None:
+        lacks["covariance"] = Reason("gee", "the fit has no covariance")
+    elif jacobian is not None:
+        covariance = jacobian @ covariance @ jacobian.T
+    name = f"{problem.family.title} (GEE, {type(model.cov_struct).__name__.lower()})"
+    problem = replace(problem, variance=variance, notes=())
+    return as_given(problem, params, lacks, reported=covariance, name=name)
 
 
 def _binary(result: Any, weight_type: str | None) -> Reading:
@@ -149,7 +152,7 @@ def _glm(result: Any, weight_type: str | None) -> Reading:
     if family != "Binomial" or link not in _GLM_LINKS:
         raise ModelError(
             f"A {family} GLM with the {link} link is not supported. Binomial ones are, with the "
-            "logit, probit, cloglog, loglog and cauchy links."
+            "logit, probit, cloglog, loglog, cauchy and log links."
         )
     y = np.asarray(model.endog, dtype=float)
     problem = base_problem(model, get_family("binary", _GLM_LINKS[link]), y, **labels.binary(model))
@@ -232,17 +235,18 @@ READERS: dict[str, Callable[[Any, str | None], Reading]] = {
 
 def _reader(model: Any) -> Callable[[Any, str | None], Reading]:
     """Go by the exact class, since GEE, GLMGam and others inherit from supported ones."""
-    kind = type(model).__name__
+    kind = "GLM" if type(model).__name__ == "GEE" else type(model).__name__
     if kind in READERS and (kind != "GLM" or type(model.family).__name__ == "Binomial"):
         return READERS[kind]
     if kind in _REFUSED:
         raise ModelError(f"statsmodels' {kind} is not supported: {_REFUSED[kind]}.")
-    from .statsmodels_measured import READERS as MEASURED
-
-    if kind not in MEASURED:
-        known = ", ".join(READERS | MEASURED)
-        raise ModelError(f"statsmodels' {kind} is not supported. These are: {known}.")
-    return MEASURED[kind]
+    others = statsmodels_measured.READERS | statsmodels_limited.READERS
+    if kind not in others:
+        raise ModelError(
+            f"statsmodels' {kind} is not supported. These are: {', '.join(READERS | others)}, GEE "
+            "and MixedLM. For any other, give pr.fitstat_from_summary its log-likelihoods."
+        )
+    return others[kind]
 
 
 def _ignored(model: Any, kind: str) -> list[str]:
@@ -304,6 +308,7 @@ def _noted_loglik(result: Any, problem: Problem) -> float | None:
     retvals = getattr(result, "mle_retvals", None) or {}
     if type(model).__name__ != "GLM":
         known = "fopt" in retvals and problem.weight_type is None
+        known &= type(model).__name__ not in statsmodels_limited.READERS  # theirs is of a part
         return -float(retvals["fopt"]) * len(model.endog) if known else None
     deviances = getattr(result, "fit_history", {}).get("deviance")
     if not deviances or problem.family.name != "binary" or result.scale != 1:

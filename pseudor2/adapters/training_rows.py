@@ -70,9 +70,8 @@ def are_new(model: Any, problem: Problem, scale: float) -> bool | None:
     if sample.weights is not None or model.class_weight:
         sample = replace(sample, weights=(weights * _class_weights(model, problem))[None])
     slack, information = _slack(model, problem, sample, own)
-    inverse = np.linalg.pinv(information, hermitian=True, rtol=1e-14)
     free = slack[-problem.family.n_equations :].ravel()
-    distance = free @ inverse @ free / (scale * len(free))
+    distance = _newton_form(free, information) / (scale * len(free))
     stopped = np.abs(slack).max() < 2 * model.tol * sample.row_weights.sum()
     if distance < (_NEAR if stopped else _THERE):
         return False
@@ -92,6 +91,18 @@ def are_new(model: Any, problem: Problem, scale: float) -> bool | None:
     if gap @ information @ gap < 10 * _THERE * scale * len(gap):
         return False
     return None if exhausted else True
+
+
+def squared_distance(problem: Problem, params: Array) -> float:
+    """How far some estimates are from the likelihood's maximum, in standard errors, squared."""
+    _, gradient, information = evaluate(problem.family, problem.sample, params[None])
+    return _newton_form(gradient[0], information[0])
+
+
+def _newton_form(gradient: Array, information: Array) -> float:
+    lengths = np.sqrt(np.maximum(np.diag(information), 1e-300))
+    cosines = information / np.outer(lengths, lengths) + 1e-10 * np.eye(len(lengths))
+    return float(gradient / lengths @ np.linalg.solve(cosines, gradient / lengths))
 
 
 def _class_weights(model: Any, problem: Problem) -> Array:

@@ -72,9 +72,9 @@ def curve(fitted: Model, view: View) -> tuple[pd.DataFrame, dict[str, float]]:
     else:
         return pd.DataFrame(columns=["predicted", "observed", "lower", "upper"], dtype=float), {}
     errors = np.abs(found.probability[0] - view.chance)
-    predicted = np.linspace(*special.expit([x.min(), x.max()]), _POINTS)
+    predicted = np.linspace(special.expit(x.min()), special.expit(x.max()), _POINTS)
     grid = np.vstack([np.ones(_POINTS), *_spline(log_odds(predicted), knots)])
-    se = np.sqrt(np.maximum(np.vecdot(grid, found.sampling_covariance[0] @ grid, axis=0), 0))
+    se = np.sqrt(np.maximum((grid * (found.sampling_covariance[0] @ grid)).sum(axis=0), 0))
     if fitted.lacks.get("intervals") == UNKNOWN_CLUSTERS:
         se *= np.nan
     eta, reach = found.params[0] @ grid, critical_value(0.95, fitted.variance.df) * se

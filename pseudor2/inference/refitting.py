@@ -79,7 +79,8 @@ def _alone(fitted: Model, weights: Array) -> Fits | None:
 def _group_means(fitted: Model, trained: Any) -> Array:
     """A multilevel fit's predictions (categories or 1, rows). An unseen group is a typical one."""
     source, offset = fitted.source, fitted.sample.offset
-    assert source.frame is not None
+    if source.frame is None:
+        raise DataError("To be cross-validated, a multilevel model must be fitted from a formula.")
     rows, offset = source.frame.iloc[source.positions], None if offset is None else offset[0]
     means = np.asarray(trained.predict(rows, allow_new_groups=True, offset=offset)).T
     return (

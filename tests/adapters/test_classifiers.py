@@ -1,18 +1,23 @@
 """scikit-learn models, raw predictions, and users' own adapters."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from sklearn import metrics
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import pseudor2 as pr
+from pseudor2.adapters.registry import Given, as_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 PREDICTORS = ["selfLR", "age", "educ"]
@@ -187,3 +192,135 @@ def test_the_penalty_given_as_alpha(anes):
         903.43, abs=5e-3
     )
     assert "alpha = 2" in pr.fitstat(LogisticRegression(alpha=2).fit(X, y), X, y).reason("bic")
+
+
+def logit_rows(n=400, k=2, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 4))
+    return X, (X[:, :k] * np.arange(k) + rng.gumbel(size=(n, k))).argmax(axis=1)
+
+
+def lasso(**options):
+    old = {"penalty": "l1"} if LogisticRegression().get_params().get("penalty") == "l2" else {}
+    return LogisticRegression(l1_ratio=1, C=0.1, random_state=0, **old, **options)
+
+
+@pytest.mark.filterwarnings("ignore:.*class_weight")
+@pytest.mark.parametrize(
+    ("model", "k"),
+    [
+        (LogisticRegression(), 2),
+        (LogisticRegression(C=0.01), 3),
+        (LogisticRegression(class_weight="balanced"), 3),
+        (LogisticRegression(class_weight={0: 3}, fit_intercept=False), 2),
+        (LogisticRegression(solver="liblinear", C=0.05), 2),
+        (lasso(solver="liblinear"), 2),
+        (lasso(solver="saga", max_iter=3000), 3),
+        (LogisticRegressionCV(Cs=3, cv=2), 2),
+        (make_pipeline(StandardScaler(), SelectKBest(k=2), LogisticRegression()), 2),
+    ],
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_training_rows_are_told_from_new_ones(model, k, weighted):
+    (X, y), new = logit_rows(k=k), logit_rows(k=k, seed=1)
+    w = np.linspace(0.1, 1.2, len(y)) if weighted and not hasattr(model, "steps") else None
+    model.fit(X, y, **({} if w is None else {"sample_weight": w}))
+    own = as_model(model, Given(X, y, w))
+    assert not own.held_out
+    assert "rows" not in own.lacks
+    assert as_model(model, Given(*new, w)).held_out
+    assert pr.calibration(model, X, y, new_data=True).hosmer_lemeshow.df == 10 * (k - 1)
+
+
+def test_a_solver_that_ran_out_is_not_refitted_on_other_rows():
+    X, y = load_breast_cancer(return_X_y=True)
+    model = plain(max_iter=100).fit(X[::2], y[::2])
+    X, y = X[1::2], y[1::2]
+    expected = metrics.d2_log_loss_score(y, model.predict_proba(X))
+    assert pr.fitstat(model, X, y).mcfadden == pytest.approx(expected)
+    assert "new_data=" in pr.calibration(model, X, y).hosmer_lemeshow.note
+
+
+@pytest.mark.parametrize("validate", [pr.cross_validate, partial(pr.bootstrap_validate, draws=25)])
+@pytest.mark.parametrize("last", [plain(), LogisticRegression()])
+def test_validation_refits_every_step(validate, last):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 500)), rng.integers(2, size=200)
+    model = make_pipeline(SelectKBest(k=15), last).fit(X, y)
+    found = validate(model, X, y, rng=0)
+    assert found.apparent.auc > 0.75
+    assert 0.4 < found["auc"] < 0.6
+    assert "SelectKBest" in pr.fitstat(model, X, y).reason("lr_p")
+    assert np.isnan(pr.fitstat(model, X, y, ci=0.95).interval("auc")[0])
+
+
+def test_validation_of_a_classifier_matches_a_loop():
+    X, y = logit_rows(30)
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.2)).fit(X[:20], y[:20])
+    p = cross_val_predict(model, X, y, cv=LeaveOneOut(), method="predict_proba")[:, 1]
+    found = pr.cross_validate(model, X, y, folds=30, rng=0)
+    assert found["brier"] == pytest.approx(metrics.brier_score_loss(y, p))
+    assert "afresh" in str(found)
+    X, y = logit_rows(200)
+    forest = RandomForestClassifier(5, random_state=0).fit(X, y[::-1])
+    plus = pr.bootstrap_validate(forest, X, y[::-1], draws=10, rng=0)["auc"]
+    assert plus == pytest.approx(pr.cross_validate(forest, X, y[::-1], rng=0)["auc"], abs=0.08)
+
+
+def test_a_pipeline_refits_on_some_rows(anes):
+    X, y, rows = anes[PREDICTORS], anes.vote, (anes.age > 40).to_numpy()
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01))
+    again = as_model(model.fit(X, y), Given(X, y)).refit(rows=rows)
+    np.testing.assert_allclose(again.predict(X), model.fit(X[rows], y[rows]).predict_proba(X))
+
+
+def test_penalised_intervals_are_for_the_population():
+    X, y = logit_rows(3000)
+    options = {"measures": ["mckelvey_zavoina", "mcfadden"], "ci": 0.95}
+    found = pr.fitstat(LogisticRegression().fit(X, y), X, y, **options)
+    exact = pr.fitstat(sm.Logit(y, sm.add_constant(X)).fit(disp=0), **options)
+    for name in options["measures"]:
+        assert found.interval(name) == pytest.approx(exact.interval(name))
+    X, y = load_breast_cancer(return_X_y=True)
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y)
+    assert "only the penalty" in str(pr.fitstat(model, X, y, **options))
+
+
+def test_bare_predictions_ask_whose_rows_they_are(anes):
+    p = pr.fit("vote ~ selfLR + age", anes).predict()[1]
+    bare, counted = (pr.from_predictions(anes.vote, p, n_params=k) for k in (None, 3))
+    assert "new_data=" in pr.calibration(bare).hosmer_lemeshow.note
+    for model, new, df in (
+        (bare, False, 8),
+        (bare, True, 10),
+        (counted, None, 8),
+        (counted, True, 10),
+    ):
+        assert pr.calibration(model, new_data=new).hosmer_lemeshow.df == df
+    assert np.isnan(pr.fitstat_from_predictions(anes.vote, p, n_params=3, new_data=True).aic)
+
+
+def test_columns_in_the_wrong_order_are_no_maximum(anes):
+    p = pr.fit("party ~ selfLR", anes, family="multinomial").predict().to_numpy()
+    for y, wrong in ((anes.party, p[:, ::-1]), (anes.party, p[:, [0, 2, 1]]), (anes.vote, p[:, 0])):
+        with pytest.raises(pr.DataError, match="another order"):
+            pr.fitstat_from_predictions(y, wrong, n_params=4)
+
+
+def test_adapters_get_the_options_that_they_name(anes):
+    fitted = pr.fit("vote ~ selfLR", anes)
+    Plain, Named, Wrapped = (type(name, (), {}) for name in "abc")
+
+    def predictions(X, y, **options):
+        return pr.from_predictions(y, fitted.predict(X), n_params=2, **options)
+
+    pr.register_adapter(Plain)(lambda model, X, y: predictions(X, y))
+    pr.register_adapter(Named)(lambda model, X, y, weights: predictions(X, y, weights=weights))
+    pr.register_adapter(Wrapped)(lambda model: fitted)
+    for cls in (Plain, Named, Wrapped):
+        assert pr.fitstat(cls(), anes, anes.vote).aic == pytest.approx(pr.fitstat(fitted).aic)
+        assert np.isnan(pr.fitstat(cls(), anes, anes.vote, new_data=True).aic)
+    weighted = (pr.fitstat(cls(), anes, anes.vote, weights=anes.w / 7) for cls in (Named, Wrapped))
+    assert next(weighted).brier == pytest.approx(next(weighted).brier)
+    with pytest.raises(pr.OptionError, match="does not take weights"):
+        pr.fitstat(Plain(), anes, anes.vote, weights=anes.w / 7)

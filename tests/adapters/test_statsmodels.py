@@ -12,6 +12,7 @@ from scipy import stats as distributions
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pseudor2 as pr
+from pseudor2.adapters.registry import as_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:::statsmodels")
 VOTE = "vote ~ selfLR + age + educ"
@@ -288,13 +289,6 @@ def negative_weight(anes):
     return model.fit(method="bfgs", max_start_irls=0, start_params=np.zeros(4))
 
 
-def conditional(anes):
-    from statsmodels.discrete.conditional_models import ConditionalLogit
-
-    rows = anes.head(80)
-    return ConditionalLogit(rows.vote, rows[["selfLR"]], groups=rows.index // 4).fit(disp=0)
-
-
 def smooth(anes):
     splines = sm.gam.BSplines(anes[["age"]], df=[5], degree=[3])
     options = {"smoother": splines, "alpha": [1.0], "family": sm.families.Binomial()}
@@ -311,16 +305,15 @@ def variational(anes):
         (stripped, "remove_data"),
         (missing_outcomes, "missing in 100 rows"),
         (empty_level, "'green'"),
-        (conditional, "ConditionalLogit"),
         (smooth, "GLMGam"),
         (variational, "BinomialBayesMixedGLM"),
-        (lambda d: smf.gee(VOTE, "w", d, family=sm.families.Binomial()).fit(), "GEE"),
+        (lambda d: smf.gee(VOTE, "w", d, family=sm.families.Binomial()).fit(), "too few"),
         (lambda d: smf.logit(VOTE, d), r"Call \.fit"),
         (lambda d: smf.logit("I(vote / 2 + 0.2) ~ age", d).fit(disp=0), "trials"),
         (lambda d: glm("I(vote + 1) ~ age", d).fit(), "from 1 to 2"),
         (lambda d: glm(VOTE, d[d.vote == 1]).fit(), "only one category"),
         (negative_weight, "negative"),
-        (lambda d: glm("vote ~ 1", d, sm.families.links.Log()).fit(), "Log link"),
+        (lambda d: glm("vote ~ 1", d, sm.families.links.LogC()).fit(), "LogC link"),
         (lambda d: "vote ~ age", "does not know str"),
     ],
 )
@@ -336,3 +329,29 @@ def test_results_hold_no_model_and_pickle(anes):
     stored = pickle.dumps(stats)
     assert len(stored) < 6000
     pd.testing.assert_frame_equal(pickle.loads(stored).to_frame(), stats.to_frame())
+
+
+@pytest.mark.parametrize("errors", [{"cov_type": "HC1"}, {}])
+def test_fractional_frequencies_are_sampling_weights(anes, errors):
+    anes["s"] = anes.w * 1000.37
+    result = glm(VOTE, anes, freq_weights=anes.s).fit(**errors)
+    np.testing.assert_allclose(as_model(result).se, pr.fit(VOTE, anes, weights="s").se, rtol=1e-6)
+
+
+@pytest.mark.parametrize("missing", [False, True])
+def test_a_frame_sorted_after_the_fit_is_matched_by_label(anes, missing):
+    anes.loc[:9, "age"] = np.nan if missing else 40
+    own = pr.fit(VOTE, anes.copy(), cluster="income")
+    result = smf.logit(VOTE, anes).fit(disp=0)
+    groups = {"groups": anes.income[anes.age.notna()].astype(int)}
+    clustered = smf.logit(VOTE, anes).fit(disp=0, cov_type="cluster", cov_kwds=groups)
+    anes.sort_values("selfLR", inplace=True)
+    expected = pr.fitstat(own).lr_p
+    assert pr.fitstat(result, cluster="income").lr_p == pytest.approx(expected, rel=1e-5)
+    assert pr.fitstat(result, cluster=anes.income).lr_p == pytest.approx(expected, rel=1e-5)
+    found = pr.calibration(clustered).hosmer_lemeshow
+    assert found.p == pytest.approx(pr.calibration(own).hosmer_lemeshow.p)
+    anes.reset_index(drop=True, inplace=True)
+    assert pr.fitstat(result).mcfadden == pytest.approx(pr.fitstat(own).mcfadden)
+    with pytest.raises(pr.DataError, match="reordered"):
+        pr.fitstat(result, cluster="income")

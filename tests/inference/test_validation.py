@@ -1,5 +1,7 @@
 """New data, cross-validation, calibration and classification, against direct calculations."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,3 +150,110 @@ def test_least_squares_on_new_rows(anes):
         1 - errors[0] / errors[1]
     )
     assert 0 < pr.cross_validate(model, rng=0).to_frame().optimism[0] < 0.05
+
+
+@pytest.mark.parametrize("route", ["ours", "survey", "statsmodels"])
+def test_new_rows_keep_their_weights_and_clusters(anes, route):
+    anes = anes.assign(s=anes.w * (1 + 2.5 * anes.vote), g=anes.index // 20)
+    train, test = anes[::2], anes[1::2]
+    if route == "statsmodels":
+        model = smf.glm(VOTE, train, family=sm.families.Binomial(), var_weights=train.s)
+        with pytest.warns(Warning, match="cov_type"):
+            model = model.fit(cov_type="cluster", cov_kwds={"groups": train.g})
+    elif route == "survey":
+        model = pr.fit(VOTE, train, survey=pr.Survey(weights="s", clusters="g"))
+    else:
+        model = pr.fit(VOTE, train, weights="s", cluster="g")
+    p = pr.fit(VOTE, train, weights="s").predict(test)
+    expected = metrics.d2_log_loss_score(test.vote, p, sample_weight=test.s)
+    assert pr.fitstat(model, test).mcfadden == pytest.approx(expected)
+    assert "48 clusters" in str(pr.calibration(model, test)).replace("\n  ", " ")
+    with pytest.raises(pr.DataError, match="weights=1"):
+        pr.fitstat(model, test.drop(columns="s"))
+    unweighted = pr.fitstat(model, test.drop(columns="s"), weights=1).mcfadden
+    assert unweighted == pytest.approx(metrics.d2_log_loss_score(test.vote, p))
+    bare = test.drop(columns="g")
+    assert "cluster=" in pr.calibration(model, bare).hosmer_lemeshow.note
+    assert pr.calibration(model, bare, cluster=test.g).hosmer_lemeshow.p > 0
+    options = {"measures": "auc", "ci": 0.95, "draws": 20}
+    assert np.isnan(pr.fitstat(model, bare, **options).interval("auc")[0])
+    assert pr.fitstat(model, bare, cluster=test.g, **options).interval("auc")[0] > 0.5
+
+
+def test_new_rows_without_an_outcome_are_left_out(anes):
+    model, test = pr.fit("I(TVnews > 3) ~ age", anes[:500]), anes[500:].copy()
+    test.loc[:599, "TVnews"] = np.nan
+    assert pr.fitstat(model, test).nobs == 344
+
+
+def grouped(n_groups=30, size=30, sd=0.0):
+    rng = np.random.default_rng(1)
+    d = pd.DataFrame(rng.normal(size=(n_groups * size, 2)), columns=["x", "z"])
+    d["g"] = d.index // size
+    d["v"] = d.x + sd * rng.normal(size=n_groups)[d.g] + rng.logistic(size=len(d))
+    d["count"] = rng.poisson(np.exp(1 + d.x / 2) * rng.gamma(4, 0.25, len(d))) * (d.v + d.z > -1)
+    d["best"] = (d.v == d.groupby(d.index // 3).v.transform("max")) * 1
+    return d.assign(
+        y=(d.v > 0) * 1, k=np.digitize(d.v, [-1, 1]), set=d.index // 3, mode=d.index % 3
+    )
+
+
+def test_absorbed_effects_do_not_leak():
+    data = grouped(12, 60)
+    absorbed, dummies = pr.fit("y ~ x", data, absorb="g"), pr.fit("y ~ x + C(g)", data)
+    for validate in (pr.cross_validate, partial(pr.bootstrap_validate, draws=20)):
+        first, second = (validate(model, rng=0).to_frame() for model in (absorbed, dummies))
+        np.testing.assert_allclose(first.estimate, second.estimate, atol=1e-4)
+    with pytest.raises(pr.ModelError, match="absorbed level"):
+        pr.cross_validate(absorbed, cluster="g")
+    assert "same outcomes" in pr.calibration(absorbed).hosmer_lemeshow.note
+
+
+@pytest.mark.parametrize(
+    ("outcome", "options"),
+    [
+        ("y", {"scale": "~ z"}),
+        ("y", {"penalty": "firth"}),
+        ("y", {"survey": pr.Survey(clusters="g", strata="mode")}),
+        ("k", {"family": "ordinal", "nonparallel": "~ z"}),
+        ("k", {"family": "ordinal", "scale": "~ z"}),
+        ("k", {"family": "adjacent_category"}),
+        ("k", {"family": "continuation_ratio"}),
+        ("best", {"family": "conditional", "groups": "set"}),
+        ("best", {"family": "conditional", "groups": "set", "alternative": "mode"}),
+        ("count", {"family": "tobit", "left": 0}),
+        ("count", {"family": "poisson", "hurdle": "~ z"}),
+        ("count", {"family": "negative_binomial", "inflation": "~ z"}),
+    ],
+)
+def test_every_family_validates(outcome, options):
+    model = pr.fit(f"{outcome} ~ x + z", grouped(), **options)
+    for found in (pr.cross_validate(model, rng=0), pr.bootstrap_validate(model, draws=40, rng=0)):
+        frame = found.to_frame().set_index("measure")
+        assert frame.estimate.notna().all()
+        assert -0.002 < frame.optimism["mcfadden"] < 0.03
+    if "categorical" in model.kinds:
+        assert pr.calibration(model).hosmer_lemeshow.p > 0.001
+    else:
+        with pytest.raises(pr.ModelError, match="one row for each observation"):
+            pr.calibration(model)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "family", "measure"),
+    [("y", "binary", "mcfadden"), ("k", "ordinal", "mcfadden"), ("v", "linear", "r_squared")],
+)
+def test_multilevel_fits_are_cross_validated(outcome, family, measure):
+    data = grouped(20, 15, sd=1.5)
+    model = pr.fit_multilevel(f"{outcome} ~ x + (1 | g)", data, family=family, method="ml")
+    known, unseen = (pr.cross_validate(model, folds=4, cluster=c, rng=0) for c in (None, "g"))
+    assert unseen[measure] + 0.03 < known[measure] < known.apparent[measure] - 0.02
+    with pytest.raises(pr.ModelError, match="cross_validate"):
+        pr.bootstrap_validate(model)
+
+
+def test_pooled_models_are_refused(anes):
+    pooled = pr.pool([pr.fit(VOTE, anes.assign(age=anes.age + anes.w * k)) for k in range(3)])
+    for method in (pr.cross_validate, pr.bootstrap_validate, pr.calibration, pr.plot_roc):
+        with pytest.raises(pr.ModelError, match="copies"):
+            method(pooled)
