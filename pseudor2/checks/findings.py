@@ -14,6 +14,7 @@ from ..families import find_family
 from ..families.registry import ENTRIES
 from .registry import Advice, Statistic
 from .scoring import Extension, has_plain_rows, refit_with, scorer
+from .simulated import has_group_effects
 
 SLIGHT = 0.02
 """A change in the predictions below this share of the outcome's own spread is called slight."""
@@ -83,7 +84,7 @@ def _cure(model: Model, advice: Advice) -> str:
     """The call to `fit` that follows the advice; "..." stands for the model's other options."""
     family, formula = model.family, getattr(model.source, "formula", None)
     entry = next((entry for entry in ENTRIES if entry.family is type(family)), None)
-    if advice.add and (formula is None or entry is None or "multilevel" in model.kinds):
+    if advice.add and (formula is None or entry is None or has_group_effects(model)):
         return f"add {advice.add} to the model"
     if entry is None or not (advice.add or advice.option):
         return advice.words
@@ -107,7 +108,7 @@ def _cure(model: Model, advice: Advice) -> str:
     if options["family"] == "binary":
         del options["family"]
     arguments = [f"{key}={_quoted(value)}" for key, value in options.items()]
-    if "multilevel" in model.kinds:
+    if has_group_effects(model):
         return f"pr.fit(..., {', '.join(arguments)}, cluster=...), without the group terms"
     if formula is None:
         return f"pr.fit(..., {', '.join(arguments)})"

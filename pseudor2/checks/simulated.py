@@ -19,7 +19,12 @@ from .layout import Layout
 from .registry import TESTS, Advice, Battery, NotTestable, Statistic, Test, Totals, register_test
 from .scoring import scorer
 
-NO_GROUP_EFFECTS = "it needs a model without group effects"
+NO_GROUP_EFFECTS = "it needs a model without group effects or priors"
+
+
+def has_group_effects(model: Any) -> bool:
+    """Whether `fit_multilevel` made the model, with group terms or with priors alone."""
+    return hasattr(model, "draw_outcomes")
 
 
 def without_groups(model: Any) -> Fits:

@@ -20,7 +20,7 @@ from .findings import Finding, describe
 from .layout import MOST_COLUMNS, Layout
 from .pooled import pooled_battery
 from .registry import TESTS, Battery, Statistic, Test, select_tests
-from .simulated import simulated_battery, without_groups
+from .simulated import has_group_effects, simulated_battery, without_groups
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -168,7 +168,7 @@ def check(
         raise ModelError("These are not the fitted rows. Judge new rows with pr.calibration.")
     seed = int(np.random.default_rng(rng).integers(2**63))
     single = fitted.copies[0] if fitted.copies else fitted
-    layout, chosen = Layout.of(single, _focus(single, terms)), select_tests(tests, single.kinds)
+    layout, chosen = Layout.of(single, _focus(single, terms)), select_tests(tests, _kinds(single))
     fits, battery = _run(fitted, layout, chosen, np.random.default_rng(seed))
     adjusted, flagged = battery.adjusted(), battery.flagged(alpha)
     records, flags, cautions, details = [], [], [], {}
@@ -202,13 +202,13 @@ def _run(
     if model.copies:
         each = [_run(copy, Layout.of(copy, layout.focus), tests, rng) for copy in model.copies]
         return each[0][0], pooled_battery([battery for _, battery in each])
-    multilevel = "multilevel" in model.kinds
+    multilevel = has_group_effects(model)
     lacks = {} if multilevel else dict(model.lacks)
     if "finite" in lacks and lacks.get("covariance") == lacks["finite"]:
         lacks["design"] = Reason("separation", "no estimate is finite")
     if "finite" in lacks:  # the caution says which, and why
         lacks["finite"] = Reason("separation", "some estimates are infinite")
-    skipped = {t.name: why for t in tests if (why := t.why_not(model.kinds, lacks))}
+    skipped = {t.name: why for t in tests if (why := t.why_not(_kinds(model), lacks))}
     tests = [test for test in tests if test.name not in skipped]
     if multilevel:
         fits = without_groups(model)
@@ -216,6 +216,11 @@ def _run(
     else:
         fits, battery = model.fits, Battery.run(model.fits, layout, _with_progress(tests))
     return fits, Battery(1, battery.results, {**skipped, **battery.skipped})
+
+
+def _kinds(model: Model) -> tuple[str, ...]:
+    """A Bayesian fit has measures of its own, but its family's tests."""
+    return (*model.kinds, *model.family.kinds)
 
 
 def _with_progress(tests: list[Test]) -> Iterator[Test]:
@@ -258,7 +263,7 @@ def _notes(model: Model, layout: Layout, battery: Battery) -> tuple[str, ...]:
             "The p values pool the imputations (D2). Imputed values follow the imputation "
             "model, and so hide a curve or an interaction that it left out."
         )
-    if "multilevel" in model.kinds:
-        notes.append("The p values come from outcomes simulated with fresh group effects.")
+    if has_group_effects(model):
+        notes.append("The p values come from outcomes simulated from the fit.")
     told = sentence(model.lacks["finite"].text) if "finite" in model.lacks else ""
     return tuple(note for note in (*model.notes, *notes) if note not in ("", told))

@@ -141,6 +141,8 @@ def test_multilevel_fits_by_simulation(data):
     assert not found.flagged
     assert found.to_frame().equals(pr.check(right, rng=0).to_frame())
     assert "group effects" in pr.check(right, tests="link_test").skipped["link_test"]
+    bayesian = pr.fit_multilevel("bent ~ x + z + (1 | g)", both, draws=100, chains=2, rng=0)
+    assert named(pr.check(bayesian, rng=0)) == [("curvature", "x")]
     wrong = pr.fit_multilevel("varying ~ x + z + (1 | g)", both, method="ml")
     assert named(pr.check(wrong, rng=0))[0] == ("random_slopes", "x | g")
 
