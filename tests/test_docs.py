@@ -14,6 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 import pseudor2 as pr
+from pseudor2.checks import TESTS
 from pseudor2.cli import main
 from pseudor2.families.registry import ENTRIES
 from pseudor2.measures.listing import measure_table
@@ -33,11 +34,12 @@ def name(path):
 @pytest.fixture(autouse=True)
 def sandbox(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    registered, families = dict(MEASURES), list(ENTRIES)
+    registered, tests, families = dict(MEASURES), dict(TESTS), list(ENTRIES)
     yield
     ENTRIES[:] = families
-    MEASURES.clear()
-    MEASURES.update(registered)
+    for registry, before in (MEASURES, registered), (TESTS, tests):
+        registry.clear()
+        registry.update(before)
     plt.close("all")
 
 

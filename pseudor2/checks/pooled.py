@@ -17,7 +17,7 @@ def pooled_battery(batteries: list[Battery]) -> Battery:
             copies = [{row.term: row for row in battery.results[name]} for battery in batteries]
             shared = [row.term for row in rows if all(row.term in copy for copy in copies)]
             results[name] = [_pool([copy[term] for copy in copies]) for term in shared]
-    return Battery(1, results, skipped)
+    return replace(batteries[0], results=results, skipped=skipped)
 
 
 def _pool(rows: list[Statistic]) -> Statistic:

@@ -127,6 +127,7 @@ class Test:
 
 
 TESTS: dict[str, Test] = {}
+_ELSEWHERE = {"delong": "pr.delong(rival, model)", "net_benefit": "pr.decision_curve(model)"}
 
 
 def register_test(
@@ -201,6 +202,8 @@ def select_tests(names: str | Iterable[str] | None, kinds: Iterable[str]) -> lis
     if not names:
         raise OptionError("tests names no test. Leave it out for those that suit the model.")
     for name in names:
+        if isinstance(name, str) and name in _ELSEWHERE.keys() - TESTS.keys():
+            raise OptionError(f"{name!r} is not a test of one model. Use {_ELSEWHERE[name]}.")
         if not isinstance(name, str) or name not in TESTS:
             raise OptionError(unknown("test", name, TESTS))
     return [TESTS[name] for name in dict.fromkeys(names)]
@@ -230,34 +233,38 @@ class Battery:
     ----------
     results, skipped
         Each test's statistics, or the reason that it could not be run.
+    shares
+        Each test's `share`. A study's worker may not have the test in its registry.
     """
 
     batch: int
     results: Mapping[str, list[Statistic]]
     skipped: Mapping[str, str]
+    shares: Mapping[str, float]
 
     @classmethod
     def run(cls, fits: Fits, layout: Layout, tests: Iterable[Test] | None = None) -> "Battery":
         """Run some tests, by default those that `check` would."""
-        results, skipped = {}, {}
+        results, skipped, shares = {}, {}, {}
         for test in select_tests(None, fits.family.kinds) if tests is None else tests:
+            shares[test.name] = test.share
             try:
                 results[test.name] = test(fits, layout)
             except NotTestable as reason:
                 skipped[test.name] = str(reason)
-        return cls(fits.batch, results, skipped)
+        return cls(fits.batch, results, skipped, shares)
 
     def adjusted(self) -> dict[str, Array]:
         """Each test's p values (terms, batch), adjusted for the whole battery."""
         raw = {
             name: np.reshape([row.p for row in rows], (len(rows), self.batch))
-            + (0 if TESTS[name].share else np.nan)
+            + (0 if self.shares[name] else np.nan)
             for name, rows in self.results.items()
         }
         counts = {name: np.isfinite(p).sum(axis=0) for name, p in raw.items()}
-        whole = sum(TESTS[name].share * (count > 0) for name, count in counts.items())
+        whole = sum(self.shares[name] * (count > 0) for name, count in counts.items())
         return {
-            name: np.minimum(p * counts[name] * whole / TESTS[name].share, 1)
+            name: np.minimum(p * counts[name] * whole / self.shares[name], 1)
             for name, p in raw.items()
         }
 

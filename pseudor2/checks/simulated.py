@@ -60,7 +60,7 @@ def simulated_battery(
             _against(row, np.concatenate(totals[name, row.term])) if row.totals else row
             for row in results[name]
         ]
-    return Battery(1, results, skipped)
+    return replace(seen, results=results, skipped=skipped)
 
 
 def _against(row: Statistic, simulated: Array) -> Statistic:

@@ -1,7 +1,7 @@
 """`check`, and the verdict that it returns."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -215,7 +215,7 @@ def _run(
         battery = simulated_battery(model, fits, layout, tests, rng)
     else:
         fits, battery = model.fits, Battery.run(model.fits, layout, _with_progress(tests))
-    return fits, Battery(1, battery.results, {**skipped, **battery.skipped})
+    return fits, replace(battery, skipped={**skipped, **battery.skipped})
 
 
 def _kinds(model: Model) -> tuple[str, ...]:

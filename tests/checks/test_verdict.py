@@ -160,6 +160,7 @@ def test_a_test_that_does_not_suit_says_why(data):
     ("options", "message"),
     [
         ({"tests": "brandt"}, "Did you mean 'brant'"),
+        ({"tests": "delong"}, "pr.delong"),
         ({"tests": []}, "names no test"),
         ({"terms": "xx"}, "Unknown term"),
         ({"alpha": 5}, "between 0 and 1"),
