@@ -130,5 +130,10 @@ def group_sums(values: Array, groups: Indices, n_groups: int) -> Array:
     flat = values.reshape(-1, values.shape[-1])
     if len(flat) == 1:
         return np.bincount(groups, flat[0], n_groups).reshape(*values.shape[:-1], n_groups)  # type: ignore[return-value]
+    if len(flat) > 3 and len(groups) and (groups[1:] >= groups[:-1]).all():  # runs are quicker
+        starts = np.flatnonzero(np.diff(groups, prepend=-1))
+        by_run = np.zeros((*values.shape[:-1], n_groups))
+        by_run[..., groups[starts]] = np.add.reduceat(values, starts, axis=-1, dtype=float)
+        return by_run
     sums = [np.bincount(groups, row, n_groups) for row in flat]
     return np.reshape(sums, (*values.shape[:-1], n_groups))

@@ -20,7 +20,7 @@ from .shapley import AllSubsets, Plan, SampledOrders
 from .shares import Importance
 from .terms import Players, regression
 
-MOST_EXACT, MOST_PLAYERS, MOST_FITS = 15, 200, 2_000_000
+MOST_EXACT, MOST_PLAYERS, MOST_FITS = 15, 200, 500_000
 _ORDERS = 500
 _MOST_RESAMPLED, _RESAMPLED_ORDERS = 6, 10  # with more players, resamples follow a few orders
 _USUAL = ("r2_marginal", "mcfadden", "r_squared", "mckelvey_zavoina", "cox_snell")

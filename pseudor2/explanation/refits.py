@@ -13,7 +13,7 @@ from ..core.basis import Basis
 from ..core.design import Design
 from ..core.fits import Fits, Known
 from ..core.model import Model
-from ..core.runner import stream
+from ..core.runner import run_blocks, stream
 from ..core.sample import Sample
 from ..errors import ModelError, Pseudor2Warning, listing
 from ..inference.fitstat import measure_entries
@@ -23,7 +23,8 @@ from ..models.estimation import estimate
 
 Advance = Callable[[int], object]
 
-_TOL = 1e-8
+_TOL = 1e-7
+_BATCH = 256
 _ROUGH = 1e-2  # a resample's estimates end within about this many standard errors
 _WIDEST = 64  # with more parameters, a subset is quicker on its own columns
 _MOST_KEPT = 2**23  # of the resamples' weights; more are drawn again for each subset
@@ -134,18 +135,39 @@ def _fit_batches(
     if "counts" in model.fits.known:
         shared["counts"] = model.fits.counts
 
+    solved = np.tile(full.params, (len(absent), 1))
+    z = full.params[0] ** 2 / np.diag(full.covariance[0])
+    parents = _parents(absent, np.array([z[list(t.columns)].sum() for t in model.terms.values()]))
+
     def fit(some: Indices) -> Array:
         places = np.nonzero(held[some])[1].reshape(len(some), -1)
-        found = subsets.solve(places, subsets.start(places), _TOL, max_iter=25)
-        known = shared | Known(loglik=found.value, n_params=places.shape[1])
-        params = padded(found.params, places, size)
+        start = subsets.start(places, solved[parents[some]])
+        params, loglik = subsets.maxima(places, start, _TOL)
+        known = shared | Known(loglik=loglik, n_params=places.shape[1])
+        params = padded(params, places, size)
+        solved[some] = np.where(np.isnan(loglik)[:, None], full.params, params)
         fits = Fits(
             family, sample, params, variance=model.variance, ddof=model.fits.ddof, known=known
         )
-        return np.where(found.ok, measure(fits).T, np.nan)
+        step = max(4 * CACHE_FLOATS // sample.n_rows, 1)  # a measure may read each fit's rows
+        each = [measure(fits.select(slice(at, at + step))) for at in range(0, len(some), step)]
+        return np.where(np.isnan(loglik), np.nan, np.concatenate(each).T)
 
-    for width in np.unique(widths[widths > 0]):
-        alike = np.flatnonzero(widths == width)
-        for some in np.array_split(alike, -(-len(alike) // subsets.batch)):
-            values[:, some] = fit(some)
-            advance(np.isfinite(values[:, some]).all(axis=0).sum())
+    alike = [np.flatnonzero(widths == width) for width in np.unique(widths[widths > 0])[::-1]]
+    batch = int(np.clip(256 * CACHE_FLOATS // (sample.n_rows * size), 1, _BATCH))
+    batches = [some for same in alike for some in np.array_split(same, -(-len(same) // batch))]
+    for some, found in zip(batches, run_blocks(fit, batches), strict=True):
+        values[:, some] = found
+        advance(np.isfinite(found).all(axis=0).sum())
+
+
+def _parents(absent: Mask, strength: Array) -> Indices:
+    """For each subset, one with a further term that is as weak as can be; failing that, itself."""
+    bits = np.uint64(1) << np.arange(absent.shape[1], dtype=np.uint64)
+    keys, parents = absent @ bits, np.arange(len(absent))
+    order = np.argsort(keys)
+    for term in np.argsort(-strength):
+        wanted = keys ^ bits[term]
+        at = order[np.searchsorted(keys, wanted, sorter=order) % len(keys)]
+        parents = np.where(absent[:, term] & (keys[at] == wanted), at, parents)
+    return parents

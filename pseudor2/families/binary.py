@@ -61,14 +61,14 @@ class Binary(CategoricalFamily):
 
     def weighted(self, sample: Sample, eta: Array, ancillary: Array) -> Weighted:
         """Work with probabilities, which is quick, unless one is too small to trust."""
-        link, signs, weights = self.link, _signs(sample), sample.weights
+        link, weights = self.link, sample.weights
+        signs = _signs(sample).astype(eta.dtype, copy=False)
         if not link.symmetric:
             return super().weighted(sample, eta, ancillary)
-        margin = eta[:, 0] * signs
         if isinstance(link, Logit):
-            observed, ratio, curvature = logit_terms(np.negative(margin, out=margin))
+            observed, ratio, curvature = logit_terms(eta[:, 0] * -signs)
         else:
-            observed, ratio, slope = link.curves(margin)
+            observed, ratio, slope = link.curves(eta[:, 0] * signs)
             ratio /= observed
             curvature = ratio * (ratio - slope)
         if not observed.min() > _TINY:

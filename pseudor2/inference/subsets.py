@@ -5,14 +5,14 @@ approximation of the likelihood, which is formed once. Where the family can work
 precision, cheap steps then bring it so near that Newton's method mostly needs one pass.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import reduce
+from typing import Self
 
 import numpy as np
 
 from ..core.arrays import CACHE_FLOATS, Array, Indices, combine, gram, project, weigh
-from ..core.chain import Derivatives, Scores
+from ..core.chain import Derivatives
 from ..core.design import Design
 from ..core.family import Family
 from ..core.information import invert, times
@@ -21,6 +21,7 @@ from ..core.solver import Solution, evaluate, maximize
 
 _SETTLED = 1e-3  # the most that the last step may move any row's linear predictor
 _MOST_STEPS = 8
+_FAR = 2.0  # a step that gains more changes the information too much to go on with it
 
 
 class Subsets:
@@ -38,90 +39,131 @@ class Subsets:
         if sample.weights is not None:
             single = replace(single, weights=sample.weights.astype(np.float32))
         with np.errstate(all="ignore"):
-            quick = self._scores(single, anchor[None]).values.dtype == np.float32
-        self.single = single if quick else None
-        # A dozen fits repay the shared products even outside the cache, while memory allows.
-        fitting = CACHE_FLOATS / (sample.n_rows * family.n_equations**2)
-        self.batch = int(min(max(fitting, min(12, 32 * fitting), 1), 512))
+            eta = family.predictors(single, anchor[None].astype(np.float32))
+            scores = family.row_scores(single, eta, family.ancillary(anchor[None]))
+        plain = not family.n_ancillary and sample.sets is None
+        self.single = single if plain and scores.dtype == np.float32 else None
 
-    def start(self, places: Indices) -> Array:
-        """The quadratic's maximum (batch, p), with all other parameters held at 0."""
-        inverse = invert(_block(self.information[None], places), concave=self.family.concave)[0]
-        return times(inverse, self.pull[places])
+    def start(self, places: Indices, near: Array | None = None) -> Array:
+        """The quadratic's maximum (batch, p), with all other parameters held at 0.
+
+        `near` (batch, all parameters) moves its peak, for each subset, to a larger one's maximum.
+        """
+        pull = self.pull[places]
+        if near is not None:
+            pull = np.take_along_axis(near @ self.information, places, axis=1)
+        information = self.information[places[:, :, None], places[:, None, :]]
+        return times(invert(information, concave=self.family.concave)[0], pull)
 
     def solve(self, places: Indices, start: Array, tol: float, max_iter: int = 6) -> Solution:
-        """Fit a `batch` of subsets (batch, p). One that may be separated is left unconverged."""
+        """Fit a batch of subsets (batch, p). One that may be separated is left unconverged."""
         with np.errstate(all="ignore"):
             if self.single is not None:
-                start = self._approach(self._view(self.single, places), start, tol)
-            view = self._view(self.sample, places)
-            solution = maximize(
-                lambda params, fits: view.select(fits).derivatives(self.family, params),
-                start,
-                concave=self.family.concave,
-                tol=tol,
-                max_iter=max_iter,
-            )
-            settled = np.vecdot(np.abs(solution.step), self.reach[places]) < _SETTLED
+                start = self._approach(places, start, tol)[0]
+            return self._climb(places, start, tol, max_iter)
+
+    def maxima(self, places: Indices, start: Array, tol: float) -> tuple[Array, Array]:
+        """Only the parameters (batch, p) and log-likelihoods; NaN where a fit did not converge.
+
+        With no covariance to give, the last step can use the information in single precision.
+        """
+        params, value = start.copy(), np.full(len(places), np.nan)
+        with np.errstate(all="ignore"):
+            if self.single is not None:
+                params, inverse = self._approach(places, params, tol)
+                value, gradient = _Batch(self, self.sample, places).first_order(params)
+                step = times(inverse, gradient)
+                gain = np.vecdot(step, gradient) / 2
+                done = (gain >= 0) & (gain < tol)
+                params[done] += step[done]
+                value = np.where(done, value + gain, np.nan)
+            if (rest := np.isnan(value)).any():
+                found = self._climb(places[rest], params[rest], tol, 25)
+                params[rest], value[rest] = found.params, np.where(found.ok, found.value, np.nan)
+        return params, value
+
+    def _climb(self, places: Indices, start: Array, tol: float, max_iter: int) -> Solution:
+        solution = maximize(
+            lambda params, fits: _Batch(self, self.sample, places[fits]).derivatives(params),
+            start,
+            concave=self.family.concave,
+            tol=tol,
+            max_iter=max_iter,
+        )
+        settled = np.vecdot(np.abs(solution.step), self.reach[places]) < _SETTLED
         return replace(solution, converged=solution.converged & settled)
 
-    def _view(self, sample: Sample, places: Indices) -> "_View":
-        """Whole designs with some coefficients at 0, or only the chosen columns if few differ."""
-        family, X = self.family, sample.design.numbers
-        columns = places[:, : (places.shape[1] - family.n_ancillary) // family.n_equations]
-        split = int((columns == columns[0]).all(axis=0).cumprod().sum())
-        tied = sample.parts or sample.sets is not None
-        if tied or 12 * columns[0, split:].size * columns.shape[1] > X.shape[1] ** 2:
-            return _View(sample, places, self.size)
-        design = Branched(X[:, columns[0, :split]], own=X[0, columns[:, split:]])
-        return _View(replace(sample, design=design), None, self.size)
-
-    def _approach(self, view: "_View", start: Array, tol: float) -> Array:
-        """Take Newton steps with the first one's information, and keep those that converge."""
-        _, gradient, information = view.derivatives(self.family, start)
-        inverse, here, gains = invert(information)[0], start, list[Array]()
+    def _approach(self, places: Indices, start: Array, tol: float) -> tuple[Array, Array]:
+        """Take Newton steps in single precision. Only a long step calls for a new information."""
+        assert self.single is not None
+        batch, here, gains = _Batch(self, self.single, places), start, list[Array]()
         for _ in range(_MOST_STEPS):
+            if not gains or np.median(gains[-1]) > _FAR:
+                _, gradient, information = batch.derivatives(here)
+                inverse = invert(information.astype(float))[0]
+            else:
+                gradient = batch.gradient(here)
             step = times(inverse, gradient)
             here = here + step
-            gains.append(np.vecdot(step, gradient))
-            if len(gains) > 1 and not (gains[-1] ** 2 > 0.2 * tol * gains[-2]).any():
+            gains.append(np.vecdot(step, gradient) / 2)
+            # The gains fall geometrically. A few stragglers are cheaper to finish on their own.
+            if len(gains) > 1 and np.mean(gains[-1] ** 2 > 0.3 * tol * gains[-2]) < 0.05:
                 break
-            gradient = view.gradient(self._scores, here)
-        return np.where((gains[-1] < 0.1 * gains[0])[:, None], here, start)
-
-    def _scores(self, sample: Sample, params: Array) -> Scores:
-        family = self.family
-        eta = family.predictors(sample, params.astype(sample.design.numbers.dtype))
-        scores = family.row_scores(sample, eta, family.ancillary(params))
-        return Scores(weigh(scores, sample.weights), family.chain(sample))
+        return np.where((gains[-1] <= 0.1 * gains[0])[:, None], here, start), inverse
 
 
-@dataclass(frozen=True, eq=False)
-class _View:
-    """A batch of subsets. With `places`, the sample holds the columns of all `size` parameters."""
+class _Batch:
+    """Some subsets, in blocks of rows that fit the cache.
 
-    sample: Sample
-    places: Indices | None
-    size: int
+    If they differ in only a few columns, their designs are `Branched`. Otherwise all use the whole
+    design, with some coefficients at 0.
+    """
 
-    def select(self, fits: Any) -> Self:
-        places = None if self.places is None else self.places[fits]
-        return replace(self, sample=self.sample.select(fits), places=places)
+    def __init__(self, subsets: Subsets, sample: Sample, places: Indices) -> None:
+        family, X = subsets.family, sample.design.numbers
+        self.family, self.size, self.precision = family, subsets.size, X.dtype
+        columns = places[:, : (places.shape[1] - family.n_ancillary) // family.n_equations]
+        split = int((columns == columns[0]).all(axis=0).cumprod().sum())
+        tied = bool(sample.parts) or sample.sets is not None
+        if not tied and 12 * columns[0, split:].size * columns.shape[1] <= X.shape[1] ** 2:
+            design = Branched(X[:, columns[0, :split]], own=X[0, columns[:, split:]])
+            sample, self.size = replace(sample, design=design), places.shape[1]
+            places = np.broadcast_to(np.arange(self.size), places.shape)
+        self.places, self.own = places, (np.arange(len(places))[:, None], places)
+        width = len(places) * family.n_equations**2
+        if sample.sets is not None:
+            self.blocks = list(sample.blocks(width))
+        else:
+            step = -(-sample.n_rows // -(-sample.n_rows * width // CACHE_FLOATS))
+            self.blocks = [
+                sample.rows(slice(at, at + step)) for at in range(0, sample.n_rows, step)
+            ]
 
-    def derivatives(self, family: Family, params: Array) -> Derivatives:
-        if self.places is None:
-            return evaluate(family, self.sample, params)
-        value, gradient, information = evaluate(family, self.sample, self._padded(params))
-        return Derivatives(value, self._own(gradient), _block(information, self.places))
+    def derivatives(self, params: Array) -> Derivatives:
+        params = self._padded(params)
+        each = zip(*(self.family.derivatives(block, params) for block in self.blocks), strict=True)
+        value, gradient, information = (reduce(np.add, parts) for parts in each)
+        fits, places = self.own[0][:, None], self.places
+        own = information[fits, places[:, :, None], places[:, None, :]]
+        return Derivatives(value, gradient[self.own], own)
 
-    def gradient(self, scores: Callable[[Sample, Array], Scores], params: Array) -> Array:
-        return self._own(scores(self.sample, self._padded(params)).total(None))
+    def first_order(self, params: Array) -> tuple[Array, Array]:
+        params, value, gradient = self._padded(params), np.zeros(1), np.zeros(1)
+        for block in self.blocks:
+            rows = self.family.weighted(block, self.family.predictors(block, params), params[:, :0])
+            value = value + rows.value
+            gradient = gradient + self.family.chain(block).project(rows.scores)
+        return value, gradient[self.own]
+
+    def gradient(self, params: Array) -> Array:
+        family, params, total = self.family, self._padded(params), np.zeros(1)
+        for block in self.blocks:
+            scores = family.row_scores(block, family.predictors(block, params), params[:, :0])
+            total = total + family.chain(block).project(weigh(scores, block.weights))
+        return total[self.own]
 
     def _padded(self, params: Array) -> Array:
-        return params if self.places is None else padded(params, self.places, self.size)
-
-    def _own(self, values: Array) -> Array:
-        return values if self.places is None else np.take_along_axis(values, self.places, axis=1)
+        return padded(params, self.places, self.size).astype(self.precision, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +184,7 @@ class Branched(Design):
         return len(self.own)
 
     def times(self, coefficients: Array) -> Array:
-        split, coefficients = self.numbers.shape[1], coefficients.astype(self.own.dtype)
+        split = self.numbers.shape[1]
         eta = combine(coefficients[..., :split], self.numbers)
         if self.own.size:
             eta += np.einsum("bmr,brn->bmn", coefficients[..., split:], self.own)
@@ -175,11 +217,5 @@ class Branched(Design):
 def padded(params: Array, places: Indices, size: int) -> Array:
     """Subsets' parameters (batch, p) among all `size` of them, the others being 0."""
     whole = np.zeros((len(params), size))
-    np.put_along_axis(whole, places, params, axis=1)
+    whole[np.arange(len(params))[:, None], places] = params
     return whole
-
-
-def _block(matrices: Array, places: Indices) -> Array:
-    """Each subset's rows and columns of matrices (batch or 1, k, k)."""
-    fits = np.arange(len(matrices))[:, None, None]
-    return matrices[fits, places[:, :, None], places[:, None, :]]

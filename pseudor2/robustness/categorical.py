@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.arrays import Array, Indices
+from ..core.arrays import CACHE_FLOATS, Array, Indices
 from ..core.fits import Fits, Known
 from ..core.sample import Sample
 from ..core.solver import Solution, solve
@@ -53,6 +53,9 @@ class Categorical(Fitter):
         self.core_separates = bool(anchor.unbounded[0] or anchor.value[0] > -1e-6)
         params = np.insert(anchor.params[0], shared, np.zeros(n_pool))
         self.subsets = Subsets(family, self.sample, params)
+        # A dozen fits repay the shared products even outside the cache, while memory allows.
+        fitting = CACHE_FLOATS / sample.n_rows
+        self.batch = int(max(fitting, min(12, 32 * fitting), 1))
         self.misses = np.zeros((n_pool, anchor.params.shape[1] + 1))
         self.separates = np.full(n_pool, self.core_separates)
         singles = sweep.factor(np.arange(n_pool)[None])
@@ -92,8 +95,8 @@ class Categorical(Fitter):
 
         tame = members[np.abs(factors.inverse[..., members]).max(axis=(0, 1)) < _TAME]
         places = self._places(factors.columns)
-        for first in range(0, len(tame), self.subsets.batch):
-            some = tame[first : first + self.subsets.batch]
+        for first in range(0, len(tame), self.batch):
+            some = tame[first : first + self.batch]
             found, to = self.subsets.solve(places[some], start[some], _TOL), turn[some]
             with np.errstate(all="ignore"):
                 params, inverse = (

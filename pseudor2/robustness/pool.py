@@ -13,7 +13,7 @@ from ..core.problem import Problem
 from ..errors import DataError
 from ..models.columns import Columns, complete_rows
 from ..models.dependence import Dependence
-from ..models.formula import Built, build_design
+from ..models.formula import build_design
 from ..models.parsing import Parsed, caller_context, parse
 from ..models.preparation import prepare
 from .terms import Term, Terms
@@ -80,7 +80,9 @@ def build(
     pool = [X if len(rows) == len(place) else X[:, place] for _, X in coded]
     X = np.concatenate([problem.sample.design.dense()[0, lead:], *pool])
     used = dict.fromkeys([*terms.core.outcome_variables, *terms.core.variables, *named, *variables])
-    absent = dict(zip(used, frame[list(used)].isna().to_numpy().T, strict=True))
+    absent = {}
+    if not common or len(rows) < len(frame):
+        absent = dict(zip(used, frame[list(used)].isna().to_numpy().T, strict=True))
     absent.update({name: gap for name, gap in undefined.items() if gap.any()})
     return Pool(
         replace(
@@ -98,13 +100,15 @@ def _code_columns(
     terms: Terms, frame: pd.DataFrame, rows: Indices, context: Mapping[str, Any]
 ) -> dict[str, tuple[list[str], Array]]:
     """Code all the terms that are just a column without gaps in these rows, as one formula."""
-    named = [term for term in terms.pool if term.parsed is None]
-    gaps = frame[[term.name for term in named]].isna().to_numpy()[rows].any(axis=0)
-    whole = [term for term, gap in zip(named, gaps, strict=True) if not gap]
+    whole = [term for term in terms.pool if term.parsed is None]
+    columns = Columns.read(frame, [term.name for term in whole])
+    if not columns.complete()[rows].all():
+        whole = [term for term in whole if complete_rows(frame, term.variables)[rows].all()]
+        columns = Columns.read(frame, [term.name for term in whole])
     if not whole:
         return {}
     parsed = parse(f"~ {' + '.join(term.code for term in whole)}", terms.columns)
-    built = _build(parsed, frame, rows, context)
+    built = build_design(parsed, columns.tidy(None if len(rows) == len(frame) else rows), context)
     X, names = built.design.dense()[0], built.recipe.columns
     return {
         name: ([names[j] for j in part.columns], X[part.columns[0] : part.columns[-1] + 1])
@@ -112,10 +116,6 @@ def _code_columns(
         for name in part.factors
         if part.columns
     }
-
-
-def _build(parsed: Parsed, frame: pd.DataFrame, rows: Indices, context: Mapping[str, Any]) -> Built:
-    return build_design(parsed, Columns.read(frame, parsed.variables).tidy(rows), context)
 
 
 def _code(
@@ -126,7 +126,7 @@ def _code(
     if any(part.degree > 1 for part in own.right):  # the coding depends on the lower terms
         parsed = parse(f"{terms.formula} + ({term.code})", terms.columns)
     present = np.flatnonzero(complete_rows(frame, term.variables)[rows])
-    built = _build(parsed, frame, rows[present], context)
+    built = build_design(parsed, Columns.read(frame, parsed.variables).tidy(rows[present]), context)
     core = {frozenset(factor.expr for factor in part.factors) for part in terms.core.right}
     kept = [j for part in built.recipe.terms if part.factors not in core for j in part.columns]
     if not kept or not len(present):

@@ -135,7 +135,7 @@ def test_defaults_and_awkward_names(survey):
         ({"weight_by": "tjur"}, "cannot weigh linear"),
         ({"weight_by": "likelihood", "weights": "share"}, "no scale"),
         ({"weight_by": "likelihood", "missing": "each"}, "different rows"),
-        ({"weight_by": "mcfadden", "formula": "I(linear / 1000) ~ k"}, "negative weight.*units"),
+        ({"weight_by": "mcfadden", "formula": "I(linear / 1000) ~ k"}, "weight, because.*units"),
         (
             {"weight_by": "mcfadden_adj", "formula": "I(site > 9) ~ 1", "family": "logit"},
             "negative",
