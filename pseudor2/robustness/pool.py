@@ -14,7 +14,7 @@ from ..errors import DataError
 from ..models.columns import Columns, complete_rows
 from ..models.dependence import Dependence
 from ..models.formula import build_design
-from ..models.parsing import Parsed, caller_context, parse
+from ..models.parsing import caller_context, parse
 from ..models.preparation import prepare
 from .terms import Term, Terms
 
