@@ -11,7 +11,6 @@ import pandas as pd
 from scipy import special
 
 import pseudor2 as pr
-from pseudor2.inference.terms import combine_categories
 
 FAMILIES = ("binary", "ordinal", "multinomial")
 SETTINGS = ("independent", "clusters", "weights", "rare")
@@ -88,14 +87,14 @@ def replicate(family, setting, truth, rng):
         tests = pr.anova(model, test=test, terms=["z", ["z", "C(g)"]]).tests
         found |= {f"{test} {name}": own.p for name, own in tests.items()}
         if family == "multinomial":
-            found[f"{test} combine"] = combine_categories(model, test=test)["1, 2"].p
+            found[f"{test} combine"] = pr.combine_categories(model, test=test)["1, 2"].p
     found = {name: p if np.isnan(p) else float(p < 0.05) for name, p in found.items()}
     if model.copies:
         stats = pr.fitstat(model, measures=MEASURES, ci=0.95, draws=100, rng=rng)
         for name in MEASURES:
             lower, upper = stats.interval(name)
             found[name] = np.mean((lower <= truth[name]) & (truth[name] <= upper))
-    return found
+    return found | {"refused": 0}
 
 
 def main(replications=400, *settings):

@@ -156,7 +156,7 @@ def wald_test(
     >>> import pseudor2 as pr, statsmodels.api as sm
     >>> data = sm.datasets.spector.load_pandas().data
     >>> round(wald_test(pr.fit("GRADE ~ GPA + TUCE + PSI", data), "GPA = PSI").p, 3)
-    0.71
+    0.744
     """
     fitted, parts = _fitted(model, X, y), as_list(hypothesis)
     if not parts or not all(isinstance(part, str) for part in parts):

@@ -9,7 +9,6 @@ from scipy import special
 
 import pseudor2 as pr
 from pseudor2.cli import main
-from pseudor2.inference.terms import combine_categories
 from tests import reference
 
 
@@ -142,9 +141,9 @@ def test_categories_combine_and_rebase(copies):
     model = pooled("level ~ a + b", copies, family="multinomial")
     other = pooled("level ~ a + b", copies, family="multinomial", base=2)
     assert list(model.rebased(2).se) == near(list(other.se))
-    ratios, walds = (combine_categories(other, test=t)["0, 1"] for t in ("lr", "wald"))
+    ratios, walds = (pr.combine_categories(other, test=t)["0, 1"] for t in ("lr", "wald"))
     assert ratios.statistic == pytest.approx(walds.statistic, rel=0.15)
-    assert combine_categories(model)["0, 1"].p == near(ratios.p)
+    assert pr.combine_categories(model)["0, 1"].p == near(ratios.p)
 
 
 def test_foreign_and_multilevel_fits(copies):

@@ -9,7 +9,6 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 import pseudor2 as pr
-from pseudor2.inference.terms import combine_categories
 from tests import reference
 
 
@@ -39,7 +38,7 @@ def test_values_from_r_and_stata(case):
         for term, wanted in case["values"].get(f"term_{test}", {}).items():
             assert_matches(found[term], wanted, **tolerance)
         for pair in case["values"].get("combine", []):
-            pairs, (a, b) = combine_categories(model, test=test).tests, pair["pair"]
+            pairs, (a, b) = pr.combine_categories(model, test=test).tests, pair["pair"]
             assert_matches(pairs.get(f"{a}, {b}") or pairs[f"{b}, {a}"], pair[test], **tolerance)
 
 
@@ -183,7 +182,7 @@ def test_spellings(data):
 def test_hypotheses_in_several_equations(data):
     model = pr.fit("level ~ a + b", data, family="multinomial")
     assert pr.wald_test(model, "a = b").p == pr.wald_test(model, ["1:a = 1:b", "2:a = 2:b"]).p
-    pair = combine_categories(model, test="wald")["1, 2"]
+    pair = pr.combine_categories(model, test="wald")["1, 2"]
     assert pr.wald_test(model, "1:a = 2:a, 1:b = 2:b").p == pytest.approx(pair.p)
     with pytest.raises(pr.OptionError, match="Say which"):
         pr.wald_test(model, "1:a = b")
