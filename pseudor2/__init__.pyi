@@ -64,6 +64,7 @@ from .multilevel import fit_multilevel as fit_multilevel
 from .reporting import Comparison as Comparison
 from .reporting import RegressionTable as RegressionTable
 from .reporting import compare as compare
+from .reporting import plot_coefficients as plot_coefficients
 from .reporting import plot_measures as plot_measures
 from .reporting import plot_pairwise as plot_pairwise
 from .reporting import regression_table as regression_table
@@ -71,6 +72,8 @@ from .reporting import summary as summary
 from .reporting.diagnostic_plots import plot_calibration as plot_calibration
 from .reporting.diagnostic_plots import plot_roc as plot_roc
 from .reporting.diagnostic_plots import plot_separation as plot_separation
+from .reporting.report import Report as Report
+from .reporting.report import report as report
 from .robustness import ExtremeBounds as ExtremeBounds
 from .robustness import extreme_bounds as extreme_bounds
 from .tables import Table as Table

@@ -13,6 +13,7 @@ from .effects import effects
 from .fit import fit
 from .measures import measures
 from .messages import for_command
+from .report import report
 from .study import study
 
 
@@ -46,5 +47,5 @@ def main() -> None:
     """Model-fit diagnostics for binary, ordinal and multinomial regression."""
 
 
-for _command in (fit, check, effects, measures, study, bounds):
+for _command in (fit, check, effects, report, measures, study, bounds):
     main.add_command(_command)

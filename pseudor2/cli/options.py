@@ -136,11 +136,16 @@ def read_named(
     return frame
 
 
-def check_targets(data: str, **targets: str | None) -> None:
+def check_targets(data: str, suffixes: Sequence[str] = (), /, **targets: str | None) -> None:
     """Check the output files' names before the run, which may be long."""
     from ..tables import SUFFIXES
 
-    endings = {"out": SUFFIXES, "specifications": (".csv",), "plot": _IMAGES, "curve": _IMAGES}
+    endings = {
+        "out": suffixes or SUFFIXES,
+        "specifications": (".csv",),
+        "plot": _IMAGES,
+        "curve": _IMAGES,
+    }
     taken = {Path(data).expanduser().resolve()}
     for option, name in targets.items():
         if name is None:

@@ -52,15 +52,15 @@ def to_html(grid: Grid) -> str:
     """Render a fragment that carries its own style."""
     lines = ['<div class="pseudor2 tex2jax_ignore mathjax_ignore">', _tag("style", _STYLE)]
     lines.append("<table>")
-    above = [f"<strong>{_text(grid.title)}</strong>"] if grid.title else []
-    above += map(_text, grid.lead)
+    above = [f"<strong>{as_text(grid.title)}</strong>"] if grid.title else []
+    above += map(as_text, grid.lead)
     if above:
         lines.append(f"<caption>{_paragraphs(above)}</caption>")
     if head := _head(grid):
         lines += ["<thead>", *head, "</thead>"]
     lines += ["<tbody>", *_body(grid), "</tbody>", "</table>"]
     if grid.notes:
-        lines.append(_tag("div", _paragraphs([*map(_text, grid.notes)]), kind="notes"))
+        lines.append(_tag("div", _paragraphs([*map(as_text, grid.notes)]), kind="notes"))
     return "\n".join([*lines, "</div>"])
 
 
@@ -71,13 +71,13 @@ def to_page(grid: Grid) -> str:
 
 def _head(grid: Grid) -> list[str]:
     spanners = [
-        _tag("th", _tag("div", _text(s.label)), scope="colgroup", colspan=s.stop - s.start)
+        _tag("th", _tag("div", as_text(s.label)), scope="colgroup", colspan=s.stop - s.start)
         if s.label
         else _tag("th", "", colspan=s.stop - s.start)
         for s in top_row(grid)
     ]
     names = [
-        _tag("th", _text(name), scope="col", kind="words" if index in grid.text_columns else "")
+        _tag("th", as_text(name), scope="col", kind="words" if index in grid.text_columns else "")
         for index, name in enumerate(grid.columns)
     ]
     rows = [spanners, names] if any(grid.columns) else [spanners]
@@ -89,7 +89,7 @@ def _body(grid: Grid) -> list[str]:
     rows, lines = list(body(grid)), []
     for (ruled, row), (closed, _) in zip(rows, [*rows[1:], (True, ())], strict=False):
         if isinstance(row, Section):
-            cells = [_tag("th", _text(row.title), kind="heading", colspan=len(grid.columns))]
+            cells = [_tag("th", as_text(row.title), kind="heading", colspan=len(grid.columns))]
         else:
             cells = [
                 _label(cell) if index in grid.text_columns else _number(cell, room[index])
@@ -102,12 +102,12 @@ def _body(grid: Grid) -> list[str]:
 
 def _label(cell: str) -> str:
     kind = "words long" if len(cell) > LONG_LABEL else "words"
-    return _tag("td", "&ensp;" * indent(cell) + _text(cell.lstrip(" ")), kind=kind)
+    return _tag("td", "&ensp;" * indent(cell) + as_text(cell.lstrip(" ")), kind=kind)
 
 
 def _number(cell: str, room: Sides) -> str:
     if cell not in room:
-        return _tag("td", _text(cell))
+        return _tag("td", as_text(cell))
     left, right = room[cell]
     return _tag("td", escape(true_minus(cell)), data_left=left, data_right=right)
 
@@ -116,7 +116,7 @@ def _paragraphs(texts: Sequence[str]) -> str:
     return "".join(_tag("p", text) for text in texts)
 
 
-def _text(text: str) -> str:
+def as_text(text: str) -> str:
     """Escape text. MathJax pairs no dollar signs that stand in different elements."""
     return escape(text, quote=False).replace("$", "<span>$</span>")
 

@@ -20,36 +20,47 @@ _HEAVY, _LIGHT = 8, 4  # rules, in eighths of a point
 
 def to_docx(grid: Grid) -> bytes:
     """Render a document. A wide table gets smaller type, then a landscape page, then panels."""
-    docx = require("docx", "office", "Saving a table for Word")
-    document = docx.Document()
-    properties = document.core_properties
-    properties.author = properties.comments = ""
     room = UPRIGHT if points(grid, SMALLEST) <= UPRIGHT else SIDEWAYS
+    document = new_document(room, _size(panels(grid, room), room))
+    add_table(document, grid, room)
+    return to_bytes(document)
+
+
+def new_document(room: float, size: int) -> Any:
+    """An empty document with so much room between its margins, and type of this size."""
+    document = require("docx", "office", "Saving for Word").Document()
+    from docx.enum.section import WD_ORIENT
+
+    document.core_properties.author = document.core_properties.comments = ""
+    page = document.sections[0]
+    page.left_margin = page.right_margin = length(_MARGIN)
+    if room == SIDEWAYS:
+        page.orientation = WD_ORIENT.LANDSCAPE
+        page.page_width, page.page_height = page.page_height, page.page_width
+    normal = document.styles["Normal"]
+    normal.font.name, normal.font.size = _FONT, length(size)
+    normal.paragraph_format.space_after = 0
+    normal.paragraph_format.line_spacing = 1
+    return document
+
+
+def add_table(document: Any, grid: Grid, room: float) -> None:
     grids = panels(grid, room)
-    size = next((s for s in _SIZES if all(points(g, s) <= room for g in grids)), SMALLEST)
-    _set_up(document, room, size)
     for panel in grids:
-        _Panel(document, panel, room, size).fill(new_page=panel is not grids[0])
+        _Panel(document, panel, room, _size(grids, room)).fill(new_page=panel is not grids[0])
+
+
+def to_bytes(document: Any) -> bytes:
     stream = io.BytesIO()
     document.save(stream)
     return stream.getvalue()
 
 
-def _set_up(document: Any, room: float, size: int) -> None:
-    from docx.enum.section import WD_ORIENT
-
-    page = document.sections[0]
-    page.left_margin = page.right_margin = _length(_MARGIN)
-    if room == SIDEWAYS:
-        page.orientation = WD_ORIENT.LANDSCAPE
-        page.page_width, page.page_height = page.page_height, page.page_width
-    normal = document.styles["Normal"]
-    normal.font.name, normal.font.size = _FONT, _length(size)
-    normal.paragraph_format.space_after = 0
-    normal.paragraph_format.line_spacing = 1
+def _size(grids: Sequence[Grid], room: float) -> int:
+    return next((s for s in _SIZES if all(points(g, s) <= room for g in grids)), SMALLEST)
 
 
-def _length(size: float) -> Any:
+def length(size: float) -> Any:
     from docx.shared import Pt
 
     return Pt(size)
@@ -70,6 +81,7 @@ class _Panel:
 
     def __init__(self, document: Any, grid: Grid, room: float, size: int) -> None:
         self.document, self.grid, self.size = document, grid, size
+        self.smaller = length(size) < document.styles["Normal"].font.size
         self.numbers = [halves(grid, index) for index in range(len(grid.columns))]
         self.widest = [widest(numbers) for numbers in self.numbers]
         widths = [em * size + GAP for em in column_ems(grid)]
@@ -84,16 +96,16 @@ class _Panel:
             paragraph.runs[0].bold = (bool(grid.title) and not number) or None
             paragraph.paragraph_format.keep_with_next = True
             paragraph.paragraph_format.page_break_before = (new_page and not number) or None
-            paragraph.paragraph_format.space_after = _length(4)
+            paragraph.paragraph_format.space_after = length(4)
         self.table()
         for number, line in enumerate(grid.notes):
             paragraph = self.prose(line)
-            paragraph.runs[0].font.size = _length(self.size - 1)
-            paragraph.paragraph_format.space_before = _length(1 if number else 4)
+            paragraph.runs[0].font.size = length(self.size - 1)
+            paragraph.paragraph_format.space_before = length(1 if number else 4)
 
     def prose(self, text: str) -> Any:
         paragraph = self.document.add_paragraph(text)
-        paragraph.paragraph_format.right_indent = _length(self.spare)
+        paragraph.paragraph_format.right_indent = length(self.spare)
         return paragraph
 
     def table(self) -> None:
@@ -101,7 +113,7 @@ class _Panel:
         table = self.document.add_table(0, count)
         table.autofit = False
         for strip, width in zip(table.columns, self.widths, strict=True):
-            strip.width = _length(width)
+            strip.width = length(width)
         look = table._tbl.tblPr[-1]
         margins = _add(table._tbl.tblPr, "tblCellMar")
         look.addprevious(margins)  # the schema fixes the order
@@ -133,8 +145,8 @@ class _Panel:
                 if paired:  # an estimate stays with its error, however its label wraps
                     _add(cell._tc.tcPr, "vAlign", val="bottom")
                 layout = cell.paragraphs[0].paragraph_format
-                layout.space_before = _length(2 if rules["top"] or not continues(content) else 0)
-                layout.space_after = _length(0 if paired else 2)
+                layout.space_before = length(2 if rules["top"] or not continues(content) else 0)
+                layout.space_after = length(0 if paired else 2)
                 layout.keep_with_next = paired or isinstance(content, Section) or None
 
     def cells(self, cells: Sequence[Any], row: Sequence[str], aligned: bool) -> None:
@@ -145,7 +157,7 @@ class _Panel:
             if parts:
                 layout = cell.paragraphs[0].paragraph_format
                 layout.left_indent, layout.right_indent = (
-                    _length((ems(most) - ems(own)) * self.size)
+                    length((ems(most) - ems(own)) * self.size)
                     for most, own in zip(self.widest[index], parts, strict=True)
                 )
 
@@ -161,7 +173,9 @@ class _Panel:
 
         cell = cells[start].merge(cells[stop - 1]) if stop - start > 1 else cells[start]
         paragraph = cell.paragraphs[0]
-        paragraph.add_run(text)
+        run = paragraph.add_run(text)
+        if self.smaller:
+            run.font.size = length(self.size)
         paragraph.alignment = WD_ALIGN_PARAGRAPH.LEFT if left else WD_ALIGN_PARAGRAPH.CENTER
         return cell
 
