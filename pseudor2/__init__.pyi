@@ -4,6 +4,7 @@ from .agenda import AgendaControl as AgendaControl
 from .agenda import IdealPoints as IdealPoints
 from .agenda import fit_ideal_points as fit_ideal_points
 from .checks import Check as Check
+from .checks import NotTestable as NotTestable
 from .checks import Residuals as Residuals
 from .checks import check as check
 from .checks import list_tests as list_tests
@@ -29,12 +30,18 @@ from .explanation import Importance as Importance
 from .explanation import importance as importance
 from .explanation import khb as khb
 from .explanation import standardized as standardized
+from .explanation.mediation import Mediation as Mediation
+from .explanation.standardization import Standardized as Standardized
 from .families.registry import register_family as register_family
 from .files import read_data as read_data
 from .inference.calibration import Calibration as Calibration
 from .inference.calibration import calibration as calibration
 from .inference.classification import Classification as Classification
 from .inference.classification import classification_table as classification_table
+from .inference.decisions import DecisionCurve as DecisionCurve
+from .inference.decisions import decision_curve as decision_curve
+from .inference.discrimination import DeLong as DeLong
+from .inference.discrimination import delong as delong
 from .inference.fitstat import fitstat as fitstat
 from .inference.fitstat import fitstat_from_predictions as fitstat_from_predictions
 from .inference.fitstat import fitstat_from_summary as fitstat_from_summary

@@ -35,7 +35,9 @@ def report(data: str, formulas: tuple[str, ...], **given: Any) -> None:
 
     matplotlib.use("Agg")
     models, notes = fit_models(data, formulas, given)
-    lists = {name: given[name] or None for name in ("names", "sections", "measures")}
+    lists: dict[str, Any] = {
+        name: given[name] or None for name in ("names", "sections", "measures")
+    }
     options = {name: given[name] for name in ("title", "level", "exponentiate", "digits")}
     made = pr.report(models, rng=given["seed"], **lists, **options)
     for note in notes:

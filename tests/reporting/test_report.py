@@ -28,7 +28,7 @@ def marked_up(anes):
 
 
 def test_the_report_holds_each_result(anes):
-    model = pr.fit("vote ~ selfLR + age + I(educ > 4)", anes)
+    model = pr.fit("vote ~ selfLR + age + C(educ)", anes)
     made = pr.report(model, draws=50)
     stats, (own,) = pr.fitstat(model), made.results.values()
     assert list(own) == ["fit", "checks", "effects", "importance"]
