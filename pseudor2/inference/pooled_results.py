@@ -45,7 +45,9 @@ def pooled_value(measure: Measure, values: Array) -> Array:
 
 def pooled_stats(model: Any, fitstat: Callable[..., FitStats], rng: Any) -> FitStats:
     """Run `fitstat` on each copy of a pooled model, and join the results."""
-    each: list[FitStats] = each_copy(model, fitstat, rng)
+    each: list[FitStats] = each_copy(
+        model, lambda copy, rng: fitstat(replace(copy, lacks=model.lacks), rng=rng), rng
+    )
     first = each[0]
     copies = zip(*(stats.entries for stats in each), strict=True)
     entries = tuple(_pooled_entry(model, same, first.level) for same in copies)

@@ -82,6 +82,7 @@ def test_no_result_depends_on_the_order_of_the_copies(copies, name):
         found = [model, pr.fitstat(model, **sampled), pr.anova(model), pr.wald_test(model, "a = b")]
         found += [pr.compare(small, model, **sampled), pr.regression_table([small, model])]
         assert all("imputations" in str(result) for result in found)
+        assert "This BIC" not in str(found[1])
         assert found[4].tests.lr_p[0] < 0.01 or name == "firth"
         return [result.to_frame() for result in found] + [model.predict()]
 
