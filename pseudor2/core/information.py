@@ -156,6 +156,10 @@ def invert_any(information: Information, *, concave: bool = True) -> tuple[Inver
         return invert(information, concave=concave)
     with np.errstate(all="ignore"):
         complement, reach = information.complement()
+        # Where the levels take up all of a column's information, the rest is only rounding.
+        np.einsum("bii->bi", complement)[:] += (
+            10 * _RIDGE * np.einsum("bii->bi", information.corner)
+        )
         corner, singular = invert(complement, concave=concave)
         inflation = np.einsum("bii,bii->bi", corner, information.corner)
     shape = (information.kept, information.eliminated, information.block)

@@ -19,6 +19,7 @@ Objective = Callable[[Array, Indices | slice], Derivatives]
 
 _MOVING = 0.02
 _LARGE = 200_000  # rows times parameters, from which a start is worth some work
+_LONGEST = 3.0  # the furthest that the logarithm of a dispersion moves in one step
 _ROUGH = 1e-3  # from this tolerance on, a fit is not examined for separation
 _LIMIT = 1e-13  # the gain at which a fit whose estimates keep running is left
 
@@ -129,8 +130,13 @@ def maximize(
     concave: bool = True,
     tol: float = 1e-10,
     max_iter: int = 100,
+    scales: slice | None = None,
 ) -> Solution:
-    """Newton's method with step halving, on every row of `start` (batch, k)."""
+    """Newton's method with step halving, on every row of `start` (batch, k).
+
+    `scales` are logarithms of dispersions. Their steps are kept short, since a long one can land
+    on the plateau at a dispersion of 0, far from the maximum.
+    """
     batch = len(start)
     here = np.array(start, dtype=float)
     value, gradient, information = objective(here, slice(None))
@@ -161,6 +167,8 @@ def maximize(
             gain, earlier = gain[~done], earlier[:, ~done]
         if iteration > 3:
             step *= _leap(gain, earlier)[:, None]
+        if scales is not None:
+            step /= np.maximum(np.abs(step[:, scales]).max(axis=1) / _LONGEST, 1)[:, None]
         earlier[0], earlier[1] = earlier[1], gain
         members = slice(None) if len(active) == batch else active
         here, (value, gradient, information), stuck = _advance(
@@ -262,6 +270,8 @@ def _start(family: Family, sample: Sample, tol: float) -> Array:
 
 def _climb(family: Family, sample: Sample, start: Array, tol: float, max_iter: int) -> Solution:
     options: dict[str, Any] = {"concave": family.concave, "tol": tol, "max_iter": max_iter}
+    if family.ancillary_names and not family.concave:
+        options["scales"] = slice(start.shape[1] - family.n_ancillary, start.shape[1])
     if not sample.absorbed:
         return maximize(
             lambda at, fits: accumulate(family, sample.select(fits), at), start, **options

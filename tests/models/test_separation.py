@@ -57,6 +57,18 @@ def test_an_empty_cell_spoils_only_its_own_equation(levels):
     assert "-∞" in str(model)
 
 
+@pytest.mark.parametrize("seed", [39, 125, 135, 188, 199])
+def test_rare_events_with_an_empty_base_level(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.normal(size=3000), "g": np.arange(3000) // 30})
+    data["y"] = -2.5 + 0.5 * data["x"] + rng.logistic(size=3000) > 0
+    with pytest.warns(pr.FitWarning, match="separation"):
+        model = pr.fit("y ~ x + C(g)", data)
+    absorbed = pr.fit("y ~ x", data, absorb="g")
+    assert model.params["x"] == pytest.approx(absorbed.params["x"])
+    assert model.se["x"] == pytest.approx(absorbed.se["x"], rel=1e-5)
+
+
 def test_the_warning_counts_every_constant_level():
     data = draw(2400, 545)
     data.loc[data["g"] < 250, "y"] = 0
