@@ -1,13 +1,12 @@
 """`importance`: split a measure of fit among a model's terms."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from ..core.coefficients import critical_value
 from ..core.model import Model
 from ..core.runner import progress_bar, root_seed, stream
 from ..errors import ModelError, OptionError, check_count, check_level, listing
@@ -15,10 +14,12 @@ from ..inference.fitstat import measure_entries
 from ..inference.pooled_results import pooled_value
 from ..measures.registry import MEASURES, Measure, get_measure
 from ..models.estimation import estimate
+from .limits import limits, shares
 from .refits import Advance, resampled_values, values_of
 from .shapley import AllSubsets, Plan, SampledOrders
 from .shares import Importance
 from .terms import Players, regression
+from .uncertainty import FOREIGN_ERRORS, has_foreign_errors
 
 MOST_EXACT, MOST_PLAYERS, MOST_FITS = 15, 200, 500_000
 _ORDERS = 500
@@ -108,7 +109,8 @@ def importance(
                 for i, copy in enumerate(copies)
             ]
         moves = few.general(np.concatenate(each) - values(target, few, _quiet))
-        columns |= _intervals(copies[0], target, general, _gains(target, moves), level)
+        monotone = target.interval == "likelihood" and fitted.penalty is None
+        columns |= limits(general, _gains(target, moves), level, fitted.variance.df, monotone)
         notes.append(
             f"Intervals come from {len(moves):,} reweightings of {fitted.variance.resampled}."
         )
@@ -162,6 +164,8 @@ def _check_intervals(model: Model, measure: Measure) -> None:
             "model or a pipeline is too slow for. Leave out ci; for grouped rows, "
             "pr.fit(..., cluster=) gives intervals."
         )
+    if has_foreign_errors(model):
+        raise ModelError(f"Cannot give intervals for the shares: {FOREIGN_ERRORS}.")
     if measure.interval is None:
         raise OptionError(f"{measure.name!r} has no intervals. Leave out ci, or choose an R².")
     model.demand("give intervals for the shares", "finite")
@@ -184,12 +188,6 @@ def _gains(measure: Measure, rises: Array) -> Array:
     return -rises if measure.better == "lower" else rises
 
 
-def _shares(general: Array) -> Array:
-    """NaN where the terms together gain nothing."""
-    total = general.sum(axis=-1, keepdims=True)
-    return general / np.where(total > 1e-12, total, np.nan)
-
-
 def _columns(measure: Measure, plan: Plan, values: Array) -> dict[str, Array]:
     """The columns of the result, each (equations, players)."""
     general, rest = _gains(measure, plan.general(values)), values[:, plan.all_but]
@@ -197,53 +195,11 @@ def _columns(measure: Measure, plan: Plan, values: Array) -> dict[str, Array]:
     room = np.where(np.isfinite(best) & (rest != best), best - rest, np.nan)
     columns = {
         "general": general,
-        "share": _shares(general),
+        "share": shares(general),
         "change": _gains(measure, values[:, -1:] - rest),
         "partial": (values[:, -1:] - rest) / room,
     }
     return columns if plan.n_orders is None else columns | {"mc_error": plan.error(values)}
-
-
-def _intervals(
-    model: Model, measure: Measure, general: Array, moves: Array, level: float
-) -> dict[str, Array]:
-    """Limits for the values and the shares, from the values' moves (draws, equations, players)."""
-    failed = np.isnan(moves[:, np.isfinite(general)]).any(axis=1)
-    if failed.mean() > 0.02:
-        raise ModelError(
-            f"{failed.sum():,} of {len(moves):,} resamples could not be fitted, so there are too "
-            "few rows for intervals. Leave out ci, or use fewer terms."
-        )
-    resampled = general + moves[~failed]
-    widening = critical_value(level, model.variance.df) / critical_value(level)
-    floor = 0 if measure.interval == "likelihood" else -np.inf  # no term can lower a likelihood
-    columns = {}
-    each: dict[str, Callable[[Array], Array]] = {"general_": np.asarray, "": _signed_shares}
-    for prefix, statistic in each.items():
-        lower, upper = _limits(statistic(general), statistic(resampled), level, widening)
-        ceiling = np.inf if prefix else 1 - floor
-        columns |= {f"{prefix}lower": lower.clip(floor), f"{prefix}upper": upper.clip(max=ceiling)}
-    return columns
-
-
-def _signed_shares(general: Array) -> Array:
-    return general / np.maximum(general.sum(axis=-1, keepdims=True), 1e-12)
-
-
-def _limits(
-    estimate: Array, resampled: Array, level: float, widening: float
-) -> tuple[Array, Array]:
-    """Percentile limits, moved against the bias.
-
-    Noise alone gives every term some gain, once in the sample and twice in a resample. So the
-    limit that faces away from the bias moves by twice its size. The other moves by it once, since
-    the resamples of a gain that came out near 0 vary too little.
-    """
-    lower, middle, upper = np.quantile(resampled, [0.5 - level / 2, 0.5, 0.5 + level / 2], axis=0)
-    bias = resampled.mean(axis=0) - estimate
-    lower = middle + widening * (lower - middle) - np.maximum(bias, 2 * bias)
-    upper = middle + widening * (upper - middle) - np.minimum(bias, 2 * bias)
-    return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
 
 def _quiet(steps: int) -> None:

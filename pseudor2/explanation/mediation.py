@@ -22,7 +22,14 @@ from ..families import get_family
 from ..tables import Result, Section, Table, format_number, format_p
 from .refits import without
 from .terms import find_terms, regression, variables
-from .uncertainty import Estimated, over_copies, parameter_df, predictors_variance
+from .uncertainty import (
+    FOREIGN_ERRORS,
+    Estimated,
+    has_foreign_errors,
+    over_copies,
+    parameter_df,
+    predictors_variance,
+)
 
 _EFFECTS = ("total", "direct", "indirect")
 _PURPOSE = "split the coefficient into a direct and an indirect part"
@@ -57,6 +64,8 @@ def khb(
     fitted, level = regression(model, _PURPOSE), check_level("level", level)
     first = (fitted.copies or (fitted,))[0]
     first.demand(_PURPOSE, "finite", "covariance")
+    if has_foreign_errors(first):
+        raise ModelError(f"Cannot {_PURPOSE}: {FOREIGN_ERRORS}.")
     keys = find_terms(fitted, key, "key")
     through = _mediating_terms(first, keys, find_terms(fitted, mediators, "mediators"))
     estimate, variance, df = over_copies(fitted, partial(_decompose, keys=keys, mediators=through))

@@ -13,6 +13,7 @@ from ..core.basis import Basis
 from ..core.design import Design
 from ..core.fits import Fits, Known
 from ..core.model import Model
+from ..core.replicates import Supplied
 from ..core.runner import run_blocks, stream
 from ..core.sample import Sample
 from ..errors import ModelError, Pseudor2Warning, listing
@@ -54,9 +55,12 @@ def resampled_values(
     sample = model.sample
     step = max(CACHE_FLOATS // (sample.n_rows * model.family.n_equations), 4)
 
+    # A mix of replicate weights can go negative, so it is kept gentle and its moves are scaled up.
+    times = 4 if isinstance(model.variance, Supplied) else 1
+
     @lru_cache(maxsize=_MOST_KEPT // (step * sample.n_rows))
     def weights(first: int) -> Array:
-        return model.variance.reweight(sample, min(step, draws - first), stream(seed, first), 1)
+        return model.variance.reweight(sample, min(step, draws - first), stream(seed, first), times)
 
     found = []
     for lacking in absent:
@@ -68,7 +72,11 @@ def resampled_values(
                 refits = fits.reweighted(weights(first))
             blocks.append(np.where(refits.usable[:, None], measure(refits), np.nan))
             advance(refits.batch)
-        found.append(np.concatenate(blocks))
+        values, own = np.concatenate(blocks), measure(fits)
+        if times > 1:
+            mean = np.nanmean(values, axis=0)
+            values = own + times * (mean - own) + np.sqrt(times) * (values - mean)
+        found.append(values)
     return np.stack(found, axis=-1)
 
 

@@ -126,7 +126,8 @@ class Importance(Result):
             at = np.arange(len(order)) + 0.4 - (i + 0.5) * height
             ax.barh(at, rows[column], height, color=color(i), label=plain(self._heading(equation)))
             if self.level:
-                ax.hlines(at, rows[f"{prefix}lower"], rows[f"{prefix}upper"], color="0.15")
+                ends = rows[[f"{prefix}lower", f"{prefix}upper"]].replace({-np.inf: -1, np.inf: 2})
+                ax.hlines(at, *ends.to_numpy().T, color="0.15")
         ax.set_yticks(range(len(order)), [plain((labels or {}).get(term, term)) for term in order])
         ax.tick_params(axis="y", length=0)
         ax.axvline(0, color="0.45", linewidth=0.8)
@@ -156,4 +157,6 @@ class Importance(Result):
 
 
 def _percent(share: float) -> str:
+    if np.isinf(share):
+        return "∞" if share > 0 else "-∞"
     return "" if np.isnan(share) else f"{format_number(100 * share, 1)}%"

@@ -17,7 +17,14 @@ from ..inference.estimates import Estimates
 from ..multilevel.model import MultilevelModel
 from ..tables import Result, Section, Table, format_number, format_p
 from .terms import regression
-from .uncertainty import Estimated, over_copies, parameter_df, predictors_variance
+from .uncertainty import (
+    FOREIGN_ERRORS,
+    Estimated,
+    has_foreign_errors,
+    over_copies,
+    parameter_df,
+    predictors_variance,
+)
 
 _SCALES = {
     "x": "for one standard deviation of the predictor",
@@ -76,7 +83,9 @@ def standardized(model: Any, *, ddof: int = 0, scale: str | None = None) -> "Sta
         "df",
     ]
     notes = [f"There is no y or xy: {no_latent}."] if no_latent else []
-    if not no_latent and _has_effects(first):
+    if no_errors := _why_no_errors(first):
+        notes.append(f"There are no standard errors: {no_errors}.")
+    elif not no_latent and _has_effects(first):
         notes.append(
             "The outcome's variance includes that of the groups' effects, whose sampling error "
             "the fit does not give, so y and xy have no standard errors."
@@ -182,6 +191,12 @@ def _why_no_latent(model: Model) -> str:
     return ""
 
 
+def _why_no_errors(model: Model) -> str:
+    if "covariance" in model.lacks:
+        return model.lacks["covariance"].text
+    return FOREIGN_ERRORS if has_foreign_errors(model) else ""
+
+
 def _has_effects(model: Model) -> bool:
     return model.fits.sample.effects is not None
 
@@ -196,7 +211,7 @@ def _standardize(model: Model, ddof: int) -> Estimated:
     total = sample.row_weights.sum()
     shares, inflation = sample.row_weights / total, total / (total - ddof)
     b = Model.to_frame(model)["estimate"].to_numpy()
-    V = np.full((size, size), np.nan) if model.vcov is None else model.vcov
+    V = np.full((size, size), np.nan) if _why_no_errors(model) else np.asarray(model.vcov)
     latent, slopes, pulls = _latent(model, shares, inflation)
 
     sd, noise = np.full(size, np.nan), np.full((3, size), np.nan)

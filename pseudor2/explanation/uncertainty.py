@@ -1,4 +1,4 @@
-"""What `standardized` and `khb` share: the rows' dependence, and pooling over imputations."""
+"""The rows' dependence, and pooling over imputations."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,9 +7,15 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.model import Model
-from ..core.variance import Clustered, TwoWay, Variance
+from ..core.variance import INDEPENDENT, Clustered, Reported, Scaled, TwoWay, Variance
 from ..inference import rubin
+from ..inference.bootstrap import with_dependence
 from ..multilevel.model import MultilevelModel
+
+FOREIGN_ERRORS = (
+    "the model's errors are of a kind that only its own library gives, and they do not say how "
+    "the predictors vary. Fit it with classical, robust or clustered errors"
+)
 
 
 class Estimated(NamedTuple):
@@ -42,4 +48,9 @@ def predictors_variance(model: Model) -> Variance:
         groupings = sorted(model.hierarchy.distinct, key=lambda grouping: grouping.n_groups)
         ways = [Clustered(grouping.codes) for grouping in groupings[:2]]
         return ways[0] if len(ways) == 1 else TwoWay.of(*ways)
-    return model.variance
+    return INDEPENDENT if isinstance(model.variance, Scaled) else model.variance
+
+
+def has_foreign_errors(model: Model) -> bool:
+    """Whether the rows may depend on each other in a way that we cannot follow, as with HAC."""
+    return isinstance(with_dependence(model).variance, Reported)

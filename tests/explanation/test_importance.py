@@ -185,3 +185,24 @@ def test_the_plot_shows_the_shares(data):
     assert [bar.get_width() for bar in ax.patches] == sorted(found.to_frame().share)
     assert ax.get_yticklabels()[-1].get_text() == r"US\$ and US\$"
     plt.close("all")
+
+
+def test_a_designs_replicates_give_the_same_intervals_as_its_clusters(data):
+    rows = data.assign(**{f"r{j}": data.w * (data.site != j) * 30 / 29 for j in range(30)})
+    columns = [f"r{j}" for j in range(30)]
+    surveys = [
+        pr.Survey(weights="w", clusters="site"),
+        pr.Survey(weights="w", replicates=columns, scale=29 / 30),
+    ]
+    found = [pr.importance(pr.fit("y ~ x + m", rows, survey=s), ci=0.9)["m"] for s in surveys]
+    widths = [row.general_upper - row.general_lower for row in found]
+    assert widths[0] == pytest.approx(widths[1], rel=0.15)
+
+
+def test_errors_that_we_cannot_follow_are_refused(data):
+    model = smf.ols("latent ~ x + m", data).fit(cov_type="HAC", cov_kwds={"maxlags": 2})
+    assert pr.importance(model).total == pytest.approx(model.rsquared)
+    assert pr.standardized(model).to_frame().xy_se.isna().all()
+    for method in (lambda: pr.importance(model, ci=0.95), lambda: pr.khb(model, "x", "m")):
+        with pytest.raises(pr.ModelError, match="only its own library"):
+            method()
