@@ -1,7 +1,7 @@
 """Replay the coding of a statsmodels formula with the engine that made it: patsy or formulaic."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -48,6 +48,11 @@ class ForeignRecipe:
             if codes[term]
         )
         return cls(spec, factors, bare, terms, columns)
+
+    def only(self, columns: Collection[str]) -> Self:
+        """The recipe of just the terms that hold these columns."""
+        slices, wanted = self.spec.term_slices.items(), set(columns)
+        return self.of(self.spec.subset([t for t, at in slices if wanted & {*self.columns[at]}]))
 
     def design(self, columns: Columns, context: Mapping[str, Any]) -> Design:
         """Build the design for new rows."""

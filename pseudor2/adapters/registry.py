@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from inspect import signature
 from typing import Any, Self, TypeVar
 
@@ -14,6 +15,8 @@ OWN_ROWS = Given()
 CLASSIFIER = "sklearn.base.BaseEstimator"
 """Its adapter also serves any other object that has `predict_proba`."""
 
+_HIGHER = {"MixedLMResults": "pseudor2.multilevel.mixed_lm"}
+"""The modules of adapters that build on higher packages, which load when their class is met."""
 _OPTIONS = ("weights", "weight_type", "offset", "new_data", "null")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -87,6 +90,8 @@ def as_model(model: Any, given: Given = OWN_ROWS, *, pooled: bool = False) -> Mo
                 f"{len(model.copies)} imputed ones. Apply it to each of model.copies, and see "
                 "whether they agree."
             )
+    if type(model).__name__ in _HIGHER:
+        import_module(_HIGHER[type(model).__name__])
     for cls in type(model).__mro__:
         if adapter := _ADAPTERS.get(cls) or _ADAPTERS.get(f"{cls.__module__}.{cls.__qualname__}"):
             return adapter(model, given)

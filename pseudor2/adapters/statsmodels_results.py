@@ -52,6 +52,8 @@ _NO_LIKELIHOOD = Reason("gee", "estimating equations maximise no likelihood")
 @register_adapter("statsmodels.genmod.bayes_mixed_glm.BayesMixedGLMResults")
 def adapt(result: Any, weight_type: str | None = None) -> Any:
     result = getattr(result, "_results", result)  # plain arrays, not their pandas wrappers
+    if type(result).__name__ == "MixedLMResults":
+        return result  # which has an adapter of its own
     if not hasattr(result, "params") or not hasattr(result, "model"):
         raise ModelError(
             f"This {type(result).__name__} is not fitted. Call .fit() and pass what it returns."
@@ -125,9 +127,9 @@ def _gee(
         problem = problem.weighted(weights, weight_type or "sampling")
     variance = labels.clusters(problem.source, model, np.asarray(model.groups))
     lacks = dict.fromkeys(("likelihood", "maximum", "design", "counted"), _NO_LIKELIHOOD)
+    lacks |= dict.fromkeys(("loglik", "loglik_null", "deviance"), _NO_LIKELIHOOD)
     if problem.family.least_squares:  # R² needs only the predictions
         del lacks["likelihood"]
-        lacks |= dict.fromkeys(("loglik", "loglik_null", "deviance"), _NO_LIKELIHOOD)
     if covariance is None:
         lacks["covariance"] = Reason("gee", "the fit has no covariance")
     elif jacobian is not None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.design import Design
+from ..core.family import Label
 from ..core.frames import as_frame, is_frame, plain
 from ..core.model import Model
 from ..core.problem import Problem
@@ -46,12 +47,7 @@ def adapt(
     if X is None or y is None:
         raise DataError(f"xlogit keeps no data. Pass X and y too, as {_LONG_FORM}.")
     problem, mass = _problem(model, X, y, weights, weight_type, offset)
-    names = [
-        label.term if label.equation in (None, "attributes") else _trait(label.term, label.equation)
-        for label in problem.labels
-    ]
-    places = pd.Index(model.coeff_names).get_indexer(names)
-    params = np.asarray(model.coeff_, dtype=float)[places]
+    params = np.array([_coefficient(model, label) for label in problem.labels])
     if new_data is None:
         new_data = _are_new(model, problem, params, mass)
     if new_data:
@@ -59,8 +55,12 @@ def adapt(
     return maximum_likelihood(problem, Foreign(params, advice="Refit with a higher maxiter"))
 
 
-def _trait(name: str, alternative: Any) -> str:
-    return f"{'_intercept' if name == 'Intercept' else name}.{alternative}"
+def _coefficient(model: Any, label: Label) -> float:
+    name = label.term
+    if label.equation not in (None, "attributes"):
+        alternative = next(own for own in model.alternatives if own == label.equation)
+        name = f"{'_intercept' if name == 'Intercept' else name}.{alternative}"
+    return float(model.coeff_[list(model.coeff_names).index(name)])
 
 
 def _problem(

@@ -36,6 +36,7 @@ class Source:
     constant : the design's column of ones, which new rows may leave out.
     offset, weights : the names of the columns that hold these, if they were given by name.
     absorbed : the names of the columns that hold absorbed factors.
+    where : the condition that selected a subpopulation, if it was given as text.
     left_out : how many rows were left out for each cause other than missing values, each cause
         in words that follow "rows left out".
     """
@@ -49,6 +50,7 @@ class Source:
     offset: str | None = None
     weights: str | None = None
     absorbed: tuple[str, ...] = ()
+    where: str | None = None
     left_out: Mapping[str, int] = field(default_factory=dict)
 
     @property

@@ -14,6 +14,7 @@ from ..measures.statistics import format_interval, format_measure
 from ..tables import Result, Section, Table, format_number, format_p
 from .forecasts import binary_views, with_predictions
 from .hosmer_lemeshow import ChiSquared, hosmer_lemeshow, spiegelhalter
+from .pooled_predictions import joined_calibration, over_copies
 from .recalibration import curve, line
 
 _FIGURES = ["estimate", "se", "lower", "upper", "df", "p"]
@@ -123,6 +124,7 @@ class Calibration(Result):
         return float(values.iloc[0]) if len(values) == 1 else values.rename(name)
 
 
+@over_copies(joined_calibration)
 def calibration(
     model: Any, X: Any = None, y: Any = None, *, groups: int = 10, **rows: Any
 ) -> Calibration:

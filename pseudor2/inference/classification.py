@@ -10,6 +10,7 @@ from ..errors import OptionError, check_level
 from ..measures.statistics import format_measure
 from ..tables import Result, Section, Spanner, Table
 from .forecasts import with_predictions
+from .pooled_predictions import joined_classification, over_copies
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +81,7 @@ class Classification(Result):
         return float(self.recall.iloc[category])
 
 
+@over_copies(joined_classification)
 def classification_table(
     model: Any, X: Any = None, y: Any = None, *, threshold: float | None = None, **rows: Any
 ) -> Classification:

@@ -7,6 +7,7 @@ from scipy import linalg, special
 
 from ..core.arrays import Array, Indices
 from ..core.chain import Chain, Scores
+from ..core.coefficients import two_sided_p
 from ..core.design import Design, Factor
 from ..core.model import Model
 from ..core.reasons import UNKNOWN_CLUSTERS
@@ -77,8 +78,8 @@ def spiegelhalter(fitted: Model, view: View) -> dict[str, float | str]:
         return {"estimate": np.nan, "p": np.nan, "note": reason}
     if fits.design_based or isinstance(fitted.variance, Scaled):
         variance = fits.variance_of_total(parts[None, None])[0, 0, 0]
-    z = weights @ parts / np.sqrt(variance)
-    return {"estimate": z, "p": 2 * special.ndtr(-abs(z)), "note": ""}
+    z, df = weights @ parts / np.sqrt(variance), fitted.variance.df
+    return {"estimate": z, "p": float(two_sided_p(z, df)), "note": ""}
 
 
 def by_cell(values: Array, group: Indices) -> Scores:

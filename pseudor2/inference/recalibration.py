@@ -8,19 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..core.arrays import Array
+from ..core.arrays import Array, weigh
 from ..core.coefficients import critical_value
 from ..core.design import Design
 from ..core.fits import Fits
 from ..core.model import Model
 from ..core.reasons import UNKNOWN_CLUSTERS
 from ..core.sample import Sample
-from ..families import get_family
+from ..families import Binary, get_family
 from ..measures.registry import Measure
 from ..models.splines import rcs
 from .forecasts import View, as_binary
 
 _POINTS = 200
+_SETTLED = 0.02  # a Newton step this short is right to about its square
 _KNOTS = {
     3: (0.1, 0.5, 0.9),
     4: (0.05, 0.35, 0.65, 0.95),
@@ -31,7 +32,8 @@ _CERTAIN = "some predictions of exactly 0 or 1 were wrong, so no line fits"
 
 
 def log_odds(chance: Array) -> Array:
-    return special.logit(np.clip(chance, 1e-300, 1 - 1e-16))
+    chance = np.clip(chance, 1e-300, 1 - 1e-16)
+    return np.log(chance / (1 - chance))
 
 
 def line(fitted: Model, view: View, name: str) -> dict[str, Any]:
@@ -90,18 +92,44 @@ def curve(fitted: Model, view: View) -> tuple[pd.DataFrame, dict[str, float]]:
 def common_line(fits: Fits, *, slope: bool) -> Array:
     """For a batch, one slope or one shift for all the views. A slope has an intercept for each."""
     happened, chances = as_binary(fits)
-    batch, n_views, n = chances.shape
-    x, y = log_odds(chances).reshape(batch, -1), happened.reshape(len(happened), -1).view(np.int8)
-    weights = None if fits.sample.weights is None else np.tile(fits.sample.weights, n_views)
+    (batch, n_views, n), weights = chances.shape, fits.sample.weights
+    sound: Any
+    logit = type(fits.family) is Binary and fits.family.link_name == "logit"
+    if logit and fits.estimates is not None:
+        x, sound = fits.linear_predictor, np.ones(batch, dtype=bool)
+    else:
+        x, sound = log_odds(chances), ~_wrongly_certain(happened, chances).any(axis=-1)
+    step = _first_step(
+        weigh(happened - chances, weights),
+        weigh(chances * (1 - chances), weights),
+        x if slope else None,
+    )
+    ideal = np.eye(step.shape[1])[-1:] * slope
+    reach = np.abs(step).max(axis=1, keepdims=True)
+    if (reach < _SETTLED).all():
+        return np.where(sound, (ideal + step)[:, -1], np.nan)
+    x, y = x.reshape(batch, -1), happened.reshape(len(happened), -1).view(np.int8)
+    weights = None if weights is None else np.tile(weights, n_views)
     if slope:
         own = np.broadcast_to(np.eye(n_views).repeat(n, axis=1), (batch, n_views, n_views * n))
         sample = Sample(y, Design(np.concatenate([own, x[:, None]], axis=1)), weights)
     else:
         sample = Sample(y, Design.constant(n_views * n, True), weights, x)
-    ideal = np.eye(sample.n_columns)[-1:] * slope
-    found = Fits.fit(get_family("binary"), sample, ideal, tol=2e-3)
-    sound = found.finite & ~_wrongly_certain(happened, chances).any(axis=-1)
-    return np.where(sound, found.params[:, -1], np.nan)
+    start = ideal + np.where(reach < 0.5, step, 0)
+    found = Fits.fit(get_family("binary"), sample, start, tol=0.02)
+    return np.where(sound & found.finite, found.params[:, -1], np.nan)
+
+
+def _first_step(misses: Array, spread: Array, x: Array | None) -> Array:
+    """Newton's step from the ideal line, where the chances are known and need no new pass."""
+    miss, mass = misses.sum(axis=-1), spread.sum(axis=-1)
+    if x is None:
+        return miss.sum(axis=1, keepdims=True) / mass.sum(axis=1, keepdims=True)
+    centre, squares = np.vecdot(spread, x) / mass, np.vecdot(spread * x, x)
+    within = (squares - mass * centre**2).sum(axis=1, keepdims=True)
+    within[within < 1e-9 * squares.sum(axis=1, keepdims=True)] = np.nan
+    tilt = (np.vecdot(misses, x) - miss * centre).sum(axis=1, keepdims=True) / within
+    return np.hstack([miss / mass - centre * tilt, tilt])
 
 
 LINES = {

@@ -33,10 +33,13 @@ def in_batches(fitted: Model) -> bool:
     return "design" not in fitted.lacks and not isinstance(fitted.estimator, Refitter)
 
 
-def refits(fitted: Model, weights: Array, *, warm: bool) -> Iterator[Refits]:
-    """Refit under each row of `weights`: as one batch, or one by one through the `estimator`."""
+def refits(fitted: Model, weights: Array, *, unseen: bool = False) -> Iterator[Refits]:
+    """Refit under each row of `weights`: as one batch, or one by one through the `estimator`.
+
+    `unseen` says that nothing of the rows without weight may reach a refit, even as its start.
+    """
     if in_batches(fitted):
-        yield _together(fitted.fits, weights, warm)
+        yield _together(fitted.fits, weights, unseen)
         return
     for own in weights:
         predictions = _alone(fitted, own)
@@ -49,12 +52,14 @@ def own_predictions(fitted: Model) -> Fits:
     return _from_means(fitted, _group_means(fitted, fitted))
 
 
-def _together(fits: Fits, weights: Array, warm: bool) -> Refits:
+def _together(fits: Fits, weights: Array, unseen: bool) -> Refits:
     sample, seen = fits.sample, np.ones(len(weights), dtype=bool)
     for factor in sample.absorbed:  # the effect of an unseen level would be the full fit's
         present = np.bincount(factor.codes) > 0
         seen &= (group_sums(weights, factor.codes, len(present))[:, present] > 0).all(axis=1)
-    again = refit(fits, weights, warm=warm)
+    again = refit(fits, weights)
+    if unseen and not again.finite.all():  # an undetermined estimate would keep its start
+        again = refit(fits, weights, warm=False)
     sample = replace(sample, effects=again.sample.effects)
     known = Known(loglik_null=fits.loglik_null)
     predictions = Fits(fits.family, sample, again.params, at_maximum=False, known=known)
@@ -79,8 +84,7 @@ def _alone(fitted: Model, weights: Array) -> Fits | None:
 def _group_means(fitted: Model, trained: Any) -> Array:
     """A multilevel fit's predictions (categories or 1, rows). An unseen group is a typical one."""
     source, offset = fitted.source, fitted.sample.offset
-    if source.frame is None:
-        raise DataError("To be cross-validated, a multilevel model must be fitted from a formula.")
+    assert source.frame is not None
     rows, offset = source.frame.iloc[source.positions], None if offset is None else offset[0]
     means = np.asarray(trained.predict(rows, allow_new_groups=True, offset=offset)).T
     return (

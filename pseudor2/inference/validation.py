@@ -171,7 +171,7 @@ def bootstrap_validate(
     found = []
     with progress_bar(progress, draws, "fit") as advance:
         for drawn in resample_weights(fitted.fits, variance, draws, rng):
-            for some in refits(fitted, drawn, warm=True):
+            for some in refits(fitted, drawn):
                 advance(len(some.weights))
                 if some.finite.any():
                     found.append(_METHODS[method](some, chosen)[some.finite])
@@ -326,7 +326,7 @@ def _held_out(fitted: Model, folds: Iterable[Array], advance: Callable[[int], ob
     bare = family.null_sample(fitted.fits.sample)
     parts: dict[str, list[np.ndarray]] = {}
     for tests in folds:
-        for some in refits(fitted, np.maximum(bare.row_weights - tests, 0), warm=False):
+        for some in refits(fitted, np.maximum(bare.row_weights - tests, 0), unseen=True):
             _check_complete(fitted, some)
             advance(len(some.weights))
             seen = Fits(family, replace(bare, weights=some.weights))

@@ -20,6 +20,7 @@ from ..errors import DataError, ModelError
 from .formula import complete_rows
 from .outcomes import as_series, check_measured, code_categories
 from .preparation import with_counts
+from .subpopulation import noting, subpopulation
 
 OUT_OF_SAMPLE = dict.fromkeys(("maximum", "design", "covariance"), OTHER_ROWS)
 OWN_NULL = "Out-of-sample fit. The null is an intercept-only model of the evaluated rows."
@@ -123,7 +124,8 @@ def _problem(fitted: Model, given: Given) -> Problem:
             if isinstance(name, str)
         ]
         complete &= complete_rows(frame, [v for v in used if v in frame.columns])
-    rows = np.flatnonzero(complete)
+    within = None if frame is None else subpopulation(frame, old.where)
+    rows = np.flatnonzero(complete if within is None else complete & within)
     outcomes = [values.iloc[rows] for values in outcomes]
     index, weight_name = None if frame is None else frame.index, None
     if isinstance(weights, str):
@@ -148,6 +150,7 @@ def _problem(fitted: Model, given: Given) -> Problem:
         outcome=fitted.outcome,
         categories=fitted.categories,
     )
+    problem = noting(problem, old.where, within)
     dependent = np.isfinite(fitted.variance.df)
     if dependent and frame is not None and set(design) <= set(frame.columns):
         with suppress(DataError):  # too few clusters leave the estimates, though no intervals

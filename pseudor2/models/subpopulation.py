@@ -31,14 +31,15 @@ def subpopulation(frame: pd.DataFrame, where: Any) -> np.ndarray | None:
 
 
 def noting(setup: S, where: Any, within: np.ndarray | None) -> S:
-    """Record how many rows lie outside the subpopulation, for results to state."""
+    """Record the subpopulation, for results to state and for new rows to follow."""
     left_out = {cause: n for cause, n in setup.source.left_out.items() if cause != _OUTSIDE}
     if within is not None and not within.all():
         cause = f"as not meeting {where}" if isinstance(where, str) else _OUTSIDE
         left_out = {cause: int((~within).sum()), **left_out}
-    if left_out == setup.source.left_out:
+    text = where if isinstance(where, str) else None
+    if left_out == setup.source.left_out and text is None:
         return setup
-    return replace(setup, source=replace(setup.source, left_out=left_out))
+    return replace(setup, source=replace(setup.source, left_out=left_out, where=text))
 
 
 def _evaluate(expression: str, frame: pd.DataFrame) -> Any:

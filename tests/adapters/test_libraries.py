@@ -99,6 +99,35 @@ def test_gee_gets_the_measures_of_its_predictions(data):
     assert frame.filter(regex="loglik|aic|bic|lr_").isna().all()
 
 
+@pytest.mark.parametrize("reml", [True, False])
+def test_mixed_lm_keeps_its_estimates(data, reml):
+    result = smf.mixedlm("v ~ x + z", data, groups="g", re_formula="~ x").fit(reml=reml)
+    model, stats = as_model(result), pr.fitstat(result)
+    np.testing.assert_allclose(model.estimates[:3], result.fe_params, atol=1e-3)
+    np.testing.assert_allclose(model.point.covariances[0][0], result.cov_re, atol=2e-3)
+    np.testing.assert_allclose(model.predict(data), result.fittedvalues, atol=2e-3)
+    Z = result.model.exog_re
+    parts = (
+        np.var(result.predict()),
+        np.vecdot(Z @ result.cov_re.to_numpy(), Z).mean(),
+        result.scale,
+    )
+    assert stats.r2_marginal == pytest.approx(parts[0] / sum(parts), abs=1e-3)
+    own = pr.fit_multilevel("v ~ x + z + (1 + x | g)", data, family="linear", method="ml")
+    assert stats.aic == pytest.approx(pr.fitstat(own).aic)
+
+
+def test_mixed_lm_variance_components(data):
+    data["v"] += np.random.default_rng(1).normal(size=(30, 3))[data.g, data.h.factorize()[0]]
+    model = smf.mixedlm("v ~ x", data, groups="g", re_formula="1", vc_formula={"h": "0 + C(h)"})
+    result = model.fit(reml=False)
+    assert pr.fitstat(result).loglik == pytest.approx(result.llf, abs=1e-3)
+    assert pr.cross_validate(result, folds=2, rng=0)["r_squared"] > 0.3
+    arrays = sm.MixedLM(data.v.values, sm.add_constant(data.x.values), data.g.values).fit()
+    effect = pr.marginal_effects(arrays).to_frame().estimate.iloc[0]
+    assert effect == pytest.approx(arrays.fe_params[1], rel=1e-3)
+
+
 @pytest.mark.parametrize("link", ["logit", "probit"])
 @pytest.mark.parametrize("absorb", [[], ["g"]])
 def test_pyfixest(data, link, absorb):
@@ -151,7 +180,7 @@ def test_glum(data):
 @pytest.mark.parametrize("constants", [True, False])
 def test_xlogit(constants):
     xlogit = pytest.importorskip("xlogit")
-    long = sm.datasets.modechoice.load_pandas().data.astype({"mode": int, "choice": int})
+    long = sm.datasets.modechoice.load_pandas().data.astype({"choice": int})
     long["offered"] = ((long["mode"] != 2) | (long.choice == 1) | (long.index % 3 > 0)).astype(int)
     traits = ["hinc"] if constants else []
     names, model = ["gc", "ttme", *traits], xlogit.MultinomialLogit()

@@ -186,6 +186,13 @@ def test_new_rows_without_an_outcome_are_left_out(anes):
     assert pr.fitstat(model, test).nobs == 344
 
 
+def test_new_rows_keep_to_the_subpopulation(anes):
+    model, test = pr.fit(VOTE, anes[:500], where="age > 40"), anes[500:]
+    stats = pr.fitstat(model, test)
+    assert stats.nobs == (test.age > 40).sum()
+    assert "age > 40" in stats.description[1]
+
+
 def grouped(n_groups=30, size=30, sd=0.0):
     rng = np.random.default_rng(1)
     d = pd.DataFrame(rng.normal(size=(n_groups * size, 2)), columns=["x", "z"])
@@ -250,10 +257,3 @@ def test_multilevel_fits_are_cross_validated(outcome, family, measure):
     assert unseen[measure] + 0.03 < known[measure] < known.apparent[measure] - 0.02
     with pytest.raises(pr.ModelError, match="cross_validate"):
         pr.bootstrap_validate(model)
-
-
-def test_pooled_models_are_refused(anes):
-    pooled = pr.pool([pr.fit(VOTE, anes.assign(age=anes.age + anes.w * k)) for k in range(3)])
-    for method in (pr.cross_validate, pr.bootstrap_validate, pr.calibration, pr.plot_roc):
-        with pytest.raises(pr.ModelError, match="copies"):
-            method(pooled)
