@@ -29,7 +29,9 @@ DESIGNS = {  # the rows, the correlation within clusters, the cut-points, and th
 def draw(rng, n, rho, cuts, options):
     """Forty clusters in twenty strata, with errors tied by a copula that keeps the model right."""
     g = np.arange(n) * 40 // n
-    a, b = np.sqrt(rho) * rng.normal(size=(2, 40))[:, g] + np.sqrt(1 - rho) * rng.normal(size=(2, n))
+    a, b = np.sqrt(rho) * rng.normal(size=(2, 40))[:, g] + np.sqrt(1 - rho) * rng.normal(
+        size=(2, n)
+    )
     u = special.ndtr(np.sqrt(rho) * rng.normal(size=40)[g] + np.sqrt(1 - rho) * rng.normal(size=n))
     if options.get("family") == "multinomial":
         p = special.softmax([0 * a, 0.7 * a, 0.7 * b], axis=0)

@@ -138,17 +138,13 @@ def calibration(
     """
     fitted = with_predictions(model, X, y, rows, "check calibration")
     check_count("groups", groups, 3, 1000)
-    family, sample, p = fitted.family, fitted.sample, fitted.fits.probabilities[0]
-    assert isinstance(family, CategoricalFamily)
-    weights, member = fitted.sample.row_weights, family.indicators(sample.y)[0]
-    score = 1 - p[family.base] if family.has_base else np.arange(len(p)) @ p
-    group = quantile_groups(score, weights, groups)
-    observed, expected = (group_sums(v * weights, group, group.max() + 1).T for v in (member, p))
+    group, observed, expected = grouped(fitted, groups)
+    J = len(fitted.categories)
     table = pd.DataFrame(
         {
-            "group": np.repeat(np.arange(len(observed)) + 1, len(p)),
+            "group": np.repeat(np.arange(len(observed)) + 1, J),
             "outcome": list(fitted.categories) * len(observed),
-            "n": np.repeat(observed.sum(axis=1), len(p)),
+            "n": np.repeat(observed.sum(axis=1), J),
             "observed": observed.ravel(),
             "expected": expected.ravel(),
         }
@@ -176,6 +172,17 @@ def calibration(
         fitted.describe(),
         tuple(notes),
     )
+
+
+def grouped(fitted: Model, groups: int = 10) -> tuple[Indices, Array, Array]:
+    """Each row's quantile group, and the observed and expected counts (groups, categories)."""
+    family, sample, p = fitted.family, fitted.sample, fitted.fits.probabilities[0]
+    assert isinstance(family, CategoricalFamily)
+    weights, member = sample.row_weights, family.indicators(sample.y)[0]
+    score = 1 - p[family.base] if family.has_base else np.arange(len(p)) @ p
+    group = quantile_groups(score, weights, groups)
+    observed, expected = (group_sums(v * weights, group, group.max() + 1).T for v in (member, p))
+    return group, observed, expected
 
 
 def quantile_groups(score: Array, weights: Array, n_groups: int) -> Indices:
