@@ -1,6 +1,6 @@
 """Simulate the level of tests and the coverage of intervals under clusters, strata and weights.
 
-Run ``python benchmarks/level_surveys.py tests|intervals|resampled [REPLICATIONS]``.
+Run ``python benchmarks/level_surveys.py tests|surveys|intervals|resampled [REPLICATIONS]``.
 """
 
 import sys
@@ -12,13 +12,15 @@ from scipy import special
 
 from pseudor2.core import hypotheses
 from pseudor2.core.design import Design
+from pseudor2.core.few_clusters import corrects, denominator_df
 from pseudor2.core.fits import Fits
-from pseudor2.core.restrictions import to_null
+from pseudor2.core.restrictions import to_nested, to_null
 from pseudor2.core.sample import Sample
 from pseudor2.core.survey import Survey
 from pseudor2.core.variance import Clustered, Robust
 from pseudor2.families import find_family
 from pseudor2.inference.intervals import intervals
+from pseudor2.measures.criteria import bic_gap
 from pseudor2.measures.registry import MEASURES
 
 FAMILIES = ("binary", "ordinal", "multinomial")
@@ -30,6 +32,25 @@ DESIGNS = {
     "40 clusters, 5% events": {"clusters": 40, "size": 25, "intercept": -3.2},
     "500 rows, informative weights": {"clusters": 500, "size": 1, "weighted": True},
 }
+# Clusters, two to a stratum; cluster-level and row-level predictors; the latter's share of
+# variance between clusters; and how many predictors are tested. Weights are informative.
+SURVEYS = [
+    (32, 0, 3, 0.0, 3),
+    (32, 0, 4, 0.0, 4),
+    (32, 0, 8, 0.0, 1),
+    (32, 0, 9, 0.0, 1),
+    (32, 0, 15, 0.0, 15),
+    (32, 0, 24, 0.0, 24),
+    (32, 0, 3, 0.5, 3),
+    (32, 0, 6, 0.5, 3),
+    (32, 0, 2, 0.85, 2),
+    (32, 1, 2, 0.0, 3),
+    (32, 3, 12, 0.0, 3),
+    (40, 5, 0, 0.0, 5),
+    (60, 8, 0, 0.0, 8),
+    (120, 0, 4, 0.0, 4),
+    (120, 0, 5, 0.0, 5),
+]
 
 
 def simulate(
@@ -42,6 +63,7 @@ def simulate(
     size=15,
     between=2,
     within=2,
+    shared_share=0.0,
     intercept=0.0,
     unequal=False,
     weighted=False,
@@ -55,6 +77,9 @@ def simulate(
         return rng.normal(size=(batch, *shape, clusters))[..., g]
 
     X = np.concatenate([shared(between), rng.normal(size=(batch, within, n))], axis=1)
+    if shared_share:
+        X[:, between:] *= np.sqrt(1 - shared_share)
+        X[:, between:] += np.sqrt(shared_share) * shared(within)
     eta = slope * (X[:, 0] + X[:, -1])
     if family == "multinomial":
         utility = np.stack([-intercept + 0 * eta, eta + shared(), shared() - eta / 2], axis=1)
@@ -74,11 +99,13 @@ def simulate(
     return fits if fits.finite.all() else fits.select(np.flatnonzero(fits.finite))
 
 
-def as_survey(fits):
-    """The same fits, under R's formulas."""
+def as_survey(fits, small_sample=None, paired=False):
+    """The same fits under a `Survey`, whose strata may hold two clusters each."""
     units = fits.variance.units(fits.sample)
     frame = pd.DataFrame({"psu": np.arange(fits.sample.n_rows) if units is None else units})
-    return replace(fits, variance=Survey(clusters="psu").variance(frame, frame.index.to_numpy()))
+    frame["stratum"] = frame.psu // 2 if paired else 0
+    survey = Survey(strata="stratum", clusters="psu", small_sample=small_sample)
+    return replace(fits, variance=survey.variance(frame, frame.index.to_numpy()))
 
 
 def rejections(fits):
@@ -99,9 +126,34 @@ def tests(family, design, replications, rng):
     found = rejections(fits)
     found["BIC"] = np.mean(MEASURES["bic_prime"](fits) < 0)
     found["MZ at 0"] = MEASURES["mckelvey_zavoina_adj"](fits).mean()
-    survey = as_survey(fits)
-    found |= {f"survey {k}": v for k, v in rejections(survey).items() if k != "score"}
-    return found | {"survey BIC": np.mean(MEASURES["bic_prime"](survey) < 0)}
+    for name, choice in {"survey": None, "R": False}.items():
+        survey = as_survey(fits, choice)
+        found |= {f"{name} {k}": v for k, v in rejections(survey).items() if k != "score"}
+        found[f"{name} BIC"] = np.mean(MEASURES["bic_prime"](survey) < 0)
+    return found
+
+
+def surveys(family, design, replications, rng, slope=0.0, small_sample=None):
+    """How often a survey finds the first predictors to matter; with a `slope`, that is power."""
+    clusters, between, within, share, tested = design
+    shape = {"between": between, "within": within, "shared_share": share, "weighted": True}
+    size = max(15, 2 * (between + within))
+    fits = simulate(family, replications, rng, slope, clusters=clusters, size=size, **shape)
+    fits = as_survey(fits, small_sample, paired=True)
+    design, first = fits.sample.design, int(fits.family.has_intercept)
+    kept = np.delete(np.arange(design.n_columns), slice(first, first + tested))
+    small = fits.refit(fits.sample.with_designs([design.keep(kept)]))
+    added = to_nested(fits, small)
+    t = fits.params[:, first] / np.sqrt(fits.sampling_covariance[:, first, first])
+    p = {
+        "t": hypotheses.refer(t**2, 1, denominator_df(fits)).p,
+        "LR": hypotheses.rao_scott(fits, added, 2 * (fits.loglik - small.loglik)).p,
+        "Wald": hypotheses.wald(fits, added).p,
+        "overall": MEASURES["lr_p"](fits),
+    }
+    found = {"corrected": corrects(fits, added.shape[1]), "df": denominator_df(fits)}
+    found |= {name: np.mean(np.where(np.isnan(own), np.nan, own < 0.05)) for name, own in p.items()}
+    return found | {"BIC": np.mean(bic_gap(fits, added) > 0)}
 
 
 def coverage(family, design, replications, rng, names=("mckelvey_zavoina", "mcfadden")):
@@ -122,14 +174,15 @@ def resampled(family, design, replications, rng):
 
 
 def main(job="tests", replications=1000):
-    run = {"tests": tests, "intervals": coverage, "resampled": resampled}[job]
+    run = {"tests": tests, "surveys": surveys, "intervals": coverage, "resampled": resampled}[job]
     rng, families = np.random.default_rng(0), FAMILIES[:1] if job == "resampled" else FAMILIES
+    designs = {str(own): own for own in SURVEYS} if job == "surveys" else DESIGNS
     rows = {
         (family, name): run(family, design, int(replications), rng)
         for family in families
-        for name, design in DESIGNS.items()
+        for name, design in designs.items()
     }
-    print(pd.DataFrame(rows).T.round(3).to_string())
+    print(pd.DataFrame(rows).T.astype(float).round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -38,7 +38,11 @@ design_options = option_group(
         help="Survey: how to treat a stratum with one cluster.",
     ),
     option("--design-df", type=float, help="Survey: the degrees of freedom of t and F tests."),
-    option("--small-sample", is_flag=True, help="Survey: correct joint tests for few clusters."),
+    option(
+        "--small-sample/--no-small-sample",
+        default=None,
+        help="Survey: always correct tests for few clusters, or never, as in R.",
+    ),
 )
 
 
@@ -53,7 +57,7 @@ def design_columns(given: dict[str, Any], columns: Sequence[str]) -> list[str]:
 
 def design_settings(given: dict[str, Any], columns: Sequence[str]) -> dict[str, Any]:
     """The arguments of `pr.fit`. In a survey, --weights and --cluster become part of it."""
-    details = {name: given[key] for key, name in _DETAILS.items() if given[key]}
+    details = {name: given[key] for key, name in _DETAILS.items() if given[key] is not None}
     if not any(given[name] for name in _DESIGN):
         if details:
             raise click.UsageError("Give the survey's --strata, --clusters or --replicates too.")

@@ -11,13 +11,14 @@ import numpy as np
 from scipy import special
 
 from .arrays import Array
+from .few_clusters import corrects, denominator_df, needs_correction, testable
 from .fits import Fits
-from .leverage import effective_df, has_leverage, unbiased_covariance, understated
+from .information import rows_times
+from .leverage import effective_df, has_leverage, unbiased_covariance
 from .quadratic_forms import tail_of_ratio
 
 _REDUNDANT = 1e-11
 _UNSEEN = 1e-6
-_LEVERED = 1.15
 
 
 class Test(NamedTuple):
@@ -27,14 +28,6 @@ class Test(NamedTuple):
     df: Array
     denominator_df: Array
     p: Array
-
-
-def denominator_df(fits: Fits) -> float:
-    """That of the fits' t and F tests; infinite where they are z and χ²."""
-    df = fits.variance.residual_df(fits.n_params - fits.n_params_null)
-    if fits.family.least_squares and np.isinf(df):
-        return max(float(fits.nobs[0]) - fits.n_params + fits.family.n_ancillary, 1)
-    return df
 
 
 def refer(chi2: Any, df: Any, denominator: Any = np.inf) -> Test:
@@ -52,18 +45,28 @@ def wald(
     """Test that restrictions · params = values. The statistic is χ², or F under a design.
 
     `covariance` replaces the fits' own, as a model's `working_vcov` does. With few clusters a joint
-    F is far too often significant. So where the variance corrects its tests, p comes from
-    Hotelling's T², with the leverage undone and on the effective degrees of freedom.
+    F is far too often significant. So a corrected p comes from Hotelling's T², with the leverage
+    undone and on the effective degrees of freedom. That has little power once the restrictions
+    pass half the design's, and then the model-based form is referred as in `rao_scott`.
     """
-    tested, turn, df = _standardised(fits, restrictions)
-    gap = (turn @ (restrictions @ fits.params[:, :, None] - np.asarray(values)[..., None]))[:, :, 0]
+    tested, gap, df = _gaps(fits, restrictions, values)
     own = fits.sampling_covariance if covariance is None else covariance
     test = refer(_form(gap, tested @ own @ tested.mT, df), df, denominator_df(fits))
-    if not fits.variance.corrects_tests or df.max() < 2:
+    if df.max() < 2 or not corrects(fits, df.max()):
         return test
-    chi2 = _form(gap, _effects(fits, tested, covariance), df)
-    hotelling = _hotelling(chi2, df, fits.variance.df, effective_df(fits, tested))
-    return hotelling._replace(statistic=test.statistic)
+    if 2 * df.max() > fits.variance.df:
+        found = rao_scott(fits, restrictions, np.vecdot(gap, gap), covariance)
+        found = found._replace(p=np.where(np.isnan(test.p), np.nan, found.p))
+    else:
+        chi2 = _form(gap, _effects(fits, tested, covariance, True), df)
+        found = _hotelling(chi2, df, fits.variance.df, effective_df(fits, tested))
+    return found._replace(statistic=test.statistic)
+
+
+def model_based_wald(fits: Fits, restrictions: Array) -> Array:
+    """The Wald χ² that independent rows would give."""
+    gap = _gaps(fits, restrictions, 0.0)[1]
+    return np.vecdot(gap, gap)
 
 
 def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | None = None) -> Test:
@@ -81,12 +84,12 @@ def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | No
 
 def by_effects(fits: Fits, restrictions: Array, chi2: Array, df: Any, effects: Array) -> Test:
     """`rao_scott`, for a caller that has the rank and the design effects already."""
-    if fits.variance.corrects_tests:
+    if corrects(fits, np.max(df)):
         denominator, p = _satterthwaite(chi2, effects, df, effective_df(fits, restrictions))
     else:
         denominator = np.full(len(chi2), denominator_df(fits))
         p = tail_of_ratio(chi2, effects, denominator)
-    return Test(chi2, df, denominator, np.where(df < fits.variance.df, p, np.nan))
+    return Test(chi2, df, denominator, np.where(testable(fits, np.max(df)), p, np.nan))
 
 
 def score(fits: Fits, restrictions: Array) -> Test:
@@ -107,26 +110,31 @@ def score(fits: Fits, restrictions: Array) -> Test:
 
 
 def caution(fits: Fits, restrictions: Array) -> str:
-    """A note for a single survey fit whose usual test of these restrictions rejects too often."""
-    if fits.variance.corrects_tests or understated(fits, restrictions) < _LEVERED:
+    """A note for a survey fit that was told to keep R's formulas where they mislead."""
+    n_tested = restrictions.shape[-2]
+    if fits.variance.small_sample is not False or not needs_correction(fits, n_tested):
         return ""
     return (
-        "A few clusters carry much of the information here, so the usual survey tests reject too "
-        "often. pr.Survey(..., small_sample=True) corrects them."
+        "The clusters are too few here for R's survey tests to hold their level. "
+        "Leave small_sample out of pr.Survey to correct them."
     )
 
 
-def design_effects(fits: Fits, restrictions: Array, covariance: Array | None = None) -> Array:
+def design_effects(
+    fits: Fits, restrictions: Array, covariance: Array | None = None, corrected: bool | None = None
+) -> Array:
     """How many times its model-based variance each tested direction has: (batch, q), rising.
 
     An infinite estimate shows no variance, nor does one that rests on a single cluster. Such a
-    direction is given the largest effect, and at least 1.
+    direction is given the largest effect, and at least 1. No more directions can show variance
+    than the design has degrees of freedom; those hold the others' share, so the sum is right.
+    Unless `corrected` says, the leverage is undone if it would be in a test of the restrictions.
     """
-    effects = _eigenvalues(_effects(fits, _standardised(fits, restrictions)[0], covariance))
-    unseen = (effects < _UNSEEN) & (fits.variance.corrects_tests | ~fits.finite[:, None])
-    if not unseen.any():
-        return effects
-    unseen &= np.arange(effects.shape[1], 0, -1) <= np.reshape(_rank(restrictions), (-1, 1))
+    tested, _, rank = _standardised(fits, restrictions)
+    corrected = corrects(fits, rank.max()) if corrected is None else corrected
+    effects = _eigenvalues(_effects(fits, tested, covariance, corrected))
+    unseen = (effects < _UNSEEN) & (corrected | ~fits.finite[:, None])
+    unseen &= np.arange(effects.shape[1], 0, -1) <= np.minimum(rank, fits.variance.df)[:, None]
     return np.sort(np.where(unseen, np.maximum(effects[:, -1:], 1), effects))
 
 
@@ -173,7 +181,7 @@ def _eigenvalues(effects: Array) -> Array:
 
 def _standardised(fits: Fits, restrictions: Array) -> tuple[Array, Array, Array]:
     """Restrictions of unit model-based covariance, the matrix that makes them, and their rank."""
-    moments = np.nan_to_num(restrictions @ fits.covariance @ restrictions.mT)
+    moments = np.nan_to_num(rows_times(restrictions, fits.inverse) @ restrictions.mT)
     lengths = np.sqrt(np.maximum(np.diagonal(moments, axis1=1, axis2=2), 1e-300))
     turn, rank = _whitening(moments / lengths[:, :, None] / lengths[:, None, :])
     turn = turn / lengths[:, None]
@@ -191,8 +199,15 @@ def _whitening(correlations: Array) -> tuple[Array, Array]:
     return (vectors * (kept / np.sqrt(np.where(kept, values, 1)))[:, None, :]).mT, kept.sum(axis=1)
 
 
-def _effects(fits: Fits, tested: Array, covariance: Array | None) -> Array:
-    if fits.variance.corrects_tests and has_leverage(fits):
+def _gaps(fits: Fits, restrictions: Array, values: Any) -> tuple[Array, Array, Array]:
+    """The `_standardised` restrictions, how far the estimates miss each, and their rank."""
+    tested, turn, rank = _standardised(fits, restrictions)
+    gaps = restrictions @ fits.params[:, :, None] - np.asarray(values)[..., None]
+    return tested, (turn @ gaps)[:, :, 0], rank
+
+
+def _effects(fits: Fits, tested: Array, covariance: Array | None, corrected: bool) -> Array:
+    if corrected and has_leverage(fits):
         covariance = unbiased_covariance(fits)
     return tested @ (fits.sampling_covariance if covariance is None else covariance) @ tested.mT
 

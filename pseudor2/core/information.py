@@ -150,6 +150,16 @@ def times(inverse: Inverse, vectors: Array) -> Array:
     return (inverse @ vectors[:, :, None])[:, :, 0]
 
 
+def rows_times(rows: Array, inverse: Inverse) -> Array:
+    """Multiply rows (batch, c, k) by an inverse."""
+    return inverse.times(rows) if isinstance(inverse, ArrowInverse) else rows @ inverse
+
+
+def sandwich(inverse: Inverse, filling: Array) -> Array:
+    """Put symmetric matrices (batch, k, k) between two inverses."""
+    return rows_times(rows_times(filling, inverse).mT, inverse)
+
+
 def invert_any(information: Information, *, concave: bool = True) -> tuple[Inverse, Mask]:
     """As `invert`, keeping an arrow's shape."""
     if not isinstance(information, Arrow):

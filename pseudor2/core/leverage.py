@@ -8,10 +8,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .arrays import Array, triangle
+from .arrays import Array, group_sums, triangle
 from .chain import Scores
 from .design import Factor
 from .fits import Fits
+from .information import rows_times, sandwich
 
 _SERIES = (1 / 2, 3 / 8, 5 / 16, 35 / 128, 63 / 256)  # of (1 - h)^(-1/2), cut so that h may be 1
 _MOST_CELLS = 5e7
@@ -52,12 +53,15 @@ class Clusters:
         return np.stack(falls, axis=1)
 
 
-def has_leverage(fits: Fits) -> bool:
-    """Whether there are clusters few enough to matter, and a curvature for each row."""
-    sample, df = fits.sample, fits.variance.df
-    if np.isinf(df) or sample.sets is not None or sample.absorbed:
-        return False
+def has_few_clusters(fits: Fits) -> bool:
+    """Whether there are clusters, and few enough to matter."""
+    df = fits.variance.df
     return df < 200 * fits.n_params and df * fits.n_params < _MOST_CELLS
+
+
+def has_leverage(fits: Fits) -> bool:
+    """Whether there are few clusters, and a curvature for each row."""
+    return fits.sample.sets is None and not fits.sample.absorbed and has_few_clusters(fits)
 
 
 def unbiased_covariance(fits: Fits) -> Array:
@@ -65,14 +69,14 @@ def unbiased_covariance(fits: Fits) -> Array:
     if not has_leverage(fits):
         return fits.sampling_covariance
     if fits not in _UNBIASED:
-        clusters, inverse = Clusters(fits), fits.covariance
+        clusters, inverse = Clusters(fits), fits.inverse
         values = power = fits.scores.values
         for coefficient in _SERIES:
-            power = clusters.response(inverse @ clusters.totals(power))
+            power = clusters.response(rows_times(clusters.totals(power).mT, inverse).mT)
             values = values + coefficient * power
         spread = fits.variance.of_total(Scores(values, clusters.chain), fits.sample)
         # The usual factor G / (G - 1) stands for the intercept's leverage, which is now undone.
-        _UNBIASED[fits] = inverse @ spread @ inverse * (1 - 1 / clusters.groups.n_columns)
+        _UNBIASED[fits] = sandwich(inverse, spread) * (1 - 1 / clusters.groups.n_columns)
     return _UNBIASED[fits]
 
 
@@ -80,7 +84,7 @@ def understated(fits: Fits, restrictions: Array) -> float:
     """By what factor leverage shrinks the sandwich of a single fit, in the tested directions."""
     if not has_leverage(fits) or not restrictions.size:
         return 1.0
-    plain = fits.covariance @ fits.variance.of_gradient(fits) @ fits.covariance
+    plain = sandwich(fits.inverse, fits.variance.of_gradient(fits))
     model, seen, unbiased = (
         restrictions @ covariance @ restrictions.mT
         for covariance in (fits.covariance, plain, unbiased_covariance(fits))
@@ -109,8 +113,17 @@ def effective_df(fits: Fits, tested: Array) -> Array:
     ]
     parts = np.nan_to_num(np.stack(columns, axis=1).transpose(0, 3, 1, 2))
     shares = np.linalg.pinv(parts.sum(axis=1), 1e-10, hermitian=True)[:, None] @ parts
-    traces = np.einsum("bgii->bg", shares)
-    noise = np.einsum("bgij,bgji->b", shares, shares) + np.vecdot(traces, traces)
-    rank = traces.sum(axis=1)
-    df = rank * (rank + 1) / np.maximum(noise, 1e-300) / clusters.groups.n_columns
-    return np.maximum(np.minimum(df, 1) * fits.variance.df, 1)
+    rank, df = np.einsum("bgii->b", shares), fits.variance.df
+    if (strata := fits.variance.unit_strata) is None:
+        noise = _noise(shares).sum(axis=1) * clusters.groups.n_columns / df
+    else:  # centring ties the clusters of a stratum together, so that a pair acts as one
+        n = np.bincount(strata)
+        tie = (n > 1) / np.maximum(n - 1, 1) ** 2
+        pooled = np.moveaxis(group_sums(np.moveaxis(shares, 1, -1), strata, len(n)), -1, 1)
+        noise = _noise(shares) @ (1 - tie[strata]) + _noise(pooled) @ tie
+    return np.clip(rank * (rank + 1) / np.maximum(noise, 1e-300), 1, df)
+
+
+def _noise(shares: Array) -> Array:
+    """The summed variances of the entries of zz', for normal z with these covariances."""
+    return np.einsum("bgij,bgji->bg", shares, shares) + np.einsum("bgii->bg", shares) ** 2

@@ -87,7 +87,7 @@ class Surveyed(Variance):
     kinds = ("survey",)
 
     @property
-    def corrects_tests(self) -> bool:
+    def small_sample(self) -> bool | None:
         return self.survey.small_sample
 
     @property
@@ -101,9 +101,6 @@ class Surveyed(Variance):
     def on(self, frame: Any, rows: Indices) -> Variance:
         lonely = "adjust" if self.survey.lonely == "fail" else self.survey.lonely
         return replace(self.survey, lonely=lonely).variance(frame, rows)  # a split can leave some
-
-    def residual_df(self, n_slopes: int) -> float:
-        return self.survey.df or max(self.df - n_slopes, 1)
 
     def design_based(self, sample: Sample) -> bool:
         return True
@@ -129,6 +126,11 @@ class Stratified(Surveyed):
     def units(self, sample: Sample) -> Indices:
         first = self.stages[0]
         return np.searchsorted(first.used, first.codes)
+
+    @property
+    def unit_strata(self) -> Indices | None:
+        first = self.stages[0]
+        return first.strata[first.used] if first.n_strata > 1 else None
 
     def of_total(self, scores: Scores, sample: Sample) -> Array:
         return np.sum([stage.of_total(scores, sample.weights) for stage in self.stages], axis=0)

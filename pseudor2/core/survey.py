@@ -42,10 +42,10 @@ class Survey:
         What a stratum with one cluster adds to the variance: its deviation from the overall mean
         ("adjust"), the "average" of the other strata, or nothing ("certainty").
     df
-        The degrees of freedom of t and F tests. The default is the design's, less the slopes.
+        The degrees of freedom of t tests, and of F tests that need no correction.
     small_sample
-        Correct joint tests and criteria as `cluster=` does, where R's survey does not. Use it
-        with under about 100 clusters and predictors that are constant within them.
+        Whether tests and criteria allow for few clusters. By default they do where the formulas
+        of R's survey package would mislead. False always gives R's, and True never does.
 
     Examples
     --------
@@ -62,7 +62,7 @@ class Survey:
     centre: str = "estimate"
     lonely: str = "fail"
     df: float | None = None
-    small_sample: bool = False
+    small_sample: bool | None = None
 
     def __post_init__(self) -> None:
         for what in ("weights", "strata"):
@@ -72,6 +72,8 @@ class Survey:
             object.__setattr__(self, what, _names(getattr(self, what), what))
         check_choice("centre", self.centre, ("estimate", "mean"))
         check_choice("lonely", self.lonely, LONELY)
+        if self.small_sample not in (None, True, False):
+            raise OptionError(f"small_sample must be True or False, not {self.small_sample!r}.")
         if self.df is not None and not (isinstance(self.df, int | float) and self.df >= 1):
             raise OptionError(f"df must be a number of at least 1, not {self.df!r}.")
         if len(self.fpc) > max(len(self.clusters), 1):

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import DataError
 from .arrays import Array, Indices, weigh
 from .chain import Scores
-from .information import invert
+from .information import invert, sandwich
 from .sample import Sample
 
 FEWEST_CLUSTERS = 5
@@ -29,8 +29,8 @@ class Variance:
     """Names that select further measures."""
 
     @property
-    def corrects_tests(self) -> bool:
-        """Whether tests and criteria allow for the clusters' being few, and for their leverage."""
+    def small_sample(self) -> bool | None:
+        """Whether tests and criteria allow for few clusters; None leaves it to each test's need."""
         return bool(np.isfinite(self.df))
 
     @property
@@ -46,10 +46,6 @@ class Variance:
     def df(self) -> float:
         """The degrees of freedom that the variance itself is estimated with."""
         return np.inf
-
-    def residual_df(self, n_slopes: int) -> float:
-        """The denominator degrees of freedom of t and F tests in a model with so many slopes."""
-        return self.df
 
     def design_based(self, sample: Sample) -> bool:
         """Whether clusters or sampling weights keep likelihood ratios from being χ²."""
@@ -72,6 +68,11 @@ class Variance:
         """Each row's independent unit, coded from 0; None if rows are independent."""
         return None if sample.sets is None else np.unique(sample.sets, return_inverse=True)[1]
 
+    @property
+    def unit_strata(self) -> Indices | None:
+        """The stratum of each of the `units`, if they were drawn within strata."""
+        return None
+
     def of_total(self, scores: Scores, sample: Sample) -> Array:
         """The covariance (batch, k, k) of weighted totals over the rows, whose mean is 0.
 
@@ -93,7 +94,7 @@ class Variance:
         """The covariance (batch, k, k) of the estimates of a `Fits`."""
         if self.trusts_model:
             return fits.covariance
-        return fits.covariance @ self.of_gradient(fits) @ fits.covariance
+        return sandwich(fits.inverse, self.of_gradient(fits))
 
     def resample(self, sample: Sample, draws: int, rng: np.random.Generator) -> Array:
         """The weights (draws, rows) of bootstrap resamples of a single sample."""

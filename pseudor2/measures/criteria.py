@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from ..core.arrays import Array
+from ..core.few_clusters import corrects, testable
 from ..core.fits import Fits
-from ..core.hypotheses import by_effects, design_effects, wald
+from ..core.hypotheses import by_effects, design_effects, model_based_wald, wald
 from ..core.restrictions import to_null
 from .design import (
     NO_EFFECTS,
@@ -45,14 +46,21 @@ def lr_df(fits: Fits) -> Array:
     label="LR p-value",
     range=(0, 1),
     formula="P(χ² with lr_df degrees of freedom > G), or Rao and Scott's test",
-    undefined="the slopes are none, unknown or absorbed, or too many for the clusters",
+    undefined=(
+        "the slopes are none, unknown or too many for the clusters, or factors are absorbed; "
+        "anova and compare can still test some of them"
+    ),
 )
 def lr_p(fits: Fits) -> Any:
     if fits.variance.trusts_model:
         return np.where(lr_df(fits) > 0, special.chdtrc(lr_df(fits), lr_chi2(fits)), np.nan)
-    if not has_slopes(fits) or fits.sample.absorbed or not 0 < lr_df(fits) < fits.variance.df:
+    df = lr_df(fits)
+    if not (has_slopes(fits) and df and testable(fits, df)) or fits.sample.absorbed:
         return np.nan
-    return by_effects(fits, to_null(fits), lr_chi2(fits), lr_df(fits), slope_effects(fits)).p
+    slopes = to_null(fits)
+    alike = corrects(fits, df) == corrects(fits)
+    effects = slope_effects(fits) if alike else design_effects(fits, slopes)
+    return by_effects(fits, slopes, lr_chi2(fits), df, effects).p
 
 
 @criterion("aic", label="AIC", formula="-2 L + 2 k", reference="Akaike (1973)")
@@ -82,8 +90,15 @@ def composite_bic(fits: Fits) -> Array:
 
 
 def bic_gap(fits: Fits, restrictions: Array) -> Array:
-    """How far a restricted model's BIC lies above a survey model's (Lumley and Scott 2015)."""
-    test, effects = wald(fits, restrictions), design_effects(fits, restrictions)
+    """How far a restricted model's BIC lies above a survey model's (Lumley and Scott 2015).
+
+    With few clusters, single design effects are mostly noise, so each is replaced by their mean.
+    """
+    effects, q = design_effects(fits, restrictions), restrictions.shape[-2]
+    if q and corrects(fits, q):
+        mean = effects.mean(axis=1) if testable(fits, q) else np.nan
+        return model_based_wald(fits, restrictions) / mean + q * np.log(mean / fits.nobs)
+    test = wald(fits, restrictions)
     with np.errstate(divide="ignore"):
         return test.statistic * test.df + np.log(effects / fits.nobs[:, None]).sum(axis=1)
 

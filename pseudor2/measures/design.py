@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.few_clusters import corrects, testable
 from ..core.fits import Fits
 from ..core.hypotheses import design_effects
 from ..core.restrictions import to_null
@@ -36,9 +37,9 @@ def slope_effects(fits: Fits) -> Array:
     if not has_slopes(fits):
         return np.full((1, 1), np.nan)
     if fits not in _EFFECTS:
-        effects = design_effects(fits, to_null(fits))
+        effects = design_effects(fits, to_null(fits), corrected=corrects(fits))
         # So many slopes could fit each cluster exactly, and their variance would then seem to be 0.
-        unknown = fits.variance.corrects_tests and effects.shape[1] >= fits.variance.df
+        unknown = corrects(fits) and not testable(fits, effects.shape[1])
         _EFFECTS[fits] = effects * np.nan if unknown else effects
     return _EFFECTS[fits]
 

@@ -60,11 +60,10 @@ def _surveyed(problem: Problem, survey: Survey, frame: pd.DataFrame) -> Problem:
         )
     variance, notes = survey.variance(frame, problem.source.positions), problem.notes
     n_slopes = sum(len(term.columns) for term in problem.terms.values())
-    if survey.df is None and variance.df <= n_slopes:
+    if survey.small_sample is False and survey.df is None and variance.df <= n_slopes:
         note = (
             f"The design has {variance.df:,} degrees of freedom and the model {n_slopes:,} slopes, "
-            "so tests are left with 1. If the predictors vary within clusters, "
-            f"pr.Survey(..., df={variance.df}) is sound."
+            "so R's formulas leave the tests with 1. Leave small_sample out to get usable tests."
         )
         warn(note)
         notes = (*notes, note)

@@ -138,8 +138,8 @@ def test_new_rows_bring_their_weights_and_design(people, designs, name):
 
 
 def test_more_slopes_than_the_design_can_test(people):
-    with pytest.warns(pr.Pseudor2Warning, match="df=24"):
-        assert pr.fit("y ~ C(age // 2)", people, survey=DESIGN).df == 1
+    with pytest.warns(pr.Pseudor2Warning, match="Leave small_sample out"):
+        assert pr.fit("y ~ C(age // 2)", people, survey=replace(DESIGN, small_sample=False)).df == 1
     assert pr.fit("y ~ C(age // 2)", people, survey=replace(DESIGN, df=24)).df == 24
 
 

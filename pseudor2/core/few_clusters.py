@@ -1,0 +1,109 @@
+"""When a design has too few clusters for the usual formulas, and what is left to test with.
+
+The rules read the design and the predictors, never the outcome, so choosing by them biases no test.
+benchmarks/level_surveys.py simulates both sides of each boundary.
+"""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import linalg
+
+from .design import Design, Factor
+from .fits import Fits
+from .leverage import has_few_clusters
+
+_NEARLY_CONSTANT = 0.9
+_MOST_SHARES = 1.5
+
+
+class Between(NamedTuple):
+    """How much of the predictors' variance lies between clusters.
+
+    Attributes
+    ----------
+    count : the shares of uncorrelated mixes of the columns, summed. A cluster-level column adds 1.
+    marked : whether, beyond chance, one mix is nearly constant in clusters or the shares are large.
+    """
+
+    count: float = 0.0
+    marked: bool = False
+
+
+_BETWEEN: WeakKeyDictionary[Fits, Between] = WeakKeyDictionary()
+
+
+def corrects(fits: Fits, n_tested: int = 0) -> bool:
+    """Whether a test of so many coefficients, or else a criterion, allows for few clusters."""
+    chosen = fits.variance.small_sample
+    return needs_correction(fits, n_tested) if chosen is None else chosen
+
+
+def needs_correction(fits: Fits, n_tested: int) -> bool:
+    """Whether the formulas of R's survey package would miss their level, or waste their power."""
+    df = fits.variance.df
+    # The tested covariance has q (q + 1) / 2 entries, and R's formulas take them all as known.
+    wanted = n_tested * (n_tested + 1) * (1 if n_tested <= 3 else 3)
+    return wanted > df or (n_tested > 0 and _crowded(fits)) or between_clusters(fits).marked
+
+
+def testable(fits: Fits, n_tested: int) -> bool:
+    """Whether the design effects of so many coefficients have a known sum.
+
+    More than the degrees of freedom do, unless the predictors could fit the clusters themselves.
+    """
+    df = fits.variance.df
+    return n_tested < df or (corrects(fits, n_tested) and 2 * between_clusters(fits).count <= df)
+
+
+def denominator_df(fits: Fits) -> float:
+    """That of the fits' t and F tests; infinite where they are z and χ²."""
+    variance = fits.variance
+    if "survey" not in variance.kinds:
+        if fits.family.least_squares and np.isinf(variance.df):
+            return max(float(fits.nobs[0]) - fits.n_params + fits.family.n_ancillary, 1)
+        return variance.df
+    if given := variance.survey.df:  # type: ignore[attr-defined]
+        return given
+    if not corrects(fits, 1):
+        return max(variance.df - fits.n_params + fits.n_params_null, 1)
+    # Each cluster-level column shrinks the errors by about 1 / (2 df), and t's 5% point grows by
+    # about 1.2 / df. So these degrees of freedom make up for the leverage at that level.
+    return max(round(variance.df / (1 + between_clusters(fits).count / 2)), 1)
+
+
+def between_clusters(fits: Fits) -> Between:
+    """That of the block with the most between clusters. A batch goes by its first design."""
+    if not has_few_clusters(fits):
+        return Between()
+    if fits not in _BETWEEN:
+        codes = fits.variance.units(fits.sample)
+        assert codes is not None
+        clusters = Factor(codes, int(codes.max()) + 1)
+        counts, marks = zip(*(_between(own, clusters) for own in fits.sample.designs), strict=True)
+        _BETWEEN[fits] = Between(max(counts), any(marks))
+    return _BETWEEN[fits]
+
+
+def _crowded(fits: Fits) -> bool:
+    """Whether subtracting the slopes, as R does, would cost over half the degrees of freedom."""
+    return bool(2 * (fits.n_params - fits.n_params_null) > fits.variance.df)
+
+
+def _between(design: Design, clusters: Factor) -> Between:
+    n, n_clusters = design.n_rows, clusters.n_columns
+    if n == n_clusters or not design.n_columns:
+        return Between(design.n_columns)
+    design, ones = Design(design.numbers[:1], design.factors, design.order), np.ones((1, 1, n))
+    sizes, sums = np.bincount(clusters.codes), design.against(clusters, ones)[0, 0]
+    gram, means = design.gram(ones)[0, 0], sums.sum(axis=1) / n
+    ridge = 1e-9 * gram.diagonal() + 1e-100  # the constant has no variance
+    gram = gram - n * np.outer(means, means) + np.diag(ridge)
+    centred = (sums - np.outer(means, sizes)) / np.sqrt(sizes)
+    white = linalg.solve_triangular(np.linalg.cholesky(gram), centred, lower=True)
+    shares = np.linalg.eigvalsh(white @ white.T if len(white) < n_clusters else white.T @ white)
+    chance, count = (n_clusters - 1) / (n - 1), float(shares.sum())
+    largest = (shares[-1] - chance) / (1 - chance)
+    total = (count - chance * (design.n_columns - design.leads_with_constant)) / (1 - chance)
+    return Between(count, bool(largest > _NEARLY_CONSTANT or total > _MOST_SHARES))

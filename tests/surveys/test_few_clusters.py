@@ -1,0 +1,94 @@
+"""A survey's tests are R's where those hold, and are corrected where they do not."""
+
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pseudor2 as pr
+from pseudor2.core.few_clusters import between_clusters
+from pseudor2.core.leverage import effective_df
+
+LEVEL = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "level_surveys.py"))
+DESIGN = pr.Survey(weights="w", strata="stratum", clusters="psu")
+
+
+def every_p(people, formula, small_sample):
+    model = pr.fit(formula, people, survey=replace(DESIGN, small_sample=small_sample))
+    joint = pr.compare(model.refit(drop=list(model.terms)), model).tests
+    return [
+        pr.wald_test(model, list(model.terms)).p,
+        pr.anova(model)["x"].p,
+        pr.fitstat(model).lr_p,
+        joint.lr_p[0],
+        joint.bic_difference[0],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("formula", "corrected"),
+    [("y ~ x + age", False), ("y ~ x + z", True), ("y ~ x + C(age // 5)", True)],
+)
+def test_the_default_follows_the_predictors(people, formula, corrected):
+    people["x"] = people.x.to_numpy()[::-1]  # so that no p is near 0
+    default = every_p(people, formula, None)
+    assert default == pytest.approx(every_p(people, formula, corrected))
+    assert default != pytest.approx(every_p(people, formula, not corrected))
+
+
+def test_the_shares_between_clusters_ignore_how_columns_are_mixed(people):
+    columns = people[["x", "z", "age"]]
+    means = columns.groupby(people.g).transform("mean")
+    expected = np.trace(np.linalg.solve(columns.cov(), means.cov()))
+    for formula in ("y ~ x + z + age", "y ~ x + I(x + z / 100) + age"):
+        found = between_clusters(pr.fit(formula, people, survey=DESIGN).fits)
+        assert found.marked
+        assert found.count == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_stratum_of_two_clusters_counts_as_one(people):
+    people["pair"] = people.g // 2
+    model = pr.fit("y ~ 1", people, survey=pr.Survey(weights="w", strata="pair", clusters="g"))
+    variances = (people.w**2.0).groupby(people.pair).sum()
+    expected = variances.sum() ** 2 / (variances**2).sum()
+    assert effective_df(model.fits, np.ones((1, 1, 1))) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("family", LEVEL["FAMILIES"])
+@pytest.mark.parametrize("design", [(40, 5, 0, 0.0, 5), (16, 0, 9, 0.0, 9)])
+def test_levels_with_strata_and_informative_weights(family, design):
+    found = LEVEL["surveys"](family, design, 150, np.random.default_rng(0))
+    assert not any(found[name] > 0.11 for name in ("t", "LR", "Wald", "overall"))  # 8% and noise
+    assert found["LR"] == found["overall"]
+    assert found["BIC"] < 0.02
+
+
+def test_more_slopes_than_degrees_of_freedom_stay_usable():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(16), 200)
+    data = pd.DataFrame({"stratum": g // 2, "psu": g, "w": rng.uniform(1, 2, len(g))})
+    data["f"], data["x"] = rng.integers(6, size=len(g)), rng.normal(size=len(g))
+    data["y"] = np.digitize(data.f / 3 + rng.logistic(size=len(g)), [0, 1.5])
+    model = pr.fit("y ~ C(f) + x", data, family="multinomial", survey=DESIGN)
+    stats, terms = pr.fitstat(model), pr.anova(model)
+    assert (stats.design_df, stats.lr_df, model.df) == (8, 12, 8)
+    assert max(stats.lr_p, terms["C(f)"].p) < 1e-4 < terms["x"].p
+    assert stats.effective_params == pytest.approx(12, rel=0.35)
+    assert stats.bic_prime < 0
+
+
+def test_keeping_the_formulas_of_r_brings_a_note_where_they_mislead(people):
+    for choice in (None, False):
+        model = pr.fit("y ~ x + z", people, survey=replace(DESIGN, small_sample=choice))
+        assert ("too few" in " ".join(pr.fitstat(model).notes)) == (choice is False)
+
+
+def test_absorbed_factors_leave_the_slopes_testable(people):
+    options = {"family": "poisson", "cluster": "g"}
+    absorbed = [pr.fit(f, people, absorb="level", **options) for f in ("age ~ x", "age ~ x + z")]
+    written = [pr.fit(f"age ~ C(level) + {f}", people, **options) for f in ("x", "x + z")]
+    found = pr.compare(absorbed).tests.lr_p[0]
+    assert found == pytest.approx(pr.compare(written).tests.lr_p[0], abs=0.03)
+    assert found == pytest.approx(pr.anova(absorbed[1])["z"].p)
