@@ -57,9 +57,7 @@ def adapt(
         raise ModelError(f"This {name} is not fitted yet. Call its fit method first.")
     if getattr(final, "class_weight", None):
         warn(_CLASS_WEIGHT)
-    y = matching_outcomes(
-        named_column(X, y, "outcome"), X.shape[0] if hasattr(X, "shape") else len(X)
-    )
+    y = matching_outcomes(named_column(X, y, "outcome"), X)
     given = Given(X, y, named_column(X, weights, "weights"), weight_type, new_data=new_data)
     try:
         return _describe(model, given)
@@ -171,6 +169,13 @@ def _problem(model: Any, steps: list[Any], X: Any, y: Any, classes: Any, raw: An
         if names is None
         else tuple(map(str, names))
     )
+    if steps and isinstance(raw, pd.DataFrame):  # a slope per SD must not pass for one per unit
+        terms = tuple(
+            f"{name} (transformed)"
+            if name in raw and not np.array_equal(raw[name], column)
+            else name
+            for name, column in zip(terms, values.T, strict=True)
+        )
     design = values.T
     if model.fit_intercept:
         design, terms = np.vstack([np.ones(len(values)), design]), ("Intercept", *terms)

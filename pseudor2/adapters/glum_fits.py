@@ -44,7 +44,7 @@ def adapt(
         raise ModelError("This glum model is not fitted yet. Call its fit method first.")
     if X is not None and y is None and getattr(model, "y_model_spec_", None) is not None:
         values = model.y_model_spec_.get_model_matrix(as_frame(X)).toarray()[:, 0]
-        y = pd.Series(values, name=str(model.formula).partition("~")[0].strip())
+        y = pd.Series(values, as_frame(X).index, name=str(model.formula).partition("~")[0].strip())
     if X is None or y is None:
         raise DataError("glum keeps no data. Pass X and y too, as in fitstat(model, X, y).")
     problem = _problem(model, X, named_column(X, y, "outcome"), named_column(X, offset, "offset"))
@@ -104,7 +104,7 @@ def _problem(model: Any, X: Any, y: Any, offset: Any) -> Problem:
     else:
         X, steps = frame, (_Coding(model, tuple(frame.columns)),)
         source = PipelineSource(steps=steps, frame=frame, index=frame.index, **fields)
-    outcomes = matching_outcomes(y, n_rows)
+    outcomes = matching_outcomes(y, X)
     design: Design = source.design(X)
     offset = None if offset is None else one_a_row(offset, n_rows, "offsets")[None]
     sample = Sample(numeric(outcomes, "outcomes")[None], design, offset=offset)

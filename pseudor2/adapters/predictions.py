@@ -18,6 +18,7 @@ from ..core.sample import Sample
 from ..core.source import Source
 from ..errors import DataError, OptionError, check_choice, check_count, listing
 from ..families import CATEGORICAL, CategoricalFamily, Multinomial, get_family
+from ..models.new_data import matching_outcomes
 from ..models.outcomes import as_series, code_categories
 
 _NO_DESIGN = Reason(
@@ -81,6 +82,8 @@ def from_predictions(
             f"y has {len(codes):,} rows but the predictions have {values.shape[-1]:,}. "
             "They must match."
         )
+    if isinstance(given, pd.Series | pd.DataFrame):
+        matching_outcomes(y, given, "predictions")
     # The predictions travel as the design, so that dropping rows keeps them in line.
     problem = Problem(
         family=get_family(family, link, len(order), at),

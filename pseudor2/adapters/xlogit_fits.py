@@ -76,7 +76,7 @@ def _problem(
     values = Source(columns=tuple(names), **where).design(X).numbers
     # xlogit knows an alternative by its place among the chooser's rows.
     alternative = pd.Series(np.tile(model.alternatives, n_rows // J))
-    outcome = matching_outcomes(named_column(X, y, "outcome"), n_rows)
+    outcome = matching_outcomes(named_column(X, y, "outcome"), X if frame is None else frame)
     chosen = _chosen(outcome, frame, alternative)
     own = [j for j, name in enumerate(names) if name not in model._isvars]
     traits = [j for j in range(len(names)) if j not in own]

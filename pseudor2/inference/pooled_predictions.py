@@ -15,6 +15,7 @@ from ..measures.registry import MEASURES
 from ..measures.statistics import FitStats
 from . import rubin
 from .pooled_results import each_copy, pooled_limits, pooled_notes, pooled_value
+from .recalibration import LINES
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -64,7 +65,9 @@ def joined_validation(model: Model, each: Sequence[Any]) -> Any:
     def joined(stats: list[FitStats]) -> FitStats:
         entries = []
         for same in zip(*(own.entries for own in stats), strict=True):
-            value = pooled_value(MEASURES[same[0].measure], np.array([e.estimate for e in same]))
+            value = pooled_value(
+                (MEASURES | LINES)[same[0].measure], np.array([e.estimate for e in same])
+            )
             entries.append(replace(max(same, key=lambda e: e.note), estimate=float(value)))
         return replace(stats[0], entries=tuple(entries), notes=pooled_notes(model, stats))
 

@@ -22,6 +22,7 @@ from ..tables import Result, Table
 from .bootstrap import MOST_DRAWS, batch_size, resample_weights, variance_of
 from .fitstat import measure_entries, report
 from .lineup import as_list
+from .pooled_predictions import joined_validation, over_copies
 from .recalibration import LINES
 from .refitting import Refits, in_batches, own_predictions, refits
 
@@ -78,6 +79,7 @@ class Validation(Result):
         )
 
 
+@over_copies(joined_validation)
 def cross_validate(
     model: Any,
     X: Any = None,
@@ -127,6 +129,7 @@ def cross_validate(
     return _result(fitted, chosen, entries, method, notes)
 
 
+@over_copies(joined_validation)
 def bootstrap_validate(
     model: Any,
     X: Any = None,

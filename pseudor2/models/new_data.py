@@ -76,10 +76,22 @@ def training_null(trained: Fits, sample: Sample) -> Known:
     return known
 
 
-def matching_outcomes(y: Any, n_rows: int) -> pd.Series:
-    values = as_series(y)
+def matching_outcomes(y: Any, X: Any, what: str = "X") -> pd.Series:
+    """The outcomes of the rows of `X`, by position. Labels that say otherwise are refused."""
+    values, n_rows = as_series(y), X.shape[0] if hasattr(X, "shape") else len(X)
     if len(values) != n_rows:
-        raise DataError(f"X has {n_rows:,} rows but y has {len(values):,}. They must match.")
+        raise DataError(f"{what} has {n_rows:,} rows but y has {len(values):,}. They must match.")
+    labelled = isinstance(y, pd.Series) and isinstance(X, pd.Series | pd.DataFrame)
+    if (
+        labelled
+        and not y.index.equals(X.index)
+        and y.index.is_unique
+        and y.index.isin(X.index).all()
+    ):
+        raise DataError(
+            f"y and {what} have the same row labels in different orders. Pass y.loc[{what}.index] "
+            "to match the rows by label, or y.to_numpy() to match them by position."
+        )
     return values
 
 
@@ -109,9 +121,9 @@ def _problem(fitted: Model, given: Given) -> Problem:
         raise DataError(f"X must be a data frame or an array of rows, not {type(data).__name__}.")
     n_given = len(data)
     if np.ndim(y) == 2 and np.shape(y)[1] == 2 and len(fitted.categories) == 2:
-        outcomes = [matching_outcomes(column, n_given) for column in np.asarray(y).T]
+        outcomes = [matching_outcomes(column, data) for column in np.asarray(y).T]
     else:
-        outcomes = [matching_outcomes(y, n_given)]
+        outcomes = [matching_outcomes(y, data)]
     complete = np.all([values.notna() for values in outcomes], axis=0)
     weights = _weights(fitted, given, frame, outcomes)
     offset = old.offset if given.offset is None else given.offset

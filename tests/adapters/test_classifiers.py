@@ -324,3 +324,25 @@ def test_adapters_get_the_options_that_they_name(anes):
     assert next(weighted).brier == pytest.approx(next(weighted).brier)
     with pytest.raises(pr.OptionError, match="does not take weights"):
         pr.fitstat(Plain(), anes, anes.vote, weights=anes.w / 7)
+
+
+def test_outcomes_in_another_order_than_their_rows_are_refused(anes):
+    model, mixed = pr.fit("vote ~ selfLR", anes), anes.sample(frac=1, random_state=0)
+    classifier = plain().fit(anes[PREDICTORS], anes.vote)
+    for call in (
+        partial(pr.fitstat, model, mixed),
+        partial(pr.fitstat, classifier, mixed[PREDICTORS]),
+        partial(pr.fitstat_from_predictions, probabilities=model.predict(mixed)[1]),
+    ):
+        with pytest.raises(pr.DataError, match="different orders"):
+            call(anes.vote)
+        assert call(anes.vote.loc[mixed.index]).mcfadden > 0.25
+
+
+def test_transformed_columns_do_not_pass_for_raw_ones(anes):
+    X, y = anes[PREDICTORS], anes.vote
+    scaled, chosen = (
+        make_pipeline(step, plain()).fit(X, y) for step in (StandardScaler(), SelectKBest(k=1))
+    )
+    assert as_model(scaled, Given(X, y)).columns[1] == "selfLR (transformed)"
+    assert as_model(chosen, Given(X, y)).columns[1] == "selfLR"

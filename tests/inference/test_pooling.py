@@ -194,3 +194,21 @@ def test_the_command_line(copies, tmp_path):
         path
     )
     assert f"{pooled('y ~ a + b', copies).se['a']:.3f}" in CliRunner().invoke(main, line).stdout
+
+
+def test_predictions_are_judged_in_every_copy(copies):
+    model = pooled("y ~ a + b", copies)
+    counts = [pr.classification_table(copy).counts for copy in model.copies]
+    pd.testing.assert_frame_equal(pr.classification_table(model).counts, sum(counts) / 4)
+    found, each = pr.calibration(model), [pr.calibration(copy) for copy in model.copies]
+    assert list(found.groups.observed) == near(list(sum(own.groups.observed for own in each) / 4))
+    single = pr.calibration(pr.pool([model.copies[0]] * 2))
+    assert single.hosmer_lemeshow.p == near(each[0].hosmer_lemeshow.p)
+    assert "imputations" in str(found)
+    assert found.slope == near(1)
+    assert (found.curve.lower <= found.curve.upper).all()
+    for validate in (pr.cross_validate, pr.bootstrap_validate):
+        found = validate(model, measures="mcfadden", rng=0)
+        assert found.apparent.mcfadden == near(pr.fitstat(model).mcfadden)
+        assert 0 < found.apparent.mcfadden - found["mcfadden"] < 0.03
+        assert "imputations" in str(found)
