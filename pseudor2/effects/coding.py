@@ -6,7 +6,7 @@ coefficient of 0 for the columns of other blocks.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,14 +25,14 @@ FIXED = frozenset(["\0"])
 
 
 class Piece(NamedTuple):
-    """Some columns for the fitted rows, and how to build them for others.
+    """Some columns for the fitted rows, and how to build a choice of them for other rows.
 
     `reads` holds the variables behind each column, or one set for them all.
     """
 
     design: Design
     reads: Sequence[frozenset[str]] = (FIXED,)
-    build: Callable[[pd.DataFrame], Design] | None = None
+    build: Callable[[pd.DataFrame, Indices], Design] | None = None
     extras: Array = np.empty(0)
 
 
@@ -66,6 +66,10 @@ class Coding:
         """Which columns read any of these variables."""
         return np.array([not own.isdisjoint(names) for own in self.sets], dtype=bool)[self.reads]
 
+    def variables(self, columns: Indices) -> set[str]:
+        """Those that some columns read."""
+        return {name for i in np.unique(self.reads[columns]) for name in self.sets[i]}
+
     def split(self, params: Array) -> tuple[Array, Array]:
         """Coefficients (draws, equations, columns) and ancillary parameters."""
         padded = np.concatenate([params, np.zeros((len(params), 1))], axis=1)
@@ -78,12 +82,12 @@ class Coding:
         return gradient[..., :-1]
 
     def code(self, frame: pd.DataFrame, columns: Indices) -> Design:
-        """Some columns, in rising order, for a frame that holds every variable."""
+        """Some columns, in rising order, for a frame that holds their `variables`."""
         parts = [Design.constant(len(frame), present=False)]
         each = np.split(columns, np.searchsorted(columns, self.edges[1:-1]))
         for build, start, own in zip(self.builders, self.edges, each, strict=False):
             if not all(j in self.plain for j in own):
-                parts.append(build(frame).keep(own - start))
+                parts.append(build(frame, own - start))
             elif len(own):
                 parts.append(Design(np.array([[frame[self.plain[j]] for j in own]], dtype=float)))
         return side_by_side(parts)
@@ -155,6 +159,11 @@ def lay_out(
     return Coding(builders, edges, (*sets,), reads, plain, places, ancillary, point), frame, design
 
 
+def values_of(column: pd.Series) -> Any:
+    """A column's array: NumPy's own where it has one, since pandas is quickest with those."""
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
 def offset_name(model: Model) -> str:
     taken = any("offset" in source.variables for source in model.sources)
     return model.source.offset or ("offset_" if taken else "offset")
@@ -176,6 +185,21 @@ def is_bayesian(model: Any) -> bool:
     return getattr(model, "posterior", None) is not None
 
 
+@dataclass(frozen=True, eq=False)
+class _Builder:
+    """Builds some of a source's columns, and remembers the part of a formula that they need."""
+
+    source: Source
+    parts: dict[bytes, Source] = field(default_factory=dict)
+
+    def __call__(self, frame: pd.DataFrame, columns: Indices) -> Design:
+        if not isinstance(self.source, FormulaSource):
+            return self.source.design(frame).keep(columns)
+        if (key := columns.tobytes()) not in self.parts:
+            self.parts[key] = self.source.only(columns.tolist())
+        return self.parts[key].design(frame)
+
+
 def _variables(source: Source, design: Design) -> dict[str, Any]:
     names = source.variables
     if len(set(names)) < len(names):
@@ -188,7 +212,8 @@ def _variables(source: Source, design: Design) -> dict[str, Any]:
 
 def _observed(source: Source, names: Sequence[str]) -> dict[str, Any]:
     frame = pd.DataFrame(source.frame) if names else {}  # each column would copy the attrs
-    return {name: frame[name].array.take(source.positions) for name in names}
+    rows = slice(None) if source.rows is None else source.rows
+    return {name: values_of(frame[name])[rows] for name in names}
 
 
 def _block(source: Source, design: Design, context: Mapping[str, Any] | None) -> Piece:
@@ -199,9 +224,9 @@ def _block(source: Source, design: Design, context: Mapping[str, Any] | None) ->
     if source.constant is not None:
         reads[source.constant] = frozenset()
     for j, own in enumerate(reads):  # a column from outside the data reads nothing, yet varies
-        if not own and np.ptp(design.keep([j]).dense()):
+        if not own and j != source.constant and np.ptp(design.keep([j]).dense()):
             reads[j] = FIXED
-    return Piece(design, reads, lambda frame: source.design(frame[list(source.variables)]))
+    return Piece(design, reads, _Builder(source))
 
 
 def _group_effects(model: Any) -> list[Piece]:
@@ -210,17 +235,22 @@ def _group_effects(model: Any) -> list[Piece]:
         return []
     if not is_bayesian(model):
         reads, fitted = [frozenset(model.group_variables)], Design(model.fits.sample.effects[None])
-        return [Piece(fitted, reads, lambda f: Design(model.group_offsets(f)[None]), np.ones(1))]
-
-    def coded(codes: Indices, Z: Array, n_groups: int) -> Design:
-        return Design(np.empty((1, 0, len(codes))), tuple(Factor(codes, n_groups, z) for z in Z))
-
-    def build(grouping: Any, frame: pd.DataFrame) -> Design:
-        codes, Z = grouping.locate(frame)
-        return coded(codes, Z, grouping.n_groups)
-
+        return [Piece(fitted, reads, partial(_offsets, model), np.ones(1))]
+    each = zip(model.hierarchy.groupings, model.point.effects, strict=True)
     return [
-        Piece(coded(g.codes, g.Z, g.n_groups), [frozenset(g.variables)], partial(build, g), effects)
-        for g, own in zip(model.hierarchy.groupings, model.point.effects, strict=True)
-        for effects in [own.ravel()]
+        Piece(_coded(g, g.codes, g.Z), [frozenset(g.variables)], partial(_located, g), own.ravel())
+        for g, own in each
     ]
+
+
+def _offsets(model: Any, frame: pd.DataFrame, columns: Indices) -> Design:
+    return Design(model.group_offsets(frame)[None])
+
+
+def _located(grouping: Any, frame: pd.DataFrame, columns: Indices) -> Design:
+    return _coded(grouping, *grouping.locate(frame)).keep(columns)
+
+
+def _coded(grouping: Any, codes: Indices, Z: Array) -> Design:
+    factors = tuple(Factor(codes, grouping.n_groups, z) for z in Z)
+    return Design(np.empty((1, 0, len(codes))), factors)

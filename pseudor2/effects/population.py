@@ -8,7 +8,7 @@ by row, so most scenarios share their observed columns and differ by a constant.
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -20,12 +20,12 @@ from ..core.design import Design
 from ..core.frames import value_labels
 from ..core.model import Model
 from ..errors import OptionError, listing
-from .coding import Coding, group_variables, offset_name, side_by_side, width
+from .coding import Coding, group_variables, offset_name, side_by_side, values_of, width
 from .scenarios import Shares, Variables, changed_values
 
 _CHUNK_FLOATS = 2**22
 _MOST_MIXES = 100_000
-_GLANCE = 2000  # rows that show whether merging equal rows could pay
+_GLANCE = 1000  # rows that show whether merging equal rows could pay
 
 Setting = Mapping[str, Any]
 """For each variable that is set: a value, `Shares`, or a function of its observed values."""
@@ -74,7 +74,7 @@ class Population:
         points = {name: setting[name] for name in held - shares.keys()}
         touched = self.coding.reading(setting)
         rebuilt, observed = np.flatnonzero(touched), np.flatnonzero(~touched)
-        rows, weights = self._distinct(observed, frame[[n for n in frame if n not in held]])
+        rows, weights = self._distinct(observed, [frame[n] for n in frame if n not in held])
         frame = _assign(frame.iloc[rows], points)
         parts = [self.design.rows(rows).keep(observed), self._code(frame, rebuilt, shares)]
         design = side_by_side(parts).keep(np.argsort(np.append(observed, rebuilt)))
@@ -82,7 +82,8 @@ class Population:
 
     def code(self, values: Setting, columns: Indices) -> Design:
         """Some columns of the design, with some variables given one value for each row."""
-        return self._code(_assign(self.frame, values), columns, self.shares)
+        frame = _assign(self.frame, values, self.coding.variables(columns))
+        return self._code(frame, columns, self.shares)
 
     def blocks(self, settings: Sequence[Setting], rows: Indices | None = None) -> Iterator[Block]:
         """Cover every pair of a scenario and a row.
@@ -114,22 +115,24 @@ class Population:
             np.flatnonzero(a & b) for a in (within, ~within) for b in (touched, ~touched)
         )
         if rows is None:
-            read = {name for i in np.unique(coding.reads[rebuilt]) for name in coding.sets[i]}
-            free = frame[[name for name in frame if name in read - held]]
+            free = [frame[name] for name in sorted(coding.variables(rebuilt) - held)]
             rows, weights = self._distinct(observed, free)
         else:
             weights = self.weights[rows]
 
-        constant = np.append(level, coded)
+        constant, unmerged = np.append(level, coded), weights is self.weights
+        if len(rebuilt):
+            frame = _assign(frame, {}, coding.variables(rebuilt))
         for some in _chunks(len(settings), width(self.design)):
             places, first = everyone[some], np.full(len(everyone[some]), rows[0])
             parts = [self.design.rows(first[:1]).keep(level).rows(0 * first)]
             if len(coded):
-                template = _assign(frame.iloc[first], {n: v[some] for n, v in points.items()})
+                values = {name: column[some] for name, column in points.items()}
+                template = pd.DataFrame(values, index=pd.RangeIndex(len(first)))
                 parts.append(self._code(template, coded, shares))
             fixed = side_by_side(parts)
             for part in _chunks(len(rows), width(self.design)):
-                X = self.design.rows(rows[part]).keep(observed)
+                X = self.design.rows(part if unmerged else rows[part]).keep(observed)
                 block = Block(places, part, constant, fixed, observed, X, weights[part])
                 if len(rebuilt):
                     yield from self._each(block, frame.iloc[rows[part]], points, shares, rebuilt)
@@ -155,12 +158,11 @@ class Population:
     def _code(self, frame: pd.DataFrame, columns: Indices, shares: Mapping[str, Shares]) -> Design:
         """Some columns of the design, each averaged over the levels of the factors it reads."""
         coding, n_rows = self.coding, len(frame)
-        frame = _assign(frame, {name: mix.levels[0] for name, mix in shares.items()})
-        design, mixing = coding.code(frame, columns), coding.reading(shares)[columns]
+        mixing = coding.reading(shares)[columns]
         if not mixing.any():
-            return design
+            return coding.code(frame, columns)
         sets, places = coding.reads[columns], [np.flatnonzero(~mixing)]
-        parts = [design.keep(places[0])]
+        parts = [coding.code(frame, columns[places[0]])]
         for i in np.unique(sets[mixing]):
             names, own = [n for n in shares if n in coding.sets[i]], np.flatnonzero(sets == i)
             levels, weights = _combinations(shares, names)
@@ -175,7 +177,7 @@ class Population:
             places.append(own)
         return side_by_side(parts).keep(np.argsort(np.concatenate(places)))
 
-    def _distinct(self, columns: Indices, variables: pd.DataFrame) -> tuple[Indices, Array]:
+    def _distinct(self, columns: Indices, variables: list[pd.Series]) -> tuple[Indices, Array]:
         """One row for each combination of some columns and variables, unless that saves little."""
         n_rows = len(self.weights)
         glance = self.design.rows(slice(_GLANCE)).keep(columns)
@@ -185,7 +187,7 @@ class Population:
         design = self.design.keep(columns)
         coded = [part for f in design.factors for part in (f.codes, f.values) if part is not None]
         codes, count = np.zeros(n_rows, dtype=np.intp), 1
-        for column in (*design.numbers[0], *coded, *(own for _, own in variables.items())):
+        for column in (*design.numbers[0], *coded, *variables):
             own, values = pd.factorize(column, use_na_sentinel=False)
             if len(values) < 0.9 * n_rows:
                 codes, values = pd.factorize(codes * len(values) + own)
@@ -240,13 +242,17 @@ def _special(value: Any) -> bool:
 
 
 def _array(values: Sequence[Any]) -> Any:
-    return pd.Series(list(values)).array
+    return values_of(pd.Series(list(values)))
 
 
-def _assign(frame: pd.DataFrame, values: Setting) -> pd.DataFrame:
-    if not values:
+def _assign(
+    frame: pd.DataFrame, values: Setting, names: Collection[str] | None = None
+) -> pd.DataFrame:
+    """A frame with some columns set; with `names`, of those columns alone."""
+    if not values and names is None:
         return frame
-    columns = {name: values[name] if name in values else frame[name].array for name in frame}
+    names = {*frame.columns, *values} if names is None else names
+    columns = {name: values[name] if name in values else values_of(frame[name]) for name in names}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
 
 

@@ -114,16 +114,16 @@ def _products(variables: Variables) -> Iterator[tuple[str, str, str]]:
     ]
     if not 1 < len(names) <= 200:
         return
-    values = frame.iloc[:: max(len(frame) // 256, 1)][names].to_numpy(dtype=float).T
+    some = frame.iloc[:: max(len(frame) // 256, 1)]
+    values = (some if len(names) == frame.shape[1] else some[names]).to_numpy(dtype=float).T
     # Equal columns have equal sums under arbitrary weights, which finds candidates quickly.
     weighted = values * np.sqrt(np.arange(1, values.shape[1] + 1))
     products, sums = weighted @ values.T, weighted.sum(axis=1)
-    for k, total in enumerate(sums):
-        for i, j in np.argwhere(np.abs(products - total) <= 1e-6 * abs(total)):
-            if i <= j and k not in (i, j):
-                a, b, c = (frame[names[at]].to_numpy(dtype=float) for at in (i, j, k))
-                if c.any() and np.allclose(a * b, c, rtol=1e-6, atol=0):
-                    yield names[i], names[j], names[k]
+    for i, j, k in np.argwhere(np.abs(products[:, :, None] - sums) <= 1e-6 * np.abs(sums)):
+        if i <= j and k not in (i, j):
+            a, b, c = (frame[names[at]].to_numpy(dtype=float) for at in (i, j, k))
+            if c.any() and np.allclose(a * b, c, rtol=1e-6, atol=0):
+                yield names[i], names[j], names[k]
 
 
 def _few(items: Sequence[str], limit: int = 12) -> str:

@@ -7,7 +7,7 @@ a categorical factor, its interactions and its slopes stay vectors of codes.
 import ast
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple
@@ -73,6 +73,22 @@ class Recipe:
             if product.term:
                 columns.setdefault(product.term, []).extend(range(end - width, end))
         return tuple(Term(":".join(t), tuple(at), frozenset(t)) for t, at in columns.items())
+
+    def only(self, columns: Collection[str]) -> "Recipe":
+        """The recipe of just the products that hold these columns."""
+        ends, wanted = itertools.accumulate(self.widths), set(columns)
+        each = zip(self.products, self.widths, ends, strict=True)
+        names = [(product, self.columns[end - width : end]) for product, width, end in each]
+        kept = [(product, own) for product, own in names if not wanted.isdisjoint(own)]
+        codes = {code for product, _ in kept for code in product.term}
+        return Recipe(
+            {code: levels for code, levels in self.factors.items() if code in codes},
+            self.bare & codes,
+            tuple(product for product, _ in kept),
+            tuple(len(own) for _, own in kept),
+            tuple(name for _, own in kept for name in own),
+            self.state,
+        )
 
     def design(self, columns: Columns, context: Mapping[str, Any]) -> Design:
         """Build the design for new rows."""

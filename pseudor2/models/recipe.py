@@ -109,6 +109,11 @@ class FormulaSource(Source):
     def select(self, columns: Sequence[int]) -> Self:
         return replace(super().select(columns), probe=(self.probe[0], self.probe[1][list(columns)]))
 
+    def only(self, columns: Sequence[int]) -> Self:
+        """As `select`, but it reads and builds no more than these columns need."""
+        source = self.select(columns)
+        return replace(source, recipe=self.recipe.only(source.columns))
+
     def outcome(self, data: Any) -> Any:
         """The outcome's values among new rows; successes and failures come as two columns.
 
