@@ -20,13 +20,20 @@ _ROUNDING = 1e-6  # of the errors that a difference is made from
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """That of one fit's parameters and extras. Gradients are (quantities, all of those)."""
+    """That of one fit's parameters and extras.
+
+    Gradients are (quantities, all of those), and may go on with independent noises of SD 1.
+    """
 
     model: Model
     coding: Coding
     absorbed: Absorbed | None = None
 
     def covariance(self, gradients: Array) -> Array:
+        own, further = np.split(gradients, [len(self.coding.point)], axis=1)
+        return self._of_parameters(own) + further @ further.T
+
+    def _of_parameters(self, gradients: Array) -> Array:
         model, k = self.model, len(self.model.labels)
         if is_bayesian(model):
             return np.atleast_2d(np.cov(gradients @ self._posterior.T))
@@ -97,6 +104,10 @@ class Linearised:
         if m > 1:
             total += (1 + 1 / m) * np.cov(self.values[:, :, 0].T)
         return np.where(np.isnan(self.se[:, None] + self.se), np.nan, total)
+
+    def with_noise(self, roots: Array) -> Self:
+        """Add independent noise, given as a root (fits, quantities, some) of its covariance."""
+        return replace(self, values=np.concatenate([self.values, roots], axis=2))
 
     def minus(self, later: np.ndarray, earlier: np.ndarray) -> Self:
         """The differences between pairs. Those that the model fixes at 0 lose their rounding."""

@@ -90,6 +90,18 @@ def mean_slopes(
     return np.array([found[name] for name in extents]) / population.weights.sum()
 
 
+def row_slopes(
+    population: Population, response: Response, coefficients: Array, name: str, extent: Extent
+) -> Array:
+    """Each row's slope in one variable: (labels, rows)."""
+    columns, parts = np.flatnonzero(population.coding.reading([name])), []
+    for chunk in population.chunks():
+        pace = _derivative(chunk, name, columns, extent).times(coefficients[:, :, columns])[0]
+        slopes = response.first(chunk.design.times(coefficients))[1][0, :, : len(pace)]
+        parts.append(np.einsum("len,en->ln", slopes, pace))
+    return np.hstack(parts)
+
+
 class _Sums(NamedTuple):
     values: Array
     by_column: Array

@@ -1,17 +1,17 @@
 """`marginal_effects`: every variable's average effect on every outcome."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..adapters.registry import Given
-from ..core.arrays import Array, Indices
-from ..core.frames import plain
+from ..core.arrays import Array
 from ..core.model import Model
 from ..core.runner import progress_bar
-from ..errors import DataError, ModelError, OptionError, check_choice, check_level, listing, warn
+from ..errors import DataError, ModelError, check_choice, check_level, listing, warn
 from . import probes, remarks
 from .absorbed import Absorbed
 from .changes import Plan, plan_effects
@@ -19,15 +19,14 @@ from .coding import group_variables, is_bayesian, lay_out
 from .delta import Linearised, Uncertainty
 from .draws import check_covariance, point_estimates
 from .gradients import mean_predictions, mean_slopes
+from .groups import Case, check_size, read_groups, row_noise
 from .jacobians import Response
 from .marginal_results import MarginalEffects
 from .outcomes import Outcome
 from .population import Population, selected, variables_of
-from .scenarios import OTHERS, Scenario
+from .scenarios import OTHERS, Scenario, Variables
 from .subjects import read_fits, refusal_of_scenarios
 
-MOST_GROUPS = 2000
-MOST_NUMBERS = 100_000_000
 _PURPOSE = "find marginal effects"
 _REASONS = {
     "steps": "The formula uses {} in steps, or with an infinite slope, so there is no slope to "
@@ -96,26 +95,31 @@ def marginal_effects(
     first = fits[0]
     if refusal := refusal_of_scenarios(first):
         raise ModelError(refusal)
-    sources, populations, keys = zip(*(_prepare(f, where, by, context) for f in fits), strict=True)
-    observed = variables_of(first, populations)
+    sources, responses, whole = zip(*(_prepare(f, outcome, context) for f in fits), strict=True)
+    kept: list[Any] = [slice(None) if where is None else selected(fit, where) for fit in fits]
+    chosen = [own.subset(rows) for own, rows in zip(whole, kept, strict=True)]
+    observed = variables_of(first, chosen)
     plans = plan_effects(first, observed, variables, change)
     effects = [effect for plan in plans for effect in plan.effects]
 
-    cases: list[tuple[dict[str, Any], Scenario, list[Population]]] = []
-    for group, parts in _groups(populations, keys):
-        within = variables_of(first, parts) if group else observed
-        cases += [(group | s.shown, s, parts) for s in within.scenarios(at, others)]
-        _check_size(len(cases), len(effects) * len(outcome.labels) * len(sources[0].coding.point))
+    cases: list[Case] = []
+    for group, rows in [({}, kept)] if by is None else read_groups(fits, by, kept):
+        parts = (
+            [own.subset(some) for own, some in zip(whole, rows, strict=True)] if group else chosen
+        )
+        within = variables_of(first, parts) if group and others != "observed" else observed
+        cases += [Case(group | s.shown, s, rows, parts) for s in within.scenarios(at, others)]
+        check_size(len(cases), len(effects) * len(outcome.labels) * len(whole[0].coding.point))
     with progress_bar(progress, len(cases) * len(fits) * len(effects), "effect") as advance:
         found = [
             [
-                _judged(source, parts[i].under(s.values), outcome, plans, advance)
-                for _, s, parts in cases
+                _judged(source, c.populations[i].under(c.scenario.values), response, plans, advance)
+                for c in cases
             ]
-            for i, source in enumerate(sources)
+            for i, (source, response) in enumerate(zip(sources, responses, strict=True))
         ]
     values = np.array([np.stack([own for own, _ in each], axis=1) for each in found])
-    doubts = remarks.doubts(observed, [[scenario for _, scenario, _ in cases]])
+    doubts = remarks.doubts(observed, [[case.scenario for case in cases]])
     doubts += remarks.left_behind(observed, [(plan.name,) for plan in plans])
     for reason, text in _REASONS.items():
         names = [name for each in found for _, own in each for name in own.get(reason, ())]
@@ -124,14 +128,15 @@ def marginal_effects(
         warn(doubt)
     return MarginalEffects(
         effects=effects,
-        groups=[labels for labels, _, _ in cases],
+        groups=[case.labels for case in cases],
         outcome=outcome,
         quantities=Linearised(values.reshape(len(fits), -1, values.shape[-1]), sources),
         model=model if isinstance(model, Model) and model.copies else first,
+        row_noise=None if by is None else partial(row_noise, fits, responses, cases, plans),
         others=others,
         level=level,
         notes=(
-            *_method(fits, observed, cases[0][1], others, bool(by is not None)),
+            *_method(fits, observed, cases[0].scenario, others, by is not None),
             *doubts,
             *notes,
         ),
@@ -139,64 +144,20 @@ def marginal_effects(
 
 
 def _prepare(
-    model: Model, where: Any, by: Any, context: Mapping[str, Any] | None
-) -> tuple[Uncertainty, Population, pd.DataFrame | None]:
-    """A fit's uncertainty, its chosen rows, and their values of `by`."""
+    model: Model, outcome: Outcome, context: Mapping[str, Any] | None
+) -> tuple[Uncertainty, Response, Population]:
     check_covariance(model, _PURPOSE)
     absorbed = Absorbed(model) if model.sample.absorbed else None
     further = absorbed.by_level() if absorbed else []
     coding, frame, design = lay_out(model, point_estimates(model), context, further)
-    population, keys = Population(coding, frame, design, model.sample.row_weights), None
-    if by is not None:
-        names = [by] if isinstance(by, str) else by
-        named = isinstance(names, list | tuple) and 0 < len(names) < model.sample.n_rows
-        given = {n: n for n in names} if named else {getattr(by, "name", None) or "group": by}
-        own = {n: frame[v] if named and v in frame else v for n, v in given.items()}
-        keys = pd.DataFrame(
-            {
-                str(n): (v if named and n in frame else model.source.column(v, "groups")).array
-                for n, v in own.items()
-            }
-        )
-    if where is not None:
-        rows = selected(model, where)
-        population, keys = population.subset(rows), None if keys is None else keys.iloc[rows]
-    return Uncertainty(model, coding, absorbed), population, keys
-
-
-def _groups(
-    populations: Sequence[Population], keys: Sequence[pd.DataFrame | None]
-) -> list[tuple[dict[str, Any], list[Population]]]:
-    """Each group's labels, and its rows in each imputation."""
-    each: list[dict[tuple[Any, ...], Indices]] = []
-    for frame in keys:
-        if frame is None:
-            return [({}, list(populations))]
-        if frame.isna().any(axis=None):
-            raise DataError("by has missing values in the fitted rows. Leave them out with where=.")
-        names, grouped = (
-            list(frame),
-            frame.reset_index(drop=True).groupby(list(frame), observed=True),
-        )
-        _check_size(grouped.ngroups, 1)
-        each.append({key: own.index.to_numpy() for key, own in grouped})
-    if any(own.keys() != each[0].keys() for own in each):
-        raise DataError("Some group of by is absent from some imputations. Merge the rare groups.")
-    return [
-        (
-            dict(zip(names, map(plain, key), strict=True)),
-            [whole.subset(own[key]) for whole, own in zip(populations, each, strict=True)],
-        )
-        for key in each[0]
-    ]
-
-
-def _check_size(n_cases: int, each: int) -> None:
-    if n_cases > MOST_GROUPS or n_cases * each > MOST_NUMBERS:
-        raise OptionError(
-            f"{n_cases:,} groups and scenarios are too many: the limits are {MOST_GROUPS:,}, and "
-            f"{MOST_NUMBERS:,} effects times parameters. Ask for fewer, or name some variables."
-        )
+    units = np.ones(outcome.family.n_equations)
+    if outcome.family.link_name == "identity":
+        units[0] = model.sample.y.std() or 1.0
+    return (
+        Uncertainty(model, coding, absorbed),
+        Response(outcome, coding.point[None, coding.ancillary], units),
+        Population(coding, frame, design, model.sample.row_weights),
+    )
 
 
 def _effects(
@@ -208,7 +169,7 @@ def _effects(
 ) -> tuple[Array, Array]:
     """Effects (effects, labels, 1 + parameters), and the two means (effects, labels, 2) of each."""
     coefficients, ancillary = population.coding.split(params[None])
-    response = Response(response.outcome, ancillary, response.units)
+    response = replace(response, ancillary=ancillary)
     extents = {plan.name: plan.extent for plan in plans if plan.extent}
     slopes = iter(mean_slopes(population, response, coefficients, extents) if extents else ())
     effects, ends = [], []
@@ -227,16 +188,12 @@ def _effects(
 def _judged(
     source: Uncertainty,
     population: Population,
-    outcome: Outcome,
+    response: Response,
     plans: Sequence[Plan],
     advance: Callable[[int], object],
 ) -> tuple[Array, dict[str, list[str]]]:
     """One fit's effects, missing where they are undefined; and the variables for each reason."""
     model, point, k = source.model, source.coding.point, len(source.model.labels)
-    units = np.ones(outcome.family.n_equations)
-    if outcome.family.link_name == "identity":
-        units[0] = model.sample.y.std() or 1.0
-    response = Response(outcome, point[None, source.coding.ancillary], units)
     with np.errstate(over="ignore", invalid="ignore"):
         values, ends = _effects(population, response, point, plans, advance)
     flags = {"steps": np.isnan(values[..., 0])}
@@ -263,7 +220,7 @@ def _judged(
 
 
 def _method(
-    fits: Sequence[Model], observed: Any, scenario: Scenario, others: str, grouped: bool
+    fits: Sequence[Model], observed: Variables, scenario: Scenario, others: str, grouped: bool
 ) -> list[str]:
     """Say which rows were averaged over, and where the errors come from."""
     first, notes = fits[0], []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _RESERVED = {"variable", "level", "outcome", "estimate", "se", "statistic", "p", "lower", "upper"}
 _MOST_COMPARED = 30
+_ROW_NOISE = "The errors allow for chance differences between the groups' other variables."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -43,6 +44,7 @@ class MarginalEffects(Result):
     outcome: Outcome
     quantities: Linearised
     model: Model
+    row_noise: Callable[[], Array] | None
     others: str
     level: float
     notes: tuple[str, ...]
@@ -114,7 +116,7 @@ class MarginalEffects(Result):
 
     def differences(self) -> MarginalEffects:
         """How each effect differs between each pair of groups: the later less the earlier."""
-        self._check_groups("differences")
+        quantities = self._comparable("differences")
         if len(self.groups) > _MOST_COMPARED:
             raise OptionError(
                 f"{len(self.groups)} groups are past the {_MOST_COMPARED} that can be compared in "
@@ -128,14 +130,15 @@ class MarginalEffects(Result):
             )
         ]
         places = self._places
-        gaps = self.quantities.minus(places[:, later].ravel(), places[:, earlier].ravel())
-        return replace(self, groups=groups, quantities=gaps, compared=True)
+        gaps = quantities.minus(places[:, later].ravel(), places[:, earlier].ravel())
+        notes = (*self.notes, _ROW_NOISE) if self.row_noise else self.notes
+        return replace(self, groups=groups, quantities=gaps, compared=True, notes=notes)
 
     def test_equal(self) -> EqualEffects:
         """For each effect, Wald's test that it is the same in all groups."""
-        self._check_groups("test_equal")
+        quantities = self._comparable("test_equal")
         tests = [
-            self.quantities.minus(own[1:], own[:1].repeat(len(own) - 1)).all_zero()
+            quantities.minus(own[1:], own[:1].repeat(len(own) - 1)).all_zero()
             for own in self._places.swapaxes(1, 2).reshape(-1, len(self.groups))
         ]
         cells = self.to_frame().iloc[self._places[:, 0].ravel()][["variable", "level", "outcome"]]
@@ -264,12 +267,20 @@ class MarginalEffects(Result):
             notes.insert(0, "A number's effect is its slope: the change in the outcome per unit.")
         return notes
 
-    def _check_groups(self, method: str) -> None:
+    def _comparable(self, method: str) -> Linearised:
         if len(self.groups) < 2 or self.compared:
             raise OptionError(
                 f"{method}() compares effects in two or more groups. Give marginal_effects by= or "
                 "several scenarios in at=."
             )
+        if self.row_noise is None:
+            return self.quantities
+        if self.others != "observed":
+            raise OptionError(
+                f"Each group's own {self.others}s differ by chance, which {method}() cannot allow "
+                "for. Leave others out, or name the groups in at= to compare them at equal values."
+            )
+        return self.quantities.with_noise(self.row_noise())
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -58,6 +58,8 @@ class Population:
     shares: Mapping[str, Shares] = field(default_factory=dict)
 
     def subset(self, rows: Indices | slice) -> Self:
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
         frame = self.frame.iloc[rows].reset_index(drop=True)
         return replace(self, frame=frame, design=self.design.rows(rows), weights=self.weights[rows])
 
@@ -66,15 +68,17 @@ class Population:
         parts = list(_chunks(len(self.weights), width(self.design)))
         return iter([self]) if len(parts) == 1 else map(self.subset, parts)
 
-    def under(self, setting: Setting) -> Self:
-        """The same rows with some variables set; those that become alike are merged."""
+    def under(self, setting: Setting, *, merge: bool = True) -> Self:
+        """The same rows with some variables set. Those that become alike may be merged."""
         if not setting:
             return self
         frame, shares, held = self._prepare(setting)
         points = {name: setting[name] for name in held - shares.keys()}
         touched = self.coding.reading(setting)
         rebuilt, observed = np.flatnonzero(touched), np.flatnonzero(~touched)
-        rows, weights = self._distinct(observed, [frame[n] for n in frame if n not in held])
+        rows, weights = np.arange(len(frame)), self.weights
+        if merge:
+            rows, weights = self._distinct(observed, [frame[n] for n in frame if n not in held])
         frame = _assign(frame.iloc[rows], points)
         parts = [self.design.rows(rows).keep(observed), self._code(frame, rebuilt, shares)]
         design = side_by_side(parts).keep(np.argsort(np.append(observed, rebuilt)))

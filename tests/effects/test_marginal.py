@@ -161,9 +161,23 @@ def test_groups_scenarios_and_their_differences(data):
     gaps, V = grouped.differences().to_frame(), grouped.covariance
     assert gaps["g"][:3].tolist() == ["b - a", "c - a", "c - b"]
     assert gaps["estimate"][2] == pytest.approx(frame["estimate"][2] - frame["estimate"][1])
-    assert gaps["se"][2] ** 2 == pytest.approx(V[1, 1] + V[2, 2] - 2 * V[1, 2])
+    noise = 0
+    for level in "bc":
+        rows = data[(data["v"] > 0) & (data["g"] == level)].assign(z=1.0)
+        up, down = (model.predict(rows.assign(x=rows["x"] + h))[1] for h in (1e-5, -1e-5))
+        noise += ((up - down) / 2e-5).var(ddof=0) / len(rows)
+    assert gaps["se"][2] ** 2 == pytest.approx(V[1, 1] + V[2, 2] - 2 * V[1, 2] + noise)
+    with pytest.raises(pr.OptionError, match="differ by chance"):
+        pr.marginal_effects(model, by="g", others="mean").differences()
     by_values = pr.marginal_effects(model, by=data["w"].to_numpy())
     np.testing.assert_array_equal(by_values.estimate, pr.marginal_effects(model, by="w").estimate)
+
+
+def test_random_groups_do_not_differ(data):
+    model, rng = pr.fit("rank ~ x + g", data, family="ordinal"), np.random.default_rng(0)
+    splits = (pr.marginal_effects(model, by=rng.integers(2, size=600)) for _ in range(40))
+    z = np.array([gaps.estimate / gaps.se for split in splits for gaps in [split.differences()]])
+    assert 0.7 < z[:, :3].std() < 1.25 and z.std() < 1.25
 
 
 def test_equal_slopes_in_a_linear_model_is_the_f_test(data):
