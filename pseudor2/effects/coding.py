@@ -122,7 +122,7 @@ def lay_out(
     """A fit's coding, with the variables and the design of its own rows."""
     sample, family = model.sample, model.family
     variables: dict[str, Any] = {}
-    pieces, names = [], []
+    pieces, names = list[Piece](), list[str]()
     for source, design in zip(model.sources, sample.designs, strict=True):
         variables |= _variables(source, design)
         pieces.append(_block(source, design, context))

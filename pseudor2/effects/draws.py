@@ -49,7 +49,7 @@ def normal_draws(
     if np.ndim(df):
         # Each parameter, from the best known down, adds one independent part with its own df.
         order = np.argsort(-df, kind="stable")
-        root = np.linalg.qr(root[:, order], mode="r")[:, np.argsort(order)]
+        root = np.linalg.qr(root[:, order]).R[:, np.argsort(order)]
         df = np.minimum(df[order][: len(root)], 1e6)
     normal, stretch = rng.standard_normal((count, len(root))), np.ones((count, 1))
     if np.ndim(df):

@@ -52,7 +52,7 @@ def forest(
             for j, (lower, upper) in enumerate(limits):
                 bars = places[some], lower[some], upper[some]
                 own.hlines(*bars, color=color(i), linewidth=1.5 * (j + 1))
-            look = {"color": color(i), "markersize": 5, "label": plain(name)}
+            look: Any = {"color": color(i), "markersize": 5, "label": plain(name)}
             own.plot(estimate[some], places[some], _MARKERS[i % len(_MARKERS)], **look)
         own.set_yticks(range(len(rows)), [plain(text) for text in rows])
         own.set_ylim(len(rows) - 0.5, -0.5)

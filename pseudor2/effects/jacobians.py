@@ -76,4 +76,4 @@ def _multinomial(family: Any, eta: Array, ancillary: Array) -> tuple[Array, Arra
     return shares, slopes
 
 
-_EXACT = {Binary: _binary, Ordinal: _ordinal, Multinomial: _multinomial}
+_EXACT: dict[Any, Any] = {Binary: _binary, Ordinal: _ordinal, Multinomial: _multinomial}

@@ -172,7 +172,7 @@ def _effects(
     response = replace(response, ancillary=ancillary)
     extents = {plan.name: plan.extent for plan in plans if plan.extent}
     slopes = iter(mean_slopes(population, response, coefficients, extents) if extents else ())
-    effects, ends = [], []
+    effects, ends = list[Array](), list[Array]()
     for plan in plans:
         if plan.extent:
             effects.append(next(slopes)[None])

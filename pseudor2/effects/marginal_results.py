@@ -192,7 +192,7 @@ class MarginalEffects(Result):
         for effect, group, label in product(self.effects, self.groups, self.outcome.labels):
             series = self._group({k: v for k, v in group.items() if k != x}, words)
             panel = words.category(name, label) if several else ""
-            rows.append((_label(effect, words), series, panel, group.get(x)))  # type: ignore[arg-type]
+            rows.append((_label(effect, words), series, panel, group.get(x)))
         frame = pd.DataFrame(rows, columns=["row", "series", "panel", "x"])
         frame["estimate"] = self.estimate
         if x is None:

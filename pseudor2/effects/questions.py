@@ -244,7 +244,7 @@ class Simulation(Result):
         return np.concatenate([point, *probed, *(drawn for _, _, drawn in parts)])
 
     def _of_parameters(self, function: Callable[..., Any], name: str) -> tuple[Array, list]:
-        labels = []
+        labels: list[Any] = []
 
         def values(i: int) -> Array:
             own = self.ensembles[i]

@@ -126,7 +126,7 @@ def simulate(
             if len(drawn) < count:
                 remarks = [f"{count - len(drawn):,} resamples had no finite fit and were left out."]
         elif is_bayesian(fit):
-            count = None if draws is None else _share(draws, i, points)
+            count = 0 if draws is None else _share(draws, i, points)
             drawn, origin = _thinned(fit, coding, count), "from the posterior"
         else:
             drawn, remarks = sources.normal_draws(fit, centres[i], _share(draws, i, points), source)
@@ -181,7 +181,8 @@ def _private(model: Model) -> Model:
     return replace(model, source=replace(source, frame=source.frame[[*source.variables]].copy()))
 
 
-def _thinned(model: Any, coding: Coding, count: int | None) -> Array:
+def _thinned(model: Any, coding: Coding, count: int) -> Array:
+    """So many evenly spaced draws of the posterior; all of them for a count of 0."""
     n = len(model.posterior)
     return posterior(model, coding, np.linspace(0, n - 1, min(count or n, n)).astype(np.intp))
 
