@@ -8,6 +8,7 @@ from ..core.chain import Scores
 from ..core.design import Design, Factor
 from ..core.model import Model
 from .coding import Piece
+from .probes import own_ties
 
 
 class Absorbed:
@@ -21,7 +22,10 @@ class Absorbed:
         self.curvature = rows.second.among[:, 0].copy()
         self.scores = rows.scores[0, 0] / sample.row_weights
         assert model.sample.effects is not None
-        self.estimated = Piece(Design(model.sample.effects[None]), extras=np.ones(1))
+        # The effects make up for any column that they determine. Then come their estimates.
+        offsets = -family.chain(model.sample).times(own_ties(model)[0])[:, 0]
+        columns = Design(np.vstack([offsets, model.sample.effects])[None])
+        self.estimated = Piece(columns, extras=np.eye(columns.n_columns)[-1])
 
     def by_level(self) -> list[Piece]:
         """The estimated effects, and a column for a change in each level's."""

@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,7 +84,7 @@ def _number(observed: Variables, name: str, change: Any) -> Plan:
     else:
         raise OptionError(f"change must be 'slope', 'sd' or a number other than 0, not {change!r}.")
     effect = Effect(name, label, f"{name} ({label})", shift=size)
-    return Plan(name, [effect], settings=({}, {name: lambda values: values + size}))
+    return Plan(name, [effect], settings=({}, {name: partial(np.add, size)}))
 
 
 def _levels(model: Model, observed: Variables, name: str) -> Plan:

@@ -201,7 +201,7 @@ def _judged(
     if np.isinf(values).any() or flags["steps"][~slope].any():
         raise DataError("The scenario is so extreme that the effects have no finite value.")
 
-    ties, gradients = probes.ties(model)[0].T, values[..., 1 : k + 1]
+    ties, gradients = probes.ties(model, len(point))[0].T, values[..., 1:]
     sizes = np.abs(gradients) @ np.abs(ties) + 1e-3 * np.abs(values[..., :1])
     flags["tied"] = (np.abs(gradients @ ties) > 1e-6 * sizes).any(axis=-1)
     flags["steps"] &= ~flags["tied"]

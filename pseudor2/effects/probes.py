@@ -36,8 +36,20 @@ def is_separated(model: Model) -> bool:
     return model.infinite is not None and bool(model.infinite.any())
 
 
-def ties(model: Model) -> tuple[Array, tuple[str, ...]]:
-    """For each collinear column, a step (columns, k) that changes no fitted row, and its name."""
+def ties(model: Model, size: int) -> tuple[Array, tuple[str, ...]]:
+    """For each collinear column, a step (columns, size) that changes no fitted row, and its name.
+
+    `size` counts the parameters and the extras. Absorbed effects make up for a step through the
+    first extras after the offset's; see `Absorbed`.
+    """
+    steps, names = own_ties(model)
+    k = len(model.labels)
+    extras = np.eye(len(steps), size - k, int(model.sample.offset is not None))
+    return np.hstack([steps, extras if model.sample.absorbed else 0 * extras]), names
+
+
+def own_ties(model: Model) -> tuple[Array, tuple[str, ...]]:
+    """The parameters' part of `ties`."""
     basis, k = model.basis, len(model.labels)
     if basis is None or not basis.aliased.any():
         return np.empty((0, k)), ()

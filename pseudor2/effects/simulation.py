@@ -192,10 +192,11 @@ def _stacked(
 ) -> tuple[Array, tuple[str, ...]]:
     """The `params` and the `probes` of an `Ensemble`."""
     point, k = rows.population.coding.point, len(model.labels)
-    (ties, tied), escapes = probes.ties(model), probes.escapes(model)
+    (ties, tied), escapes = probes.ties(model, len(point)), probes.escapes(model)
     first = 1 + len(ties) + len(escapes)
     params = np.tile(point, (first + len(drawn), 1))
-    params[1:first, :k] += np.vstack([ties, escapes])
+    params[1 : 1 + len(ties)] += ties
+    params[1 + len(ties) : first, :k] += escapes
     params[first:, : drawn.shape[1]] = drawn
     if rows.shift_sd is not None and model.basis is not None:
         steps = model.basis.reduce(drawn - point[:k])

@@ -266,6 +266,21 @@ def test_absorbed_factors_give_what_their_dummies_do(data, outcome, options):
         pr.simulate(absorbed).expected({"firm": 3})
 
 
+@pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")
+def test_a_column_that_absorbed_effects_determine_spoils_no_other(data):
+    tied, clean = (
+        pr.fit(f"y ~ x{more}", data.assign(size=data["firm"] ** 2), absorb="firm", offset="o")
+        for more in (" + size", "")
+    )
+    np.testing.assert_allclose(
+        pr.marginal_effects(tied).se, [pr.marginal_effects(clean).se[0], np.nan]
+    )
+    found, expected = (pr.simulate(model, draws=9).expected({"x": 1}) for model in (tied, clean))
+    assert found.estimate == pytest.approx(expected.estimate)
+    with pytest.raises(pr.ModelError, match="determine 'size'"):
+        pr.simulate(tied).expected({"size": 1})
+
+
 def test_clusters_do_not_hide_the_noise_of_absorbed_effects(data):
     sds = [
         pr.simulate(pr.fit("y ~ x", data, absorb="firm", **o), rng=0).expected().draws.std()
