@@ -1,7 +1,7 @@
 """How often the tests of marginal effects reject a true null at 5%, and their intervals miss.
 
 Run as ``python benchmarks/level_effects.py [replications]``. In every design z and the factor g
-have no effect, and the slope of x is the same in two groups that are assigned at random.
+have no effect, and the slope of x is the same in groups that are assigned at random.
 """
 
 import sys
@@ -30,16 +30,18 @@ def one_sample(rng, n, clusters=0, weighted=False, intercept=-0.5):
     x, z = rng.normal(size=n), shared[0] + own * rng.normal(size=n)
     chance = special.expit(intercept + 0.7 * x)
     y = special.ndtr(shared[1] + own * rng.normal(size=n)) < chance
-    groups = {"g": rng.choice(["a", "b"], n, p=[0.7, 0.3]), "half": rng.integers(2, size=n)}
+    groups = {"g": rng.choice(["a", "b"], n, p=[0.7, 0.3]), "third": rng.integers(3, size=n)}
     data = pd.DataFrame({"y": y, "x": x, "z": z, "firm": firm, **groups})
     weights = rng.lognormal(0, 0.6, n) if weighted else np.ones(n)
     options = {"cluster": "firm"} if clusters else {}
     options |= {"weights": weights, "weight_type": "sampling"} if weighted else {}
     frame = pr.marginal_effects(pr.fit("y ~ x + z + g", data, **options)).to_frame()
     truth = np.average(0.7 * chance * (1 - chance), weights=weights)
-    crossed = pr.fit("y ~ x * C(half)", data, **options)
-    gap = pr.marginal_effects(crossed, variables="x", at={"half": [0, 1]}).test_equal().to_frame()
-    apart = pr.marginal_effects(crossed, variables="x", by="half").test_equal().to_frame()
+    crossed = pr.fit("y ~ x * C(third)", data, **options)
+    gap = (
+        pr.marginal_effects(crossed, variables="x", at={"third": [0, 1, 2]}).test_equal().to_frame()
+    )
+    apart = pr.marginal_effects(crossed, variables="x", by="third").test_equal().to_frame()
     return {
         "slope of z": frame["p"][1] < 0.05,
         "contrast of g": frame["p"][2] < 0.05,

@@ -123,11 +123,15 @@ class Linearised:
         values, vectors = np.linalg.eigh(self._within / np.outer(scale, scale))
         kept = values > _ROUNDING
         gaps = self.values[:, :, 0] / scale @ vectors[:, kept] / np.sqrt(values[kept])
-        if (q := int(kept.sum())) >= self.sources[0].model.variance.df:
+        q, variance = int(kept.sum()), self.sources[0].model.variance
+        if q >= variance.df:
             return (np.nan,) * 4
         if len(gaps) > 1:
             return rubin.d1(gaps, np.eye(q), self._complete_df)[:4]
-        return tuple(float(part[0]) for part in refer(np.sum(gaps**2), q, self.df.min()))
+        # Hotelling's factor allows for the noise in a covariance that rests on few clusters.
+        share = 1 - (q - 1) / variance.df if variance.corrects_tests else 1.0
+        test = refer(share * np.sum(gaps**2), q, share * self.df.min())
+        return tuple(float(part[0]) for part in test)
 
     @cached_property
     def _gradients(self) -> Array:

@@ -287,6 +287,7 @@ class Simulation(Result):
         escapes = 1 + np.flatnonzero(self._probes == "")
         limit = probes.at_limit(values[[0, *escapes]])
         values[:, limit] = values[0, limit].round()
+        self._outcome.family.check_means(values[0].T)
         return values
 
     def _average(self, scenarios: Sequence[Scenario], function: RowFunction) -> Array:

@@ -60,12 +60,15 @@ def _check(fits: Sequence[Model], purpose: str) -> None:
             raise ModelError(f"Cannot {purpose}: {fit.title} has predictions but no coefficients.")
         if is_separated(fit) and fit.sample.absorbed:
             raise ModelError(f"Cannot {purpose} with absorbed factors: {fit.lacks['finite']}.")
-    shapes = {(f.family, f.outcome, f.categories, (*f.labels,), f.source.variables) for f in fits}
-    if len(shapes) > 1:
+    if any(_shape(fit) != _shape(fits[0]) for fit in fits[1:]):
         raise ModelError(
             "A list of models is taken as fits to multiply imputed data, so they must have the "
             "same family, outcome, categories and terms. Pass different models one by one."
         )
+
+
+def _shape(fit: Model) -> tuple[Any, ...]:
+    return fit.family, fit.outcome, fit.categories, fit.labels, fit.source.variables
 
 
 def refusal_of_scenarios(model: Model) -> str:

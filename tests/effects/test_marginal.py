@@ -345,6 +345,13 @@ def test_a_large_factor_is_not_written_out():
     assert peak < n * 300 * 8 / 5
 
 
+def test_crossed_curves_are_flagged(data):
+    sim = pr.simulate(pr.fit("rank ~ x + z", data, family="ordinal", nonparallel="~ z"), draws=2)
+    with pytest.warns(pr.FitWarning) as caught:
+        sim.expected({"z": np.arange(-100, 100, 2)})
+    assert any("negative probability" in str(warning.message) for warning in caught)
+
+
 def test_conditional_models_are_refused_with_the_reason(data):
     model = pr.fit("y ~ x + z", data, family="conditional", groups="firm")
     sim = pr.simulate(model, rng=0)
