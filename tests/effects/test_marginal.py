@@ -346,9 +346,12 @@ def test_a_large_factor_is_not_written_out():
 
 
 def test_crossed_curves_are_flagged(data):
-    sim = pr.simulate(pr.fit("rank ~ x + z", data, family="ordinal", nonparallel="~ z"), draws=2)
+    rng, z = np.random.default_rng(0), data["w"] - 2
+    latent = rng.logistic(size=len(z))
+    rows = pd.DataFrame({"z": z, "rank": (latent > z / 2 - 1) * 1 + (latent > 1 - z / 2)})
+    sim = pr.simulate(pr.fit("rank ~ z", rows, family="ordinal", nonparallel="~ z"), draws=2)
     with pytest.warns(pr.FitWarning) as caught:
-        sim.expected({"z": np.arange(-100, 100, 2)})
+        sim.expected({"z": 5})
     assert any("negative probability" in str(warning.message) for warning in caught)
 
 
