@@ -7,7 +7,7 @@ a categorical factor, its interactions and its slopes stay vectors of codes.
 import ast
 import itertools
 import math
-from collections.abc import Collection, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple
