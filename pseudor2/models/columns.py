@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Indices
-from ..core.frames import Labels, value_labels
+from ..core.frames import Labels, plain, value_labels
 from ..errors import DataError, listing, unknown
 
 _WIDE = {"i": np.int64, "u": np.int64, "f": np.float64}
@@ -80,6 +80,8 @@ class Columns:
 def standard(column: pd.Series) -> Any:
     """A column's array, with Arrow's dictionaries as Categoricals and decimals as floats."""
     dtype = column.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return standard(column.sparse.to_dense())
     if isinstance(dtype, np.dtype) and dtype.kind not in "mM":
         return _from_objects(column.values) if dtype.kind == "O" else column.values
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
@@ -115,7 +117,15 @@ def factorize(values: Any, name: Any) -> tuple[Indices, tuple[Any, ...]]:
         codes, levels = pd.factorize(values, sort=True)
     except TypeError as error:
         raise DataError(f"{name!r} mixes kinds of values that cannot be sorted.") from error
-    return codes, tuple(levels.tolist())
+    found = tuple(levels.tolist())
+    if values.dtype == object:
+        texts = {level for level in found if isinstance(level, str)}
+        if twins := [v for v in found if isinstance(v, Number) and str(plain(v)) in texts]:
+            raise DataError(
+                f"{name!r} holds {listing(twins, 3)} both as numbers and as text. Convert the "
+                "column to one of the two."
+            )
+    return codes, found
 
 
 def snapshot(frame: pd.DataFrame, read: Columns) -> pd.DataFrame:

@@ -21,6 +21,7 @@ from ..core.design import Factor
 from ..core.frames import Labels, category_code, find_category
 from ..errors import DataError, listing, sentence
 from .columns import Columns, factorize, is_missing, standard, tidy
+from .dialects import advice
 from .parsing import mentions, runnable
 from .transforms import TRANSFORMS, Categorized, Labelled, as_variable
 
@@ -138,7 +139,7 @@ class Scope:
         scope = LayeredMapping(LayeredMapping(data, name="data"), self.context, TRANSFORMS)
         worded = [n for n in data if isinstance(data[n], Labelled) and data[n].dtype.kind == "O"]
         hint = f"For the numbers behind the labels, write codes({worded[0]})." if worded else ""
-        with explained(f"Cannot evaluate {code}.", hint), np.errstate(all="ignore"):
+        with explained(f"Cannot evaluate {code}.", hint, code), np.errstate(all="ignore"):
             return stateful_eval(runnable(code), scope, None, self.state, None)
 
     def _one_a_row(self, value: Any, code: str) -> Any:
@@ -190,13 +191,15 @@ def is_bare(factor: Any) -> bool:
 
 
 @contextmanager
-def explained(what: str, hint: str = "") -> Iterator[None]:
+def explained(what: str, hint: str = "", code: str = "") -> Iterator[None]:
     """Turn whatever a formula's own code raises into our error."""
     try:
         yield
     except Exception as error:
         reason = sentence(str(error).partition("\n")[0] or type(error).__name__)
-        if isinstance(error, NameError) or isinstance(error.__cause__, NameError):
+        if not isinstance(error, DataError) and (instead := advice(code)):
+            hint = f"{instead} {hint}"
+        elif isinstance(error, NameError) or isinstance(error.__cause__, NameError):
             hint = "Check the spelling, and pass your own functions in context={...}."
         elif "outermost knots" in reason or "beyond upper" in reason:  # patsy's and formulaic's
             reason = "A B-spline has no value beyond the range that it was fitted on."
@@ -229,7 +232,12 @@ def _contrasts(code: str, given: Any, levels: tuple[Any, ...], labels: Labels | 
 
 
 def _check_text(code: str, levels: tuple[Any, ...], declared: bool) -> None:
-    """Refuse many levels that are really numbers or dates, unless `declared` as categories."""
+    """Refuse text that is really gaps, numbers or dates, unless `declared` as categories."""
+    if not declared and any(isinstance(level, str) and not level.strip() for level in levels):
+        raise DataError(
+            f"{code!r} holds empty text, which often marks a missing value. Set it to missing, "
+            f"or write C({code}) to keep it as a level."
+        )
     if len(levels) <= 12:
         return
     words, spelled = _words(levels), [str(level) for level in levels]

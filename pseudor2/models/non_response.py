@@ -12,7 +12,7 @@ from ..errors import DataError
 from ..files.labelled import suspects
 from ..files.missing import NON_RESPONSE
 from .columns import Columns, factorize
-from .parsing import mentions
+from .parsing import mentions, ranked
 
 
 def check_scale(name: str, categories: Sequence[Any], counts: np.ndarray, labels: Labels) -> None:
@@ -28,11 +28,12 @@ def check_scale(name: str, categories: Sequence[Any], counts: np.ndarray, labels
 def check_amounts(columns: Columns, amounts: Collection[str], factors: Collection[str]) -> None:
     """Refuse such a code in a labelled variable behind the `amounts`, which enter as numbers.
 
-    A code that one of the formula's `factors` singles out has been seen to, and passes.
+    A variable that one of the formula's `factors` compares by size counts as a number too. A code
+    that one of them singles out has been seen to, and passes.
     """
     for name, labels in columns.labels.items():
         own = [code for code in factors if code not in columns.values and name in mentions(code)]
-        if name not in amounts and not any(code in amounts for code in own):
+        if name not in amounts and not any(code in amounts or name in ranked(code) for code in own):
             continue
         places, found = factorize(columns.values[name], name)
         if columns.values[name].dtype.kind in "if":

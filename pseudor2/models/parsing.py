@@ -13,10 +13,10 @@ from formulaic import Formula, SimpleFormula
 from formulaic.parser.algos import tokenize
 
 from ..errors import DataError, unknown
+from .dialects import advice, as_python
 from .transforms import TRANSFORMS
 
 _QUOTED = re.compile(r"`([^`]+)`")
-_CARET = re.compile(r"""(`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\^""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +42,8 @@ def parse(formula: Any, columns: Collection[Any]) -> Parsed:
 @lru_cache(maxsize=256)
 def _parse(formula: str, available: tuple[Any, ...]) -> Parsed:
     columns = tuple(name for name in available if isinstance(name, str))
-    # R's power, which Python would read as an exclusive or. Text in quotes stays as it is.
-    text = _CARET.sub(lambda found: found[1] or "**", formula)
     try:
+        text = as_python(formula)
         parsed: Any = Formula(text, _context={"__formulaic_variables_available__": columns})
         left, right = (parsed.lhs, parsed.rhs) if hasattr(parsed, "lhs") else ([], parsed)
         simple = isinstance(right, SimpleFormula) and isinstance(left, SimpleFormula | list)
@@ -52,18 +51,22 @@ def _parse(formula: str, available: tuple[Any, ...]) -> Parsed:
         mentioned = [[name for f in side for name in _mentions(f)] for side in factors]
     except Exception as error:
         reason = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).splitlines()[0].rstrip(".")
-        hint = " For group terms such as (1 | g), use fit_multilevel." if "|" in formula else ""
-        if "`**" in reason:
-            hint = " For a power of a variable, write I(x**2)."
-        raise DataError(f"Cannot read the formula {formula!r}: {reason}.{hint}") from error
+        hint = advice(formula)
+        if "`|`" in reason:
+            hint = "For group terms such as (1 | g), use fit_multilevel."
+        elif "`**" in reason:
+            hint = "For a power of a variable, write I(x**2)."
+        raise DataError(f"Cannot read the formula {formula!r}: {reason}. {hint}".strip()) from error
     if not simple:
         raise DataError(f"The formula {formula!r} has several parts. Write it as 'y ~ x1 + x2'.")
     if any(term.degree > 1 for term in left):
         raise DataError(f"The outcome of {formula!r} is an interaction. Write a product in I().")
     _check_powers(text)
+    _check_minus(text)
     for factor in (*factors[0], *factors[1]):
         if factor.eval_method.value == "lookup" and factor.expr not in columns:
-            raise DataError(unknown("variable", factor.expr, columns))
+            hint = advice(factor.expr)
+            raise DataError(f"{unknown('variable', factor.expr, columns)} {hint}".strip())
     used = [tuple(dict.fromkeys(name for name in side if name in columns)) for side in mentioned]
     return Parsed(tuple(factors[0]), right, frozenset(mentioned[0] + mentioned[1]), *used)
 
@@ -90,6 +93,26 @@ def _check_powers(formula: str) -> None:
             )
 
 
+def _check_minus(formula: str) -> None:
+    """Refuse a minus that was meant as arithmetic. In a formula it only removes terms."""
+    tokens = list(tokenize(formula))
+    signs = [token.token if token.kind is token.Kind.OPERATOR else "" for token in tokens]
+    before, tilde, _ = "".join(signs).partition("~")
+    if tilde and "-" in before:
+        raise DataError(
+            f"A minus in the outcome of {formula!r} would drop a term, and not subtract it. "
+            "Write the difference in I(), as in 'I(after - before) ~ x' or 'yes + I(n - yes) ~ x'."
+        )
+    spelt = [token.token for token in tokens]
+    for sign, token in zip(signs, tokens[1:], strict=False):
+        alone = token.kind is token.Kind.NAME and spelt.count(token.token) == 1
+        if sign.endswith("-") and alone and "." not in spelt:
+            raise DataError(
+                f"In {formula!r}, the minus would drop {token.token!r}, which is not among the "
+                f"terms. To subtract it, write I(x - {_spell(token)})."
+            )
+
+
 def _spell(token: Any) -> str:
     """A token as it would stand inside ``I()``."""
     if token.kind is token.Kind.NAME and not token.token.isidentifier():
@@ -112,7 +135,35 @@ def runnable(code: str) -> str:
             kind = ast.Constant("float" if grows else "int64")
             for side in ("left", "right"):
                 setattr(node, side, ast.Call(ast.Name("_operand"), [getattr(node, side), kind], []))
-    return ast.unparse(tree)
+    return ast.unparse(_Logic().visit(tree))
+
+
+class _Logic(ast.NodeTransformer):
+    """Hand &, | and ~ to `transforms._logical`, so that 0 and 1 count as false and true."""
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        symbol = {ast.BitAnd: "&", ast.BitOr: "|"}.get(type(node.op))
+        return self._call(symbol, node.left, node.right) if symbol else node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return self._call("~", node.operand) if isinstance(node.op, ast.Invert) else node
+
+    def _call(self, symbol: str, *operands: ast.expr) -> ast.Call:
+        return ast.Call(ast.Name("_logical"), [ast.Constant(symbol), *operands], [])
+
+
+def ranked(code: str) -> list[str]:
+    """The names that an expression compares by size, as in ``I(x > 3)``."""
+    return [
+        name
+        for node in ast.walk(_tree(code))
+        if isinstance(node, ast.Compare)
+        and any(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in node.ops)
+        for side in (node.left, *node.comparators)
+        for name in mentions(ast.unparse(side))
+    ]
 
 
 def mentions(code: str) -> list[str]:

@@ -122,9 +122,10 @@ def prepare(
         outcome=parsed[0].outcomes[0].expr,
         notes=notes,
     )
+    if read.labels:
+        amounts = [] if isinstance(kind, CategoricalFamily) else [problem.outcome]
+        check_amounts(read.tidy(rows), amounts, [factor.expr for factor in parsed[0].outcomes])
     if not isinstance(kind, CategoricalFamily):
-        if read.labels:
-            check_amounts(read.tidy(rows), [problem.outcome], [problem.outcome])
         y = check_measured(outcomes[0], kind, problem.outcome)
         problem = replace(problem, sample=replace(problem.sample, y=np.array(y)[None]))
         problem = problem.weighted(weights, weight_type)

@@ -102,6 +102,27 @@ def _operand(value: Any, dtype: str) -> Any:
     return value.astype(dtype) if is_array and value.dtype.kind in "biu" else value
 
 
+_LOGIC: dict[str, Callable[..., Any]] = {"&": operator.and_, "|": operator.or_, "~": operator.inv}
+
+
+def _logical(symbol: str, *operands: Any) -> Any:
+    """Join or negate conditions. Beside a constant, as in ``flags & 4``, the work is on bits."""
+    if all(isinstance(value, pd.Series | np.ndarray) for value in operands):
+        operands = tuple(_condition(value, symbol) for value in operands)
+    return _LOGIC[symbol](*operands)
+
+
+def _condition(value: Any, symbol: str) -> Any:
+    numbers = codes(value) if isinstance(value, Labelled) else value
+    if numbers.dtype.kind != "b" and not np.isin(numbers, [0, 1]).all():
+        name = getattr(value, "name", None) or "x"
+        raise DataError(
+            f"{symbol} takes conditions, or variables of 0 and 1. Write a comparison, such as "
+            f"{name} == 1"
+        )
+    return numbers.astype(bool)
+
+
 class Categorized(NamedTuple):
     """What ``C(...)`` asks for. `factors` does the coding, without a column for each level."""
 
@@ -113,6 +134,7 @@ class Categorized(NamedTuple):
 
 TRANSFORMS: dict[str, Any] = {
     **{name: function for name, function in transforms.TRANSFORMS.items() if name != "hashed"},
+    "_logical": _logical,
     "_operand": _operand,
     "C": Categorized,
     "codes": codes,
