@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.few_clusters import corrects
 from ..core.hypotheses import refer
 from ..core.model import Model
 from ..inference import rubin
@@ -123,13 +124,13 @@ class Linearised:
         values, vectors = np.linalg.eigh(self._within / np.outer(scale, scale))
         kept = values > _ROUNDING
         gaps = self.values[:, :, 0] / scale @ vectors[:, kept] / np.sqrt(values[kept])
-        q, variance = int(kept.sum()), self.sources[0].model.variance
-        if q >= variance.df:
+        q, fits = int(kept.sum()), self.sources[0].model.fits
+        if q >= fits.variance.df:
             return (np.nan,) * 4
         if len(gaps) > 1:
             return rubin.d1(gaps, np.eye(q), self._complete_df)[:4]
         # Hotelling's factor allows for the noise in a covariance that rests on few clusters.
-        share = 1 - (q - 1) / variance.df if variance.corrects_tests else 1.0
+        share = 1 - (q - 1) / fits.variance.df if corrects(fits, q) else 1.0
         test = refer(share * np.sum(gaps**2), q, share * self.df.min())
         return tuple(float(part[0]) for part in test)
 

@@ -36,10 +36,8 @@ def check_covariance(model: Model, purpose: str) -> None:
         raise ModelError(f"Cannot {purpose}: its variance has no degrees of freedom left.")
 
 
-def normal_draws(
-    model: Model, centre: Array, count: int, rng: np.random.Generator
-) -> tuple[Array, list[str]]:
-    """Draw from the estimates' sampling distribution. Also return any doubts about it.
+def normal_draws(model: Model, centre: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draw from the estimates' sampling distribution.
 
     That is Student's t wherever the model's own intervals are.
     """
@@ -59,13 +57,7 @@ def normal_draws(
     steps, ancillary = (normal * stretch) @ root, model.family.ancillary
     if _least_squares(model) and model.variance.trusts_model:
         ancillary(steps)[:] = np.log(stretch)  # a scaled inverse χ² for the errors' variance
-    doubts, free = [], len(model.working_vcov)
-    if model.variance.df < free:
-        doubts.append(
-            f"With {model.variance.df:g} degrees of freedom, the clusters are too few to give "
-            f"{free:,} parameters a covariance of full rank. Some intervals may be too narrow."
-        )
-    return _stepped(model, centre[None], steps), doubts
+    return _stepped(model, centre[None], steps)
 
 
 def _stepped(model: Model, params: Array, steps: Array) -> Array:
@@ -112,7 +104,7 @@ def supplied_draws(model: Model, given: Any, rng: np.random.Generator) -> tuple[
         )
     notes = []
     if draws.shape[1] < len(names):
-        scales = normal_draws(model, point, len(draws), rng)[0][:, edge:]
+        scales = normal_draws(model, point, len(draws), rng)[:, edge:]
         draws = np.column_stack([draws, scales])
         notes.append(f"{names[-1]} was not among the draws, and comes from the fit.")
     elif family.n_ancillary:

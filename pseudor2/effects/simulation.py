@@ -129,7 +129,7 @@ def simulate(
             count = 0 if draws is None else _share(draws, i, points)
             drawn, origin = _thinned(fit, coding, count), "from the posterior"
         else:
-            drawn, remarks = sources.normal_draws(fit, centres[i], _share(draws, i, points), source)
+            drawn = sources.normal_draws(fit, centres[i], _share(draws, i, points), source)
             origin = f"from the {fit.variance.name} covariance"
         if group_variables(fit) and drawn.shape[1] < len(coding.point):
             remarks.append("Group effects stay at their estimates; the intervals omit their error.")

@@ -44,7 +44,6 @@ def test_quasi_likelihood_and_precision_weights_keep_their_covariance(anes):
 def test_few_clusters_give_the_models_own_intervals(anes):
     model = pr.fit(f"{FORMULA} + educ + income + TVnews", anes, cluster=np.arange(len(anes)) % 6)
     sim = pr.simulate(model, draws=MANY, rng=0)
-    assert "clusters are too few" in " ".join(sim.notes)
     found, own = sim.to_frame(), model.to_frame()
     np.testing.assert_allclose(found["upper"] - found["lower"], own["upper"] - own["lower"], 0.03)
 

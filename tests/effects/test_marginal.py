@@ -189,6 +189,17 @@ def test_equal_slopes_in_a_linear_model_is_the_f_test(data):
     assert effects.differences().to_frame()["p"].isna().tolist() == [False] * 3 + [True] * 3
 
 
+def test_a_joint_test_allows_for_few_clusters(data):
+    effects = pr.marginal_effects(
+        pr.fit("y ~ x * g", data, cluster="firm"), variables="x", at={"g": [*"abc"]}
+    )
+    gaps = effects.differences()
+    chi2 = gaps.estimate[:2] @ np.linalg.solve(gaps.covariance[:2, :2], gaps.estimate[:2])
+    assert effects.test_equal().to_frame()["p"][0] == pytest.approx(
+        stats.f.sf(chi2 * 18 / 38, 2, 18)
+    )
+
+
 def test_changes_at_the_means_share_scenarios_with_simulate(data):
     model = pr.fit(f"rank ~ {RIGHT}", data, family="ordinal")
     sim, x = pr.simulate(model, draws=2, others="mean"), data["x"]
