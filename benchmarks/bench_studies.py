@@ -85,8 +85,25 @@ def fit_study(n, replications):
     return ours, lambda: seconds(lambda: list(some()), budget=0.4) / 10 * replications
 
 
+def link_tests(n, replications):
+    """Draw, fit, and refit on the linear predictor and its square."""
+
+    def some():
+        rng = np.random.default_rng(0)
+        for _ in range(10):
+            latent, X = draw(rng, n)
+            eta = fit(FITS["binary"](latent, X)).fittedvalues
+            yield fit(FITS["binary"](latent, np.column_stack([X[:, 0], eta, eta**2]))).pvalues[2]
+
+    return seconds(lambda: list(some()), budget=0.4) / 10 * replications
+
+
 def cases():
     scaled = "statsmodels loop (a sample, scaled)"
+    for n in (200, 1000):
+        ours = study(2000, settings={"tests": ["link_test"]}, n=n)
+        peer = partial(link_tests, n, 2000)
+        yield Case("run_study, link test", f"2,000 × n = {n:,}", ours, scaled, peer)
     for n, count in ((1000, 500), (10_000, 500)):
         ours, peer = fit_study(n, count)
         yield Case("run_study(model), with coverage", f"{count} × n = {n:,}", ours, scaled, peer)

@@ -12,7 +12,7 @@ from .plugins import plugin_option
 
 @click.group()
 def study() -> None:
-    """Monte Carlo studies: which measure tracks the true R²?"""
+    """Monte Carlo studies: which measure or test deserves trust?"""
 
 
 @study.command("list")
@@ -40,6 +40,8 @@ _run_options = option_group(
     option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
     option("--replications", type=int, help="Replaces the study's number for each cell."),
     list_option("--measures", "A,B", "Replaces the study's measures."),
+    list_option("--tests", "A,B", "Replaces the study's tests."),
+    option("--alpha", type=float, help="The level of the tests; default 0.05."),
     option("--ci", type=float, metavar="LEVEL", help="The level of the intervals to evaluate."),
     option("--draws", type=int, help="Resamples for the intervals that need a bootstrap."),
     option("--save-replications", is_flag=True, help="Also write every replication's values."),
@@ -49,7 +51,7 @@ _run_options = option_group(
 )
 _RUN = (
     *("out", "rng", "scheduler", "replications", "measures", "ci", "draws"),
-    *("save_replications", "figures", "progress", "n_jobs"),
+    *("save_replications", "figures", "progress", "n_jobs", "tests", "alpha"),
 )
 
 
@@ -59,7 +61,7 @@ _RUN = (
 @option("--generator", metavar="NAME", help="Draw the data with a plugin's generator.")
 @_run_options
 def run(source: str, **options: Any) -> None:
-    """Run a bundled study or a TOML file, and print the ranking of the measures.
+    """Run a bundled study or a TOML file, and print how its measures or tests did.
 
     Run the same command again to resume after an interruption. A folder that holds another
     study is never written to. For a data file and a formula, see `pseudor2 study fit`.
@@ -90,12 +92,12 @@ def fit(data: str, formula: str, n: list[str] | None, **given: Any) -> None:
     _run(models[0], n=sizes, **{name: given[name] for name in (*_RUN, "precision", "icc")})
 
 
-def _run(source: Any, out: str | None, measures: Any, figures: Any, **options: Any) -> None:
+def _run(source: Any, out: str | None, figures: Any, **options: Any) -> None:
     from ..montecarlo import run_study
 
-    measures = "all" if measures == ["all"] else measures
+    options |= {name: "all" for name in ("measures", "tests") if options[name] == ["all"]}
     try:
-        result = run_study(source, out=out, measures=measures, figures=figures or (), **options)
+        result = run_study(source, out=out, figures=figures or (), **options)
     except KeyboardInterrupt:
         advice = "Run the same command to resume." if out else "With --out, a run can be resumed."
         click.echo(f"\nInterrupted. {advice}", err=True)

@@ -10,6 +10,7 @@ from scipy import special
 
 from ..errors import ModelError
 from ..tables import Section, Table, format_number
+from . import rates
 from .cell import estimates_r2
 from .grid import check_number
 from .names import choose
@@ -40,7 +41,7 @@ class FitStudy(Study):
 
         If none does, it is the R² whose error is least in proportion to its own population value.
         """
-        if self._candidates.empty:
+        if not self.plan.measures or self._candidates.empty:
             raise ModelError(
                 "This study has no R² with a spread, so none is best. Run it with the default "
                 "measures, and more than one replication."
@@ -91,6 +92,8 @@ class FitStudy(Study):
         return " ".join(sentences)
 
     def table(self, digits: int = 3) -> Table:
+        if not self.plan.measures:
+            return super().table(digits)
         results, fit = self.to_frame(benchmark="population"), self.plan.fit
         assert fit is not None
         labels = {measure.name: measure.label for measure in self.plan.measures}
@@ -105,6 +108,16 @@ class FitStudy(Study):
                     else f", category {fit.equations[row['equation'] - 1]}"
                 )
                 rows.append([label, *(format_number(row[name], digits) for name in _COLUMNS)])
+        columns = ["Measure", *_COLUMNS.values()]
+        if self.plan.tests:
+            columns.append("Rejects")
+            rows = [row if isinstance(row, Section) else [*row, ""] for row in rows]
+            for n, part in self.rejections().groupby("n", sort=False):
+                rows.append(Section(f"Tests at {self.plan.alpha:g}, with {n:,} rows"))
+                rows += [
+                    [rates.name_of(row), *[""] * len(_COLUMNS), format_number(row.rate, digits)]
+                    for row in part.itertuples()
+                ]
         notes = [self.advice()] if len(self._candidates) else []
         notes.append(
             "The fit's estimates are taken as the truth. Bias and coverage are of each measure's "
@@ -114,10 +127,10 @@ class FitStudy(Study):
             notes.append(f"Latent errors correlate at {self.plan.grid[0]['icc']:g} in a cluster.")
         if not self.plan.draws and results["coverage"].isna().any():
             notes.append("Intervals that need a bootstrap are left out, unless you set draws.")
+        if self.plan.tests:
+            notes += rates.in_words(self)
         lead = [*fit.description, size(self)]
-        return Table(
-            ["Measure", *_COLUMNS.values()], rows, self.plan.title, lead, notes + caveats(self)
-        )
+        return Table(columns, rows, self.plan.title, lead, notes + caveats(self))
 
     @cached_property
     def _candidates(self) -> pd.DataFrame:

@@ -5,10 +5,11 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from ..core.arrays import weigh
 from ..core.runner import stream
 from ..families import CategoricalFamily, get_family
 from ..measures.registry import Measure
@@ -19,9 +20,13 @@ from .grid import essentials
 from .population import Population
 from .sampling import Sampling
 
+if TYPE_CHECKING:
+    from .subjects import Subject
+
 # Changing these changes every seed's results, and the place at which stored runs resume.
 _BATCH_FLOATS = 2**18
 _BATCHES_A_BLOCK = 12
+_POOLED_ROWS = 400_000
 
 _population = lru_cache(maxsize=256)(Population)  # cells that differ in n calibrate once
 
@@ -69,6 +74,8 @@ class Cell:
     fit: Fitted | None = None
     targets: tuple[Measure, ...] = ()
     """What each measure estimates. A worker's own registry lacks a user's measures."""
+    tests: tuple["Subject", ...] = ()
+    alpha: float = 0.05
 
     @cached_property
     def family(self) -> CategoricalFamily:
@@ -101,7 +108,7 @@ class Cell:
 
     def blocks(self) -> Iterator[range]:
         """The replications of each block."""
-        size = self.batch_size * (1 if self.ci else _BATCHES_A_BLOCK)
+        size = self.batch_size * (1 if self.ci or self.tests else _BATCHES_A_BLOCK)
         return _cut(range(self.replications), size)
 
     def batches(self, block: range) -> Iterator[range]:
@@ -115,6 +122,19 @@ class Cell:
         if self.fit is not None:
             return self.fit.draw(rng, len(batch), n, self.factors.get("icc", 0.0))
         return [self.population.draw(rng, len(batch), n, Sampling(**self._some(Sampling._fields)))]
+
+    def whole(self) -> Draw:
+        """The population, as one weighted data set."""
+        if self.fit is not None:
+            return self.fit.whole()
+        if self.generator is None:
+            return self.population.whole()
+        # A user's population is known only through its draws: pool them into one large sample.
+        draws = self.draw(range(-(-_POOLED_ROWS // self.factors["n"])))
+        X = np.hstack([one for draw in draws for one in draw.X])[None]
+        y = np.concatenate([draw.y for draw in draws]).reshape(1, -1)
+        weights = np.concatenate([weigh(np.ones(draw.y.shape), draw.weights) for draw in draws])
+        return Draw(y, X, weights=weights.reshape(1, -1)).standardised()
 
     def stream(self, batch: range, purpose: int = 0) -> np.random.Generator:
         return stream(self.seed, self._key, batch.start, purpose)

@@ -1,10 +1,11 @@
 """How far a run has come, and the file that keeps it.
 
-The file holds one array for each part of `Tally`, joined over the cells. A part that a file
-lacks, because it is newer than the file, stays at zero: nothing was counted.
+The file holds one array for each part of `Tally`, joined over the cells, and the tests' counts as
+JSON. A part that a file lacks, because it is newer than the file, stays at zero.
 """
 
 import io
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from ..core.arrays import Array
 from .manifest import FORMAT
 from .plan import Plan
 from .tally import Tally
+
+_SUMS = [name for name in Tally._fields if name != "rejections"]
 
 
 @dataclass
@@ -40,8 +43,11 @@ def dump(state: Progress, fingerprint: str) -> bytes:
     content = io.BytesIO()
     parts = {
         name: np.concatenate([getattr(tally, name).ravel() for tally in state.tallies])
-        for name in Tally._fields
+        for name in _SUMS
     }
+    if any(tally.rejections for tally in state.tallies):
+        counts = [list(tally.rejections.items()) for tally in state.tallies]
+        parts["rejections"] = np.array(json.dumps(counts).encode())
     position = [state.keeps_values, state.blocks, state.written]
     np.savez(content, format=FORMAT, study=fingerprint, position=position, **parts)  # type: ignore[arg-type]
     return content.getvalue()
@@ -70,8 +76,11 @@ def _read_sums(saved: Mapping[str, Array], tallies: list[Tally]) -> None:
         parts = [(t.status, t.values, t.errors[:, :3], t.intervals) for t in tallies]
         _fill([part for cell in parts for part in cell], saved["sums"])
         return
-    for name in saved.keys() & Tally._fields:
+    for name in saved.keys() & _SUMS:
         _fill([getattr(tally, name) for tally in tallies], saved[name])
+    if "rejections" in saved:
+        for tally, counts in zip(tallies, json.loads(saved["rejections"].item()), strict=True):
+            tally.rejections.update({tuple(outcome): count for outcome, count in counts})
 
 
 def _fill(parts: list[Array], numbers: Array) -> None:

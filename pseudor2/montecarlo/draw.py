@@ -31,6 +31,8 @@ class Draw(NamedTuple):
         How the rows depend on each other, which the whole batch shares.
     start : (1, k)
         The true parameters, if they are known.
+    own
+        Like `X`, the user's own columns, where those of `X` are mixes of them.
     """
 
     y: np.ndarray
@@ -43,10 +45,21 @@ class Draw(NamedTuple):
     offset: Array | None = None
     variance: Variance = INDEPENDENT
     start: Array | None = None
+    own: Array | None = None
 
     def sample(self, family: Family) -> Sample:
         design = Design(self.X if family.has_intercept else self.X[:, 1:])
         return Sample(self.y, design, self.weights, self.offset, sampling=self.weights is not None)
+
+    def own_sample(self, family: Family) -> Sample:
+        return (self if self.own is None else self._replace(X=self.own)).sample(family)
+
+    def standardised(self) -> "Draw":
+        """Centre and scale the regressors, which changes no fit and keeps the solver exact."""
+        centred = self.X[:, 1:] - self.X[:, 1:].mean(axis=2, keepdims=True)
+        spread = centred.std(axis=2, keepdims=True)
+        X = np.hstack([self.X[:, :1], centred / np.where(spread > 0, spread, 1)])
+        return self._replace(X=X, own=self.X)
 
 
 def variance_for(clusters: Indices | None, weights: Array | None) -> Variance:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..errors import check_choice, sentence
+from ..errors import OptionError, check_choice, sentence
 from ..measures.registry import Measure
 from ..tables.style import COLORS, axes, color, plain
 from .cell import estimates_r2
 from .grid import spell
-from .laws import error_of_link
+from .laws import has_wrong_link
 from .plan import Plan
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _TRUTH = {
     "windmeijer": "Squared correlation of probabilities",
     "risk": "Explained risk",
 }
-_GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 _MARKERS = "os^Dv"
 _MOST_IN_LEGEND = 24
 
@@ -47,12 +47,12 @@ def against_truth(plan: Plan, results: pd.DataFrame, measure: str | None, ax: Ax
     """Means against the benchmark. A line joins the averages over the other factors."""
     series = list(_series(plan, results, measure))
     ax, own = axes(ax, figsize=(7.2, 4.4)), ax is None
-    ax.plot([0, 1], [0, 1], **_GUIDE)
+    ax.plot([0, 1], [0, 1], **GUIDE)
     steps = [name for name in ("true_r2", "omitted") if name in results] or ["cell"]
     for place, label, rows in series:
         line = rows.groupby(steps)[["target", "mean"]].mean().sort_values("target")
         dots = (rows["target"], rows["mean"]) if measure else None
-        _draw(ax, place, label, (line["target"], line["mean"]), dots)
+        draw_line(ax, place, label, (line["target"], line["mean"]), dots)
     ax.set(xlabel=_TRUTH[results["benchmark"].iloc[0]], ylabel="Mean of the measure")
     return _finished(ax, plan, measure, own)
 
@@ -66,17 +66,17 @@ def along(
         levels.sort()
     series = list(_series(plan, results, measure, by))
     ax, own = axes(ax, figsize=(7.2, 4.4)), ax is None
-    ax.axhline(plan.ci or 0 if statistic == "coverage" else 0, **_GUIDE)
+    ax.axhline(plan.ci or 0 if statistic == "coverage" else 0, **GUIDE)
     places = {level: place for place, level in enumerate(levels)}
     for order, (place, label, rows) in enumerate(series):
         aside = 0.3 * ((order + 0.5) / len(series) - 0.5) if measure else 0
         x = pd.Series([places.get(level) for level in rows[by]], rows.index, dtype=float) + aside
         line = rows[statistic].groupby(x).mean()
-        _draw(ax, place, label, (line.index, line), (x, rows[statistic]) if measure else None)
+        draw_line(ax, place, label, (line.index, line), (x, rows[statistic]) if measure else None)
     ticks = range(0, len(levels), -(-len(levels) // 6))
     ax.set_xticks(ticks, [plain(spell(levels[tick])) for tick in ticks])
     ax.set(
-        xlabel=plain(sentence(_words(by))[:-1]),
+        xlabel=plain(sentence(words(by))[:-1]),
         ylabel=statistic.capitalize(),
         xlim=(-0.4, len(levels) - 0.6),
     )
@@ -85,24 +85,22 @@ def along(
 
 def wrong_link(plan: Plan, results: pd.DataFrame, measure: str, ax: Axes) -> Axes:
     """Bias against the true R², for each pairing of a fitted link with an error law."""
-    ax.axhline(0, **_GUIDE)
+    ax.axhline(0, **GUIDE)
     rows = results[results["measure"] == measure]
     for place, ((link, error), pair) in enumerate(rows.groupby(["link", "error"], sort=False)):
         wrong = has_wrong_link(plan.grid[pair["cell"].iloc[0]])
         label = f"{link} on {error} errors ({'wrong' if wrong else 'right'} link)"
         line = pair.groupby("true_r2")["bias"].mean()
-        _draw(ax, place, label, (line.index, line), (pair["true_r2"], pair["bias"]))
+        draw_line(ax, place, label, (line.index, line), (pair["true_r2"], pair["bias"]))
     ax.set(xlabel="True R²", ylabel="Bias")
     return _finished(ax, plan, measure, own=False)
-
-
-def has_wrong_link(cell: dict[str, Any]) -> bool:
-    return cell["error"] != error_of_link(cell["family"], cell["link"])
 
 
 def figures(study: Study, formats: Sequence[str]) -> Iterator[tuple[str, str, dict[str, bytes]]]:
     """The report's figures, with a panel for each measure: name, title, and files by format."""
     plan, everything = study.plan, study.to_frame()
+    if not plan.measures:
+        return
     wrong = [i for i, cell in enumerate(plan.grid) if plan.builtin and has_wrong_link(cell)]
     mixed = 0 < len(wrong) < len(plan.grid)
     results = everything[~everything["cell"].isin(wrong)] if mixed else everything
@@ -111,7 +109,7 @@ def figures(study: Study, formats: Sequence[str]) -> Iterator[tuple[str, str, di
     varying = _varying(plan, results)
     by = "n" if "n" in varying or not varying else varying[0]
     shown = [name for name in (by, *_lines(plan, results, by)) if name in varying]
-    listed = " and ".join(", ".join(map(_words, shown)).rsplit(", ", 1))
+    listed = " and ".join(", ".join(map(words, shown)).rsplit(", ", 1))
     factors = f" by {listed}" if shown else ""
     truth = _TRUTH[study.benchmark]
     plots: list[tuple[str, str, Callable[..., Axes]]] = [
@@ -134,10 +132,14 @@ def figures(study: Study, formats: Sequence[str]) -> Iterator[tuple[str, str, di
         defined = set(results.dropna(subset=needed)["measure"]) if needed in results else set()
         if measures := [measure for measure in plan.measures if measure.name in defined]:
             figure = _panels(measures, plot, title)
-            yield name, title, {kind: _saved(figure, kind) for kind in {"png", *formats}}
+            yield name, title, files_of(figure, formats)
 
 
-def _words(factor: str) -> str:
+def files_of(figure: Figure, formats: Sequence[str]) -> dict[str, bytes]:
+    return {kind: _saved(figure, kind) for kind in {"png", *formats}}
+
+
+def words(factor: str) -> str:
     return _WORDS.get(factor, factor.replace("_", " "))
 
 
@@ -159,6 +161,8 @@ def _series(
     plan: Plan, results: pd.DataFrame, measure: str | None, by: str = "n"
 ) -> Iterator[tuple[int, str, pd.DataFrame]]:
     """Every R²; or one measure's cells by family and shares. Each has a fixed place."""
+    if not plan.measures:
+        raise OptionError("This study has no measures to plot. For its tests, call plot_power().")
     if measure is None:
         for place, each in enumerate(filter(estimates_r2, plan.measures)):
             yield place, each.label, results[results["measure"] == each.name]
@@ -177,7 +181,7 @@ def _label(factor: str, value: Any) -> str:
     return value if factor == "family" else f"{factor} {spell(value)}"
 
 
-def _draw(ax: Axes, place: int, label: str, line: Any, dots: Any) -> None:
+def draw_line(ax: Axes, place: int, label: str, line: Any, dots: Any) -> None:
     if dots is not None:
         ax.plot(*dots, ".", color=color(place), alpha=0.4, markersize=5, markeredgewidth=0)
     marker = _MARKERS[place % len(_MARKERS)]

@@ -1,18 +1,20 @@
 """A fit as the source of data: its own rows as the predictors, and its estimates as the truth."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
+from ..checks import Layout
 from ..core.arrays import Array, Indices, group_sums, weigh
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.model import Model
 from ..core.runner import stream
+from ..core.sample import Sample
 from ..errors import ModelError
 from .draw import Draw, every_outcome, variance_for
 from .grid import check_size
@@ -31,6 +33,8 @@ class Fitted:
         Its outcome, design, sampling weights and variance, and the truth that it implies.
     units
         Each row's cluster, if it has any.
+    layout, columns, constant
+        For tests: its terms, the names of its columns, and the place of its intercept.
     """
 
     family: CategoricalFamily
@@ -40,9 +44,12 @@ class Fitted:
     description: tuple[str, ...]
     equations: tuple[Any, ...]
     lacks: frozenset[str]
+    layout: Layout | None = None
+    columns: tuple[str, ...] = ()
+    constant: int | None = None
 
     @classmethod
-    def of(cls, model: Model) -> Self:
+    def of(cls, model: Model, tested: bool = False) -> Self:
         purpose = "take this fit as the truth of a study"
         family, fits = model.family, model.fits
         sample = fits.sample
@@ -66,23 +73,27 @@ class Fitted:
         observations = _observations(fits)
         sample = sample.rows(observations)
         variance = fits.variance if sample.sampling else fits.variance.rows(observations)
-        X = sample.design.dense()
+        layout, own = None, None
+        if tested:
+            layout = replace(Layout.of(model), design=sample.design.rows(slice(0)), model=None)
+            own = _led_by_constant(family, model.sample.rows(observations))
         explained = np.diagonal(fits.predictor_covariance, axis1=1, axis2=2)
         rows = Draw(
             sample.y,
-            X if family.has_intercept else np.insert(X, 0, 1.0, axis=1),
+            _led_by_constant(family, sample),
             probabilities=fits.probabilities[:, int(family.n_categories == 2) :, observations],
             population_r2=explained / (explained + fits.error_variance),
             weights=sample.weights if sample.sampling else None,
             offset=sample.offset,
             variance=variance,
             start=fits.params,
+            own=own,
         )
         units = variance.units(sample)
         units = None if units is None or units.max() + 1 == sample.n_rows else units
-        description = (model.title, *model.describe())
+        words = (model.title, *model.describe()), model.equations, frozenset(model.lacks)
         return cls(
-            family, rows, units, fits.penalty, description, model.equations, frozenset(model.lacks)
+            family, rows, units, fits.penalty, *words, layout, model.columns, model.source.constant
         )
 
     @property
@@ -121,11 +132,12 @@ class Fitted:
         rows, J = self.rows, self.family.n_categories
         assert rows.probabilities is not None
         each = every_outcome(rows.X[0], rows.probabilities[0])
-        weights, offset = (
-            None if a is None else np.tile(a, J) for a in (rows.weights, rows.offset)
+        weights, offset, own = (
+            None if a is None else np.tile(a, J) for a in (rows.weights, rows.offset, rows.own)
         )
         assert each.weights is not None
-        return each._replace(weights=weigh(each.weights, weights), offset=offset, start=rows.start)
+        weights = weigh(each.weights, weights)
+        return each._replace(weights=weights, offset=offset, start=rows.start, own=own)
 
     def icc(self) -> float:
         """The correlation within clusters at which residuals cluster as much as the fit's own."""
@@ -153,12 +165,17 @@ class Fitted:
         rows: Any = self.rows
         parts = {
             name: np.moveaxis(part[0].take(picks, axis=-1), -2, 0)
-            for name in ("X", "probabilities", "weights", "offset")
+            for name in ("X", "own", "probabilities", "weights", "offset")
             if (part := getattr(rows, name)) is not None
         }
         if "weights" in parts:
             parts["weights"] /= parts["weights"].mean(axis=1, keepdims=True)
         return rows._replace(**parts, variance=variance_for(codes, parts.get("weights")))
+
+
+def _led_by_constant(family: CategoricalFamily, sample: Sample) -> Array:
+    X = sample.design.dense()
+    return X if family.has_intercept else np.insert(X, 0, 1.0, axis=1)
 
 
 def _observations(fits: Fits) -> Indices:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..core.runner import root_seed
 from ..errors import DataError, OptionError, Pseudor2Warning, listing, warn
@@ -17,6 +18,7 @@ from .figures import FIGURES, FORMATS, figures
 from .grid import essentials
 from .manifest import FORMAT, Manifest
 from .plan import Plan
+from .power import POWER, power_figure
 from .replicate import BENCHMARKS
 from .report import report
 from .study import Study
@@ -24,13 +26,15 @@ from .tally import Finished
 
 _MANIFEST, _CHECKPOINT, _VALUES = "manifest.json", "checkpoint.npz", "replications.csv"
 _TABLES = (
+    "rejections.csv",
+    "levels.csv",
     "results.csv",
     "ranking.csv",
     "regression.csv",
     "claims.csv",
     *(f"against-{name}.csv" for name in BENCHMARKS),
 )
-_IMAGES = [f"{name}.{kind}" for name in FIGURES for kind in FORMATS]
+_IMAGES = [f"{name}.{kind}" for name in (*FIGURES, POWER) for kind in FORMATS]
 _OURS = (_MANIFEST, _CHECKPOINT, _VALUES, "report.md", *_TABLES, *_IMAGES)
 _ELSEWHERE = "Nothing was changed. Choose another folder, or delete this one."
 
@@ -73,7 +77,7 @@ class Folder:
 
     def claim(self, plan: Plan, keep_values: bool) -> Progress:
         """Take the folder for this study, and return what an earlier run of it left."""
-        self._manifest, self._columns = manifest.describe(plan), frames.value_columns(plan)
+        self._manifest = manifest.describe(plan)
         if not self._found:
             self._create()
             return Progress.start(plan, keep_values)
@@ -115,6 +119,7 @@ class Folder:
     def record(self, plan: Plan, state: Progress, block: Finished) -> None:
         """Write a block's values if they are kept, and a checkpoint about once a second."""
         if state.keeps_values:
+            self._columns = self._columns or frames.value_columns(plan)
             text = safe_csv(frames.spelled(frames.values(plan, block, self._columns), plan))
             self._append(state, text.partition("\n")[2] if state.written else text)
         last = block.number == len(plan.grid) - 1 and block.replications.stop == plan.replications
@@ -125,13 +130,15 @@ class Folder:
         """Write the tables, the figures and the report; then mark the run as finished."""
         if self._found.get("finished") and not os.access(self.path, os.W_OK):
             return  # an archive, which can still be read
-        tables = study.to_frame(), study.ranking(), study.regression(), study.claims()
-        others = (study.to_frame(benchmark=name) for name in BENCHMARKS)
-        for name, table in zip(_TABLES, (*tables, *others), strict=True):
+        tables: list[Any] = [study.rejections(), study.levels()] if study.plan.tests else [[], []]
+        if study.plan.measures:
+            tables += [study.to_frame(), study.ranking(), study.regression(), study.claims()]
+            tables += [study.to_frame(benchmark=name) for name in BENCHMARKS]
+        for name, table in zip(_TABLES, tables, strict=False):
             if len(table):
                 write_file(self.path / name, safe_csv(frames.spelled(table, study.plan)))
         titles = {}
-        for name, title, images in figures(study, formats):
+        for name, title, images in (*figures(study, formats), *power_figure(study, formats)):
             titles[f"{name}.png"] = title
             for kind, image in images.items():
                 write_file(self.path / f"{name}.{kind}", image)

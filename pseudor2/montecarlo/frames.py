@@ -1,16 +1,18 @@
 """A study's numbers as data frames."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..core.arrays import Array
 from ..measures.registry import Measure
 from .cell import Cell, Column, estimates_r2, has_limit
 from .grid import spell
 from .plan import Plan
-from .replicate import BENCHMARKS, Status, limits
+from .replicate import BENCHMARKS, Status, Values, limits, replicate
 from .tally import Finished, Tally, regress, summarise, summarise_intervals
 
 FAILURES = {
@@ -25,6 +27,7 @@ _UNKNOWN = {
     "windmeijer": "the true probabilities are constant or not given",
     "risk": "the true probabilities are not given, or the stored run did not keep this benchmark",
 }
+_PILOT = 16
 _AGAINST = ("target", "bias", "bias_se", "rmse", "rmse_se")
 
 
@@ -63,7 +66,7 @@ def results(plan: Plan, tallies: list[Tally], benchmark: str) -> pd.DataFrame:
         part |= {name: np.where(is_r2, part[name], np.nan) for name in _AGAINST}
         for name, values in part.items():
             table[name].extend(values)
-    return pd.DataFrame(table).astype({"equation": "Int64"})
+    return pd.DataFrame(table).astype({"cell": int, "equation": "Int64"})
 
 
 def failures(counts: Any) -> str:
@@ -143,12 +146,16 @@ def regression(plan: Plan, tallies: list[Tally], benchmark: str) -> pd.DataFrame
 
 def value_columns(plan: Plan) -> list[str]:
     """The columns of `values`, the same for every block."""
-    by_family = {(cell.family.name, cell.family.n_equations): cell for cell in plan.cells}
-    equations = max(count for _, count in by_family)
+    by_family = {(c.family.name, c.family.n_equations, len(c.measures)): c for c in plan.cells}
+    equations = max(count for _, count, _ in by_family)
     benchmarks = [name for name, _, _ in _benchmark_columns(equations)]
     ends = ["", "_lower", "_upper"] if plan.ci else [""]
     measures = [_name(c) + end for cell in by_family.values() for c in cell.columns for end in ends]
-    return ["cell", *plan.factors, "replication", "status", *benchmarks, *dict.fromkeys(measures)]
+    # A test's terms are known only once it has run.
+    pilots = (replace(cell, measures=(), ci=None) for cell in plan.cells if cell.tests)
+    tests = [name for cell in pilots for name in _tested(cell, replicate(cell, range(_PILOT)))]
+    named = dict.fromkeys([*measures, *tests])
+    return ["cell", *plan.factors, "replication", "status", *benchmarks, *named]
 
 
 def values(plan: Plan, block: Finished, columns: list[str]) -> pd.DataFrame:
@@ -170,7 +177,7 @@ def values(plan: Plan, block: Finished, columns: list[str]) -> pd.DataFrame:
             "_upper": found.upper,
         }.items():
             table[_name(column) + end] = array[:, place]
-    return pd.DataFrame(table).reindex(columns=columns)
+    return pd.DataFrame(table | _tested(cell, found)).reindex(columns=columns)
 
 
 def spelled(frame: pd.DataFrame, plan: Plan, digits: int = 6) -> pd.DataFrame:
@@ -178,6 +185,14 @@ def spelled(frame: pd.DataFrame, plan: Plan, digits: int = 6) -> pd.DataFrame:
     lists = [f for f in plan.factors if f in frame and isinstance(plan.levels(f)[0], tuple)]
     texts = {f: {level: spell(level, digits) for level in plan.levels(f)} for f in lists}
     return frame.assign(**{f: [texts[f].get(level) for level in frame[f]] for f in lists})
+
+
+def _tested(cell: Cell, found: Values) -> dict[str, Array]:
+    names = {test.name: f"{test.name}_p" if test.gives_p else test.name for test in cell.tests}
+    return {
+        f"{names[test]}[{term}]" if term else names[test]: values
+        for (test, term), values in found.tests.items()
+    }
 
 
 def _name(column: Column) -> str:

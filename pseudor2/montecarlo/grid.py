@@ -45,12 +45,22 @@ EXTRAS: Factors = {
     "unequal_variance": 1.0,
     "nonparallel": 0.0,
     "nested": 0.0,
+    "predictor_mean": 0.0,
+    "dummies": 0,
     **Sampling._field_defaults,
 }
 """Factors that a cell lists only if the study sets them. At these values they change no stream."""
 
+WRONG_MODELS = (
+    "omitted_square",
+    "omitted_interaction",
+    "unequal_variance",
+    "nonparallel",
+    "nested",
+)
+
 _ONLY_FOR = {"slopes": "multinomial", "nested": "multinomial", "nonparallel": "ordinal"}
-_SETTINGS = ("replications", "measures", "seed", "ci", "draws", "benchmark", "generator")
+_SETTINGS = ("replications", "measures", "seed", "ci", "draws", "benchmark", "generator", "tests")
 _ALWAYS = ("family", "link", "n")  # the harness reads these even with a user's generator
 
 
@@ -112,6 +122,8 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "unequal_variance": lambda value: check_number("unequal_variance", value, 0.05, 20),
     "nonparallel": lambda value: check_number("nonparallel", value, -0.5, 0.5),
     "nested": lambda value: check_number("nested", value, 0, 0.99),
+    "predictor_mean": lambda value: check_number("predictor_mean", value, -10, 10),
+    "dummies": lambda value: check_whole("dummies", value, 0, 200),
     "clusters": lambda value: check_whole("clusters", value, 0, MOST_N),
     "icc": lambda value: check_number("icc", value, 0, 0.99),
     "predictor_icc": lambda value: check_number("predictor_icc", value, 0, 1),
@@ -142,14 +154,20 @@ def is_own(name: str, generator: Any) -> bool:
     return generator is not None and name not in (*_ALWAYS, "shares", "categories", "true_r2")
 
 
-def expand(designs: Any, generator: Callable[..., Any] | None) -> tuple[list[Factors], list[str]]:
-    """The cells of one design or several, and notes on the combinations that cannot exist."""
+def expand(
+    designs: Any, generator: Callable[..., Any] | None
+) -> tuple[list[Factors], list[str], dict[int, list[str]]]:
+    """The cells of one design or several, notes on the combinations that cannot exist, and the
+    names under `only` for the cells that have some."""
     designs = [designs] if isinstance(designs, Mapping) else designs
     if not is_list(designs) or not len(designs) or not all(isinstance(d, Mapping) for d in designs):
         raise OptionError(
             'A study needs a design, a table of factors: {"design": {"n": [200, 1000]}} in '
             "Python, or a [design] section in a file."
         )
+    designs = [rekey(design, ["only"]) for design in designs]
+    takes_only = generator is not None and "only" in parameters(generator)[0]
+    narrowed = [None if takes_only else design.pop("only", None) for design in designs]
     grids = [_grid(design, generator) for design in designs]
     size = sum(math.prod(map(len, grid.values())) for grid in grids)
     if size > MOST_CELLS:
@@ -160,7 +178,8 @@ def expand(designs: Any, generator: Callable[..., Any] | None) -> tuple[list[Fac
     extras = {name: off for name, off in EXTRAS.items() if any(name in grid for grid in grids)}
     cells: dict[tuple[Any, ...], Factors] = {}
     left_out: dict[str, None] = {}
-    for grid in grids:
+    only: dict[tuple[Any, ...], Any] = {}
+    for grid, names in zip(grids, narrowed, strict=True):
         crossed = [dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values())]
         clashes = [_clash(cell, generator) for cell in crossed]
         possible = [cell for cell, clash in zip(crossed, clashes, strict=True) if not clash]
@@ -172,9 +191,15 @@ def expand(designs: Any, generator: Callable[..., Any] | None) -> tuple[list[Fac
                 left_out[clash] = None
         for cell in possible:
             cell = _completed(cell, extras) if generator is None else _for_generator(cell)
-            cells[tuple(sorted(cell.items()))] = cell
+            key = tuple(sorted(cell.items()))
+            if names is None or (key in cells and key not in only):
+                only.pop(key, None)
+            else:
+                only[key] = [*only.get(key, ()), *(names if is_list(names) else [names])]
+            cells[key] = cell
     note = f"Combinations that no model has are left out: {'; '.join(left_out)}."
-    return list(cells.values()), [note] if left_out else []
+    numbered = {number: only[key] for number, key in enumerate(cells) if key in only}
+    return list(cells.values()), [note] if left_out else [], numbered
 
 
 def _grid(design: Mapping[str, Any], generator: Callable[..., Any] | None) -> dict[str, list[Any]]:
@@ -233,6 +258,8 @@ def _extras_clash(cell: Factors) -> str | None:
     for name in ("icc", "predictor_icc"):
         if name in cell and "clusters" not in cell:
             return f"{name} = {spell(cell[name])} needs clusters"
+    if "dummies" in cell and (cell["dummies"] > cell["irrelevant"] or cell["omitted"]):
+        return "dummies needs as many irrelevant regressors, and no omitted ones"
     if "omitted_square" in cell and cell["predictor_law"] == "binary":
         return "a binary predictor has no square to omit"
     if "omitted_interaction" in cell and cell["predictors"] < 2:

@@ -1,7 +1,7 @@
 """The distributions that a study can give its latent errors and its predictors."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import special
@@ -47,6 +47,10 @@ def error_of_link(family: str, link: str) -> str | None:
     if family == "binary":  # a binary link describes the upper category, an ordinal one the lower
         link = {"cloglog": "loglog", "loglog": "cloglog"}.get(link, link)
     return next((name for name, law in ERRORS.items() if law is LINKS[link]), None)
+
+
+def has_wrong_link(cell: dict[str, Any]) -> bool:
+    return cell["error"] != error_of_link(cell["family"], cell["link"])
 
 
 class PredictorLaw(NamedTuple):

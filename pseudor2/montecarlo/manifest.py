@@ -18,7 +18,10 @@ FORMAT = 2
 """Of the manifest and the checkpoint. Every earlier format is still read."""
 
 # A key that only some studies have is left out of the others' manifests, so theirs still match.
-_IDENTITY = ("seed", "replications", "measures", "ci", "draws", "code", "design", "fit")
+_IDENTITY = (
+    *("seed", "replications", "measures", "ci", "draws", "code", "design"),
+    *("fit", "tests", "alpha", "only"),
+)
 _NUMERICAL = ("pseudor2", "numpy")
 _TYPES = {
     "format": int,
@@ -43,6 +46,8 @@ def describe(plan: Plan) -> Manifest:
         "draws": plan.draws if plan.ci else None,
         **_users_code(plan),
         **({} if plan.fit is None else {"fit": plan.fit.digest()}),
+        **({"tests": [t.name for t in plan.tests], "alpha": plan.alpha} if plan.tests else {}),
+        **({"only": plan.only} if plan.only else {}),
         "versions": {"pseudor2": __version__, "python": platform.python_version(), **libraries},
         "design": plan.grid,
     }
@@ -85,9 +90,8 @@ def as_json(manifest: Manifest) -> str:
 def _users_code(plan: Plan) -> Manifest:
     """Tell a user's functions apart, by their source and by what they give on a trial."""
     functions = [plan.generator, *(measure.function for measure in plan.measures)]
-    own = [
-        f for f in functions if f and not str(getattr(f, "__module__", "")).startswith("pseudor2.")
-    ]
+    functions += [test.function for subject in plan.tests for test in subject.registered]
+    own = [function for function in functions if function and not _is_ours(function)]
     if not own:
         return {"code": None}
     marks = []
@@ -101,7 +105,13 @@ def _users_code(plan: Plan) -> Manifest:
         trial = replicate(replace(cell, ci=None), range(2))
         benchmarks = trial.benchmarks[:, :3]  # those of format 1, whose digests must still match
         marks += [f"{value:z.6f}" for value in (*trial.measures.flat, *benchmarks.flat)]
+        marks += [f"{value:z.6f}" for values in trial.tests.values() for value in values]
     return {"code": _digest("\n".join(marks)), "source": source}
+
+
+def _is_ours(function: Any) -> bool:
+    function = getattr(function, "func", function)  # behind a partial
+    return str(getattr(function, "__module__", "")).startswith("pseudor2.")
 
 
 def _digest(text: str) -> str:

@@ -3,7 +3,7 @@
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ from .generator import get_generator
 from .grid import FACTORS, Factors, check_number, check_size, check_whole, expand, is_list, levels
 from .names import choose, rekey, respell
 from .replicate import BENCHMARKS
+from .subjects import Subject, select_subjects
 from .tally import Block
 
 FORMAT = 1
@@ -44,17 +45,21 @@ _TEXTS = ("name", "title", "description", "choices")
 _KEYS = (
     *_TEXTS,
     *("format", "replications", "seed", "measures", "benchmark", "ci", "draws", "design", "claims"),
-    "generator",
+    *("generator", "tests", "alpha"),
 )
 _RESULT_COLUMNS = {
     *("cell", "measure", "equation", "benchmark", "mean", "sd", "target", "bias", "rmse", "limit"),
     *("coverage", "width", "note", "status", "replication", "value"),
 }
+_REJECTION_COLUMNS = {"test", "term", "rate", "rate_se", "null", "level", "verdict"}
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A checked study. `seed` is None until the user, the file or the run has chosen one."""
+    """A checked study. `seed` is None until the user, the file or the run has chosen one.
+
+    `only` names the measures and tests of those cells, by number, that do not run them all.
+    """
 
     name: str
     title: str
@@ -74,15 +79,19 @@ class Plan:
     fit: Fitted | None = None
     precision: float = 0.05
     all_measures: bool = False
+    tests: list[Subject] = field(default_factory=list)
+    alpha: float = 0.05
+    only: dict[int, list[str]] = field(default_factory=dict)
 
     @cached_property
     def cells(self) -> list[Cell]:
         settings = self.replications, self.seed or 0, self.ci, self.draws, self.generator
         cells = []
-        for factors in self.grid:
-            kinds = family_of(factors, self.fit).kinds
-            measures = tuple(m for m in self.measures if m.applies(kinds))
-            cells.append(Cell(factors, measures, *settings, self.fit, tuple(map(target, measures))))
+        for number, factors in enumerate(self.grid):
+            kinds, only = family_of(factors, self.fit).kinds, self.only.get(number)
+            measures, tests = (_suited(each, kinds, only) for each in (self.measures, self.tests))
+            targets = tuple(map(target, measures))
+            cells.append(Cell(factors, measures, *settings, self.fit, targets, tests, self.alpha))
         return cells
 
     @cached_property
@@ -112,14 +121,20 @@ class Plan:
                 yield Block(number, cell, replications, keep_values)
 
 
+def _suited(subjects: list[Any], kinds: Iterable[str], only: list[str] | None) -> tuple[Any, ...]:
+    return tuple(s for s in subjects if s.applies(kinds) and (only is None or s.name in only))
+
+
 def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan:
     """Read and check a study. An override that is not None replaces the study's own setting."""
     other_measures = overrides.get("measures") is not None
-    bundled = isinstance(study, str) and is_bundled(study) and not (other_measures or generator)
+    tested = overrides.get("tests") is not None
+    changed = other_measures or tested or generator
+    bundled = isinstance(study, str) and is_bundled(study) and not changed
     if isinstance(study, str | os.PathLike):
         study = read_study(study)
     own = {name: overrides.pop(name, None) for name in ("n", "icc", "precision")}
-    fit = None if isinstance(study, Mapping) else _as_fitted(study, generator)
+    fit = None if isinstance(study, Mapping) else _as_fitted(study, generator, tested)
     if fit is not None:
         study = {"name": "fit", "title": "Monte Carlo study of a fit", "ci": 0.95}
     elif misplaced := [name for name, value in own.items() if value is not None]:
@@ -131,13 +146,20 @@ def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan
     _check_keys(spec)
     generator = get_generator(spec.get("generator") if generator is None else generator)
     if fit is None:
-        grid, notes = expand(spec.get("design"), generator)
+        grid, notes, only = expand(spec.get("design"), generator)
     else:
-        grid, notes = _sizes(fit, own["n"], own["icc"]), []
-    for factor in _RESULT_COLUMNS.intersection(name for cell in grid for name in cell):
+        grid, notes, only = _sizes(fit, own["n"], own["icc"]), [], {}
+    kinds = {family_of(cell, fit).kinds for cell in grid}
+    tests = select_subjects(spec["tests"], kinds) if "tests" in spec else []
+    taken = _RESULT_COLUMNS | _REJECTION_COLUMNS if tests else _RESULT_COLUMNS
+    for factor in taken.intersection(name for cell in grid for name in cell):
         raise OptionError(f"The results have a column named {factor!r}. Rename that factor.")
     seed = check_count("seed", spec["seed"], 0) if "seed" in spec else None
     name, benchmark = spec.get("name", "study"), spec.get("benchmark")
+    measures = _measures(spec.get("measures"), grid, fit, bool(tests))
+    # Replaced lists may lack a name that the design's `only` holds.
+    known = [*MEASURES, *(t.name for t in select_subjects("all", kinds))] if only else []
+    known = known if other_measures or tested else [each.name for each in (*measures, *tests)]  # type: ignore[attr-defined]
     plan = Plan(
         name=name,
         title=spec.get("title") or ("Monte Carlo study" if name == "study" else name),
@@ -145,7 +167,7 @@ def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan
         choices=spec.get("choices", ""),
         grid=grid,
         notes=notes,
-        measures=_measures(spec.get("measures"), grid, fit),
+        measures=measures,
         replications=check_whole("replications", spec.get("replications", 1000), 1, 10**9),
         seed=seed if rng is None else root_seed(rng),
         benchmark=None if benchmark is None else choose("benchmark", benchmark, BENCHMARKS),
@@ -155,7 +177,14 @@ def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan
         bundled=bundled,
         fit=fit,
         all_measures=str(spec.get("measures")).lower() == "all",
+        tests=tests,
+        alpha=check_level("alpha", spec.get("alpha", 0.05)),
+        only={cell: [choose("name in only", n, known) for n in own] for cell, own in only.items()},
     )
+    if plan.ci and not measures and fit is None and not other_measures:
+        raise OptionError("ci is the level of the measures' intervals. Name some measures.")
+    if "alpha" in spec and not tests:
+        raise OptionError("alpha is the level of the study's tests. Name some, or leave it out.")
     if own["precision"] is not None:
         plan = replace(plan, precision=check_number("precision", own["precision"], 1e-4, 1))
     rows = plan.replications * sum(cell["n"] for cell in grid)
@@ -171,7 +200,7 @@ def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan
     return replace(plan, claims=kept)
 
 
-def _as_fitted(model: Any, generator: Any) -> Fitted:
+def _as_fitted(model: Any, generator: Any, tested: bool) -> Fitted:
     if model is None or is_list(model) or isinstance(model, numbers.Number):
         raise OptionError(
             "A study is a dict, a TOML file's path, a bundled name or a fitted model, not "
@@ -179,7 +208,7 @@ def _as_fitted(model: Any, generator: Any) -> Fitted:
         )
     if generator is not None:
         raise OptionError("A fit is itself the source of the data. Leave out generator.")
-    return Fitted.of(as_model(model))
+    return Fitted.of(as_model(model), tested)
 
 
 def _sizes(fit: Fitted, sizes: Any, icc: Any) -> list[Factors]:
@@ -201,9 +230,9 @@ def _sizes(fit: Fitted, sizes: Any, icc: Any) -> list[Factors]:
 
 
 def _draws(value: Any, fit: Fitted | None) -> int:
-    """A fit's study bootstraps on request, or where clusters or a penalty leave no closed form."""
+    """A fit's study bootstraps on request, or where a penalty leaves no closed form."""
     if value is None:
-        return 0 if fit is not None and fit.units is None and fit.penalty is None else 200
+        return 0 if fit is not None and fit.penalty is None else 200
     return check_whole("draws", value, 100, 100_000)
 
 
@@ -222,7 +251,10 @@ def _check_keys(spec: dict[str, Any]) -> None:
             raise OptionError(f"{key} must be text, not {value!r}.")
 
 
-def _measures(names: Any, grid: list[Factors], fit: Fitted | None) -> list[Measure]:
+def _measures(names: Any, grid: list[Factors], fit: Fitted | None, tested: bool) -> list[Measure]:
+    """A design with tests has only the measures that it names."""
+    if tested and ((names is None and fit is None) or (is_list(names) and not len(names))):
+        return []
     families = {cell["family"]: family_of(cell, fit).kinds for cell in grid}
     kinds = {kind for own in families.values() for kind in own}
     default: Iterable[str] = CLASSIC
@@ -244,6 +276,6 @@ def _measures(names: Any, grid: list[Factors], fit: Fitted | None) -> list[Measu
                 "design has none. Remove it."
             )
     for family in sorted(families):
-        if not any(measure.applies(families[family]) for measure in measures):
+        if not tested and not any(measure.applies(families[family]) for measure in measures):
             raise OptionError(f"measures lists none that applies to the {family} family. Add one.")
     return [measure for measure in measures if measure.applies(kinds)]

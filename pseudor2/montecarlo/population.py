@@ -19,8 +19,8 @@ _NODES, _STRIDE = 32749, 1944  # a prime, and a multiplier whose lattice is even
 class Population:
     """The factors that decide a cell's data.
 
-    Regressors are (columns, batch, rows), and run: predictors, irrelevant, omitted. The last
-    five factors make the fitted model wrong, mostly through the first predictor.
+    Regressors are (columns, batch, rows), and run: predictors, irrelevant, omitted. The factors
+    from `omitted_square` to `nested` make the model wrong, mostly through the first predictor.
     """
 
     family: str
@@ -38,6 +38,8 @@ class Population:
     unequal_variance: float = 1.0
     nonparallel: float = 0.0
     nested: float = 0.0
+    predictor_mean: float = 0.0
+    dummies: int = 0
 
     @property
     def n_fitted(self) -> int:
@@ -127,7 +129,7 @@ class Population:
         else:
             y = (latent > self._thresholds(columns)).sum(axis=1, dtype=np.int8)
         truth = self._probabilities(columns, index)
-        X = X[: 1 + self.n_fitted].swapaxes(0, 1)
+        X = self._as_seen(X[: 1 + self.n_fitted]).swapaxes(0, 1)
         r2 = self.population_r2[None]
         return Draw(
             y, X, latent, truth, r2, self.cuts, weights, variance=variance_for(codes, weights)
@@ -136,7 +138,7 @@ class Population:
     def whole(self) -> Draw:
         """The population itself, by quadrature."""
         nodes = self.nodes()[:, None]
-        X = np.vstack([np.ones(_NODES), nodes[: self.n_fitted, 0]])
+        X = self._as_seen(np.vstack([np.ones(_NODES), nodes[: self.n_fitted, 0]]))
         return every_outcome(X, self._probabilities(nodes, self._index(nodes))[0])
 
     def nodes(self) -> Array:
@@ -150,6 +152,14 @@ class Population:
         z = np.linalg.solve(np.linalg.cholesky(z @ z.T / _NODES), z)
         turn = np.linalg.qr(self._correlate(self.coefficients.T.copy()), mode="complete").Q
         return self._predictors(turn @ z)
+
+    def _as_seen(self, X: Array) -> Array:
+        """Move the fitted regressors, and cut the last into dummies, in place. The truth stays."""
+        numbers = len(X) - self.dummies
+        X[numbers:] = X[numbers:] >= PREDICTORS[self.predictor_law].transform(np.zeros(1))
+        if self.predictor_mean:
+            X[1:numbers] += self.predictor_mean
+        return X
 
     def _index(self, columns: Array) -> Array:
         """The mean of the latent outcome: (batch, equations, rows)."""

@@ -46,6 +46,8 @@ class Values(NamedTuple):
     measures, lower, upper : (replications, columns)
     benchmarks : (replications, benchmarks, 1 + equations)
         The mean over the equations, then each equation's own.
+    tests, reasons
+        By test and term: each replication's p-value or decision, and why a sound one has none.
     """
 
     status: np.ndarray
@@ -53,6 +55,8 @@ class Values(NamedTuple):
     benchmarks: Array
     lower: Array
     upper: Array
+    tests: dict[tuple[str, str], Array]
+    reasons: dict[tuple[str, str], str]
 
 
 def replicate(cell: Cell, block: range) -> Values:
@@ -61,27 +65,28 @@ def replicate(cell: Cell, block: range) -> Values:
     for batch in cell.batches(block):
         rng = cell.stream(batch, 1) if cell.ci else None
         parts += [_measure(cell, draw, rng) for draw in cell.draw(batch)]
-    return Values(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+    arrays: Any = (np.concatenate(part) for part in zip(*(p[:5] for p in parts), strict=True))
+    reasons = {key: reason for part in parts for key, reason in part.reasons.items()}
+    tests = {
+        key: np.concatenate([p.tests.get(key, np.full(len(p.status), np.nan)) for p in parts])
+        for key in reasons
+    }
+    return Values._make([*arrays, tests, reasons])
 
 
 @lru_cache(maxsize=4)
 def limits(cell: Cell) -> Array:
     """Each column's own population value, which its intervals should cover."""
-    if cell.fit is not None:
-        return _at_infinity(cell.family, cell.measures, cell.fit.whole())
-    if cell.generator is None:
+    if not cell.measures:
+        return np.zeros(0)
+    if cell.fit is None and cell.generator is None:
         return _limits(cell.population, cell.family, cell.measures)
-    # A user's population is known only through its draws: pool them into one large sample.
-    draws = cell.draw(range(-(-400_000 // cell.factors["n"])))
-    X = _standardised(np.hstack([one for draw in draws for one in draw.X])[None])
-    y = np.concatenate([draw.y for draw in draws]).reshape(1, -1)
-    weights = np.concatenate([weigh(np.ones(draw.y.shape), draw.weights) for draw in draws])
-    return _at_infinity(cell.family, cell.measures, Draw(y, X, weights=weights.reshape(1, -1)))
+    return _at_infinity(cell.family, cell.measures, cell.whole())
 
 
 def _measure(cell: Cell, draw: Draw, rng: np.random.Generator | None) -> Values:
     family, size = cell.family, len(draw.y)
-    draw = draw if cell.generator is None else draw._replace(X=_standardised(draw.X))
+    draw = draw if cell.generator is None else draw.standardised()
     sample = draw.sample(family)
     collinear, ols_r2, start = _least_squares(family, draw)
     counts = family.counts(sample)
@@ -93,9 +98,18 @@ def _measure(cell: Cell, draw: Draw, rng: np.random.Generator | None) -> Values:
     benchmarks[:, 0, 1:] = np.nan if draw.population_r2 is None else draw.population_r2
     benchmarks[:, 1, 1:] = ols_r2
     fits = _fit(cell, draw, sample, start, status)
-    if fits is not None:
-        ok = _members(status)
-        fits = fits.knowing(counts=counts[ok])
+    ok, tests, reasons = _members(status), {}, {}
+    fits = None if fits is None else fits.knowing(counts=counts[ok])
+    if fits is not None and cell.tests:
+        from .trial import Trial
+
+        trial = Trial(cell, fits, draw.own_sample(family).select(ok))
+        for subject in cell.tests:
+            for row in subject(trial):
+                key = subject.name, row.term
+                tests[key], reasons[key] = np.full(size, np.nan), row.reason
+                tests[key][ok] = row.values
+    if fits is not None and cell.measures:
         measures[ok] = np.hstack([_values(measure, fits) for measure in cell.measures])
         if (truth := draw.probabilities) is not None:
             truth = truth if len(truth) == 1 else truth[ok]
@@ -104,7 +118,7 @@ def _measure(cell: Cell, draw: Draw, rng: np.random.Generator | None) -> Values:
             lower[ok], upper[ok] = _intervals(cell, fits, rng)
             lower[np.isnan(measures)] = upper[np.isnan(measures)] = np.nan
     benchmarks[:, :, 0] = benchmarks[:, :, 1:].mean(axis=2)
-    return Values(status, measures, benchmarks, lower, upper)
+    return Values(status, measures, benchmarks, lower, upper, tests, reasons)
 
 
 def _values(measure: Measure, fits: Fits) -> Array:
@@ -117,13 +131,6 @@ def _values(measure: Measure, fits: Fits) -> Array:
 def _members(status: np.ndarray) -> np.ndarray | slice:
     """The replications that have not failed; a slice spares copying the data."""
     return np.flatnonzero(status == Status.ok) if status.any() else slice(None)
-
-
-def _standardised(X: Array) -> Array:
-    """Centre and scale a user's regressors, which changes no fit and keeps the solver exact."""
-    centred = X[:, 1:] - X[:, 1:].mean(axis=2, keepdims=True)
-    spread = centred.std(axis=2, keepdims=True)
-    return np.hstack([X[:, :1], centred / np.where(spread > 0, spread, 1)])
 
 
 def _least_squares(

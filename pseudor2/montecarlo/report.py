@@ -12,10 +12,10 @@ import pandas as pd
 
 from ..tables import Section, Table, format_number
 from ..tables.markdown import paragraph
-from . import frames
+from . import frames, rates
 from .cell import estimates_r2
-from .figures import has_wrong_link
 from .grid import spell
+from .laws import has_wrong_link
 from .plan import Plan
 from .replicate import BENCHMARKS
 
@@ -34,7 +34,11 @@ _HEADINGS = {"rmse": "RMSE", "abs_bias": "Absolute bias", "bias": "Bias", "cover
 
 
 def overview(study: Study, digits: int) -> Table:
-    """The ranking, then the failures and the verdicts."""
+    """The ranking, then the failures and the verdicts. With tests, their rates."""
+    if study.plan.tests:
+        table = rates.overview(study, digits)
+        notes = [*table.notes, *caveats(study)]
+        return replace(table, title=study.plan.title, lead=[size(study), *table.lead], notes=notes)
     ranking = _ranking(study, study.benchmark, digits)
     verdicts = [
         f"{c.verdict.capitalize()} ({c.met} of {c.cases}): {c.claim}"
@@ -62,30 +66,36 @@ def report(study: Study, figures: Mapping[str, str]) -> str:
     if plan.bundled:
         options = f"--seed {study.seed} --replications {plan.replications}"
         parts += [f"```sh\npseudor2 study run {plan.name} --out {plan.name} {options}\n```"]
-    if plan.fit is not None:
+    if plan.fit is not None and plan.measures:
         parts[1:] = [replace(study.table(), title="")]
     if plan.claims:
         parts += ["## Verdicts", _verdicts(study), *_dependence(study)]
     parts += ["## Design", *_prose(plan.choices), _design(plan), *map(paragraph, plan.notes)]
-    parts += ["## Ranking"]
-    # Windmeijer's benchmark is near 1 for any sound model, so it would just order measures by size.
-    for benchmark in dict.fromkeys([study.benchmark, "population", "ols", "risk"]):
-        if benchmark == study.benchmark or study.ranking(benchmark=benchmark)["cells"].any():
-            parts.append(_ranking(study, benchmark, 3))
-    parts += _wrong_link(study)
+    if plan.tests:
+        parts += rates.sections(study)
+    if plan.measures:
+        parts += ["## Ranking", *_rankings(study), *_wrong_link(study)]
     if figures:
         parts += [
             "## Figures",
             "A dot is a cell; a line joins the averages over the other factors.",
         ]
         parts += [f"![{paragraph(title)}]({name})" for name, title in figures.items()]
-    if study.regression()["n_values"].any():
+    if plan.measures and study.regression()["n_values"].any():
         parts += ["## Regression of the OLS R² on each measure", _regression(study)]
     parts += ["## Failed replications", *map(paragraph, [*_failures(study), *_gaps(study)])]
     parts += _failed_cells(study)
     parts += _misses(study)
-    parts += ["## Results by cell", *_results(study)]
+    if plan.measures:
+        parts += ["## Results by cell", *_results(study)]
     return "\n\n".join(p if isinstance(p, str) else p.to_markdown() for p in parts) + "\n"
+
+
+def _rankings(study: Study) -> Iterator[Table]:
+    # Windmeijer's benchmark is near 1 for any sound model, so it would just order measures by size.
+    for benchmark in dict.fromkeys([study.benchmark, "population", "ols", "risk"]):
+        if benchmark == study.benchmark or study.ranking(benchmark=benchmark)["cells"].any():
+            yield _ranking(study, benchmark, 3)
 
 
 def _prose(text: str) -> list[str]:
@@ -226,6 +236,8 @@ def _failures(study: Study) -> list[str]:
 
 def _gaps(study: Study) -> list[str]:
     """The measures that were undefined in fits that succeeded."""
+    if not study.plan.measures:
+        return []
     undefined = study.to_frame().groupby("measure", sort=False)["n_undefined"].sum()
     lines = [
         f"Undefined values of {name}: {count:,}. The results' note column says why."

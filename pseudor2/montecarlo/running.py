@@ -33,6 +33,8 @@ def run_study(
     save_replications: bool = False,
     replications: int | None = None,
     measures: Any = None,
+    tests: Any = None,
+    alpha: float | None = None,
     generator: Callable[..., Any] | str | None = None,
     figures: str | Sequence[str] = (),
     ci: float | None = None,
@@ -41,7 +43,7 @@ def run_study(
     precision: float | None = None,
     icc: float | None = None,
 ) -> Study:
-    """Simulate a grid of designs or your own fit, and see how well each measure tracks the true R².
+    """Simulate a grid of designs or your own fit, to see which measures and tests deserve trust.
 
     Parameters
     ----------
@@ -64,6 +66,10 @@ def run_study(
         Also write every replication's values to that folder.
     replications, measures, ci, draws
         Replace the study's own settings.
+    tests, alpha
+        Likewise: the tests and intervals whose `rejections` to count, and their level, 0.05 by
+        default. They are those of `list_tests`, "any_flag" for `check` as a whole, and the others
+        that docs/studies.md lists.
     generator
         Your own data: ``generator(rng, n, ...)`` gets the factors that it names, and returns
         ``(X, y)``, ``(X, y, latent)`` or a dict with X, y and any of latent, probabilities,
@@ -87,6 +93,7 @@ def run_study(
     'mckelvey_zavoina'
     """
     settings = {"replications": replications, "measures": measures, "ci": ci, "draws": draws}
+    settings |= {"tests": tests, "alpha": alpha}
     for_a_fit = {"n": n, "precision": precision, "icc": icc}
     plan = make_plan(study, rng=rng, generator=generator, **settings, **for_a_fit)
     kind = Study if plan.fit is None else FitStudy
@@ -146,7 +153,7 @@ def _confirm(plan: Plan, state: Progress, workers: dict[str, Any]) -> bool:
     for block in _run(blocks, total=int(stored.status.sum()), **workers):
         fresh = fresh.plus(block.tally)
     state.tallies[last] = fresh
-    return all(
+    return stored.rejections == fresh.rejections and all(
         np.allclose(getattr(stored, part), getattr(fresh, part), rtol=1e-6)
         for part in ("status", "values", "intervals")
     )

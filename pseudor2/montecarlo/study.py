@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..core.runner import run_blocks
-from ..errors import check_choice, check_count
+from ..errors import OptionError, check_choice, check_count
 from ..tables import Result, Table
-from . import figures, frames, report
+from . import figures, frames, power, rejections, report
 from .claims import Claim
 from .plan import Plan
 from .replicate import BENCHMARKS
@@ -59,11 +59,42 @@ class Study(Result):
         the measure; the `benchmark`, its mean `target`, and `bias` and `rmse` against it; with
         intervals, their `coverage` of the measure's own `limit`, and their `width`; `n_used`,
         `n_failed` and its causes; and a `note`. A column ending in `_se` is a Monte Carlo error.
-        With ``benchmark="all"``, each row comes once for every benchmark.
+        With ``benchmark="all"``, each row comes once for every benchmark. A study of tests alone
+        gives its `rejections`.
         """
+        if not self.plan.measures:
+            return self.rejections()
         if isinstance(benchmark, str) and benchmark == "all":
             return pd.concat(map(self._against, BENCHMARKS), ignore_index=True)
         return self._against(benchmark).copy()
+
+    def rejections(self) -> pd.DataFrame:
+        """One row for each cell, test and term: how often it rejected.
+
+        The columns are `cell` and the factors; `test`, and `term`, which is empty for the whole
+        model; `rate` and its Monte Carlo error `rate_se`; `null`, which is True where the design
+        guarantees the hypothesis; `n_used` and `n_failed`; and a `note`. An interval rejects
+        when it misses the true value.
+        """
+        if not self.plan.tests:
+            raise OptionError(
+                'This study ran no tests. Run it with tests=["link_test"], or others.'
+            )
+        return self._rejections.copy()
+
+    def levels(self) -> pd.DataFrame:
+        """The `rejections` of true hypotheses, and the misses of the measures' intervals.
+
+        Each `verdict` is "holds", unless the rate lies outside 0.6 to 1.6 times its `level`,
+        beyond Monte Carlo error: then it is "too rarely" or "too often".
+        """
+        return rejections.levels(self.plan, self._rejections, self._against(None))
+
+    def plot_power(
+        self, test: str | None = None, *, by: str | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Plot every test's rate along a factor, or that of each term of one test."""
+        return power.curves(self.plan, self.rejections(), test, by, ax)
 
     def cells(self) -> pd.DataFrame:
         """One row a cell: its factors, and how many replications failed for each cause."""
@@ -159,6 +190,10 @@ class Study(Result):
 
     def table(self, digits: int = 3) -> Table:
         return report.overview(self, digits)
+
+    @cached_property
+    def _rejections(self) -> pd.DataFrame:
+        return rejections.rejections(self.plan, self.tallies)
 
     @cached_property
     def _claims(self) -> pd.DataFrame:

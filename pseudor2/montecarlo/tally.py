@@ -3,6 +3,7 @@
 Sums add across blocks, so memory does not grow with the replications.
 """
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ import numpy as np
 from ..core.arrays import Array
 from .cell import Cell
 from .replicate import BENCHMARKS, Status, Values, limits, replicate
+
+Outcome = tuple[str, str, bool | None, str]
+"""A test, its term, whether it rejected, and where that is None, why."""
 
 
 class Tally(NamedTuple):
@@ -27,6 +31,8 @@ class Tally(NamedTuple):
     pairs : (3 + 2 × benchmarks, columns, columns)
         Products of two columns' deviations from their block's mean: for x, whether it covers, the
         width, and then each benchmark's d and d².
+    rejections
+        How often each outcome of each test occurred. A test's terms are known only once it runs.
     """
 
     status: Array
@@ -34,15 +40,16 @@ class Tally(NamedTuple):
     errors: Array
     intervals: Array
     pairs: Array
+    rejections: Counter[Outcome]
 
     @classmethod
     def empty(cls, cell: Cell) -> "Tally":
         k, b = len(cell.columns), len(BENCHMARKS)
         shapes = [len(Status), (3, k), (7, b, k), (5, k), (3 + 2 * b, k, k)]
-        return cls(*map(np.zeros, shapes))  # type: ignore[arg-type]
+        return cls._make([*map(np.zeros, shapes), Counter()])  # type: ignore[arg-type]
 
     def plus(self, other: "Tally") -> "Tally":
-        return Tally(*(a + b for a, b in zip(self, other, strict=True)))
+        return Tally._make(a + b for a, b in zip(self, other, strict=True))  # type: ignore[operator]
 
 
 class Block(NamedTuple):
@@ -76,6 +83,9 @@ def _tally(cell: Cell, values: Values) -> Tally:
     d2 = d * d
     sums = Tally.empty(cell)
     sums.status[:] = np.bincount(values.status, minlength=len(Status))
+    sums.rejections.update(_outcomes(cell, values))
+    if not cell.measures:
+        return sums
     sums.values[:] = _sums(np.isfinite(x), x, x * x)
     sums.errors[:] = _sums(np.isfinite(d2), x, x * x, t, t * t, d2, d2 * d2)
     sums.pairs[0], sums.pairs[3::2], sums.pairs[4::2] = map(_products, (x, d, d2))
@@ -87,6 +97,18 @@ def _tally(cell: Cell, values: Values) -> Tally:
         sums.intervals[:] = _sums(defined, covers, width, width * width, limit)
         sums.pairs[1:3] = _products(np.where(defined, [covers, width], np.nan))
     return sums
+
+
+def _outcomes(cell: Cell, values: Values) -> Counter[Outcome]:
+    counts, gives_p = Counter[Outcome](), {test.name: test.gives_p for test in cell.tests}
+    for (test, term), found in values.tests.items():
+        tested = int(np.isfinite(found).sum())
+        rejected = int((found < cell.alpha if gives_p[test] else found == 1).sum())
+        counts[test, term, True, ""] = rejected
+        counts[test, term, False, ""] = tested - rejected
+        undefined = int((values.status == Status.ok).sum()) - tested
+        counts[test, term, None, values.reasons[test, term]] = undefined
+    return +counts
 
 
 def _products(terms: Array) -> Array:

@@ -105,11 +105,11 @@ def test_a_cells_results_do_not_depend_on_the_other_cells():
 def test_bundled_studies_evaluate_every_claim(study):
     result = (
         pr.run_study(study, replications=2)
-        if study not in ("small-sample", "bootstrap-coverage")
+        if study not in ("small-sample", "bootstrap-coverage", "levels", "power")
         else None
     )
     plan = running.make_plan(study, rng=None, generator=None)
-    assert plan.claims and plan.seed is not None
+    assert (plan.claims or plan.tests) and plan.seed is not None
     assert "ours" in plan.choices or isinstance(study, Path)
     if result is not None:
         assert set(result.claims()["verdict"]) <= {"holds", "holds in part", "fails"}

@@ -1,5 +1,7 @@
 """Clusters, weights and wrong models: the data are what the factors say."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -79,8 +81,12 @@ def test_weights_are_informative_and_replications_are_fitted_with_them():
     assert pr.fitstat(pr.fit("y ~ x1 + x2 + x3", data))[MEASURES[0]] > row[MEASURES[0]] + 0.1
 
 
-def test_what_fitstat_withholds_under_weights_is_undefined_here_too():
-    spec = {"replications": 2, "measures": "aic", "design": {"informative_weights": 2}}
+def test_what_fitstat_withholds_under_weights_is_undefined_here_too(monkeypatch):
+    from pseudor2.measures import registry
+
+    counted = replace(registry.MEASURES["aic"], name="counted", needs=("counted",))
+    monkeypatch.setitem(registry.MEASURES, "counted", counted)
+    spec = {"replications": 2, "measures": "counted", "design": {"informative_weights": 2}}
     row = pr.run_study(spec, rng=0).to_frame().iloc[0]
     assert np.isnan(row["mean"]) and "sampling weights" in row["note"]
 
