@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pseudor2.montecarlo import list_studies, run_study
 
-KEPT = ("report.md", "results.csv", "claims.csv", "manifest.json", "*.png")
+KEPT = ("report.md", "results.csv", "claims.csv", "rejections.csv", "manifest.json", "*.png")
 
 
 def remake(name, n_jobs):

@@ -79,7 +79,7 @@ def _read_sums(saved: Mapping[str, Array], tallies: list[Tally]) -> None:
     for name in saved.keys() & _SUMS:
         _fill([getattr(tally, name) for tally in tallies], saved[name])
     if "rejections" in saved:
-        for tally, counts in zip(tallies, json.loads(saved["rejections"].item()), strict=True):
+        for tally, counts in zip(tallies, json.loads(saved["rejections"].tobytes()), strict=True):
             tally.rejections.update({tuple(outcome): count for outcome, count in counts})
 
 

@@ -39,7 +39,7 @@ def overview(study: Study, digits: int) -> Table:
     lines: list[list[str] | Section] = []
     for cell, own in rates.groupby("cell"):
         if plan.varying:
-            lines.append(Section(_factors(plan.grid[cell], plan.varying)))  # type: ignore[call-overload]
+            lines.append(Section(_factors(plan.grid[cell], plan.varying)))
         lines += [
             [name_of(row), format_number(row.rate, digits), format_number(row.rate_se, digits)]
             for row in own.itertuples()
@@ -129,7 +129,7 @@ def _faults(plan: Plan, off: pd.DataFrame) -> Table:
             row.family,
             headings[row.cell],
             *(format_number(100 * v, 1) for v in (row.rate, row.rate_se)),
-        ]  # type: ignore[call-overload,operator]
+        ]
         for row in off.sort_values("order", ascending=False, kind="stable").itertuples()
     ]
     return Table(["Test", "Family", "Cell", "Rate, %", "MC error"], rows, text_columns=(0, 1, 2))

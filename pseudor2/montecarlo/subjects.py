@@ -218,7 +218,7 @@ def _effect_limits(model: Model, level: float) -> Limits:
     frame = marginal_effects(model, level=level, progress=False).to_frame()
     several = len(model.categories) > 2
     return {
-        _named(variable, outcome if several else None): tuple(figures)  # type: ignore[misc]
+        _named(variable, outcome if several else None): tuple(figures)
         for variable, outcome, *figures in zip(
             *(frame[name] for name in ("variable", "outcome", "estimate", "lower", "upper")),
             strict=True,
