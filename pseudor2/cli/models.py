@@ -63,6 +63,7 @@ model_options = option_group(
         "--weight-type", type=click.Choice(["frequency", "sampling"]), help="What weights mean."
     ),
     option("--offset", metavar="COLUMN", help="Added to the linear predictor."),
+    list_option("--absorb", "COLUMN,...", "Factors to fit without reporting their levels."),
     family_options,
     option("--robust", is_flag=True, help="Robust standard errors."),
     option("--cluster", metavar="COLUMN", help="Cluster errors, tests and intervals."),
@@ -99,7 +100,7 @@ def fit_models(
         raise click.UsageError("--weight-type needs --weights COLUMN.")
     settings = _settings(formulas, given)
     named = [given[name] for name in (*_COLUMNS, "imputation")]
-    named += given_of("columns", given).values()
+    named += [*given_of("columns", given).values(), *(given["absorb"] or ())]
     frame = load(
         data,
         [*formulas, *given_of("formulas", given).values()],
@@ -129,6 +130,7 @@ def _settings(formulas: Sequence[str], given: dict[str, Any]) -> list[dict[str, 
             raise click.UsageError(f"Give one --{name} for all formulas, or one for each.")
     shared = {k: given[k] for k in (*_COLUMNS, "categories", "base", "weight_type", "context")}
     shared |= (special := given_of("options", given))
+    shared["absorb"] = given["absorb"] or ()
     shared["cov_type"] = "robust" if given["robust"] else "classical"
     shared["penalty"] = "firth" if given["firth"] else None
     settings = [
@@ -173,7 +175,8 @@ def _fit_together(
         common = np.all(rows, axis=0)
         if (rows == common).all():
             break
-    note = f"All models use the {common.sum():,} of {n_rows:,} rows that are complete for all."
+    which = "all of them can use" if settings[0]["absorb"] else "are complete for all"
+    note = f"All models use the {common.sum():,} of {n_rows:,} rows that {which}."
     return [noting(model, where, within) for model in models], [
         note
     ] if common.sum() < n_rows else []

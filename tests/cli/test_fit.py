@@ -41,6 +41,7 @@ def test_one_formula_prints_its_fit_statistics(run, anes):
     [
         ("vote ~ age", "--link probit --robust", {"link": "probit", "cov_type": "robust"}),
         ("vote ~ age", "--cluster income", {"cluster": "income"}),
+        ("vote ~ age", "--absorb educ,TVnews", {"absorb": ["educ", "TVnews"]}),
         ("vote ~ age", "--firth --categories 1,0", {"penalty": "firth", "categories": [1, 0]}),
         ("vote ~ I(age - k)", "--define k=40 --offset w", {"context": {"k": 40}, "offset": "w"}),
         (
