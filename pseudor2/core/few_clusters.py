@@ -23,11 +23,11 @@ class Between(NamedTuple):
 
     Attributes
     ----------
-    count : the shares of uncorrelated mixes of the columns, summed. A cluster-level column adds 1.
+    total : the shares of uncorrelated mixes of the columns, summed. A cluster-level column adds 1.
     marked : whether, beyond chance, one mix is nearly constant in clusters or the shares are large.
     """
 
-    count: float = 0.0
+    total: float = 0.0
     marked: bool = False
 
 
@@ -54,7 +54,7 @@ def testable(fits: Fits, n_tested: int) -> bool:
     More than the degrees of freedom do, unless the predictors could fit the clusters themselves.
     """
     df = fits.variance.df
-    return n_tested < df or (corrects(fits, n_tested) and 2 * between_clusters(fits).count <= df)
+    return n_tested < df or (corrects(fits, n_tested) and 2 * between_clusters(fits).total <= df)
 
 
 def denominator_df(fits: Fits) -> float:
@@ -70,7 +70,7 @@ def denominator_df(fits: Fits) -> float:
         return max(variance.df - fits.n_params + fits.n_params_null, 1)
     # Each cluster-level column shrinks the errors by about 1 / (2 df), and t's 5% point grows by
     # about 1.2 / df. So these degrees of freedom make up for the leverage at that level.
-    return max(round(variance.df / (1 + between_clusters(fits).count / 2)), 1)
+    return max(round(variance.df / (1 + between_clusters(fits).total / 2)), 1)
 
 
 def between_clusters(fits: Fits) -> Between:
@@ -105,5 +105,7 @@ def _between(design: Design, clusters: Factor) -> Between:
     shares = np.linalg.eigvalsh(white @ white.T if len(white) < n_clusters else white.T @ white)
     chance, count = (n_clusters - 1) / (n - 1), float(shares.sum())
     largest = (shares[-1] - chance) / (1 - chance)
-    total = (count - chance * (design.n_columns - design.leads_with_constant)) / (1 - chance)
-    return Between(count, bool(largest > _NEARLY_CONSTANT or total > _MOST_SHARES))
+    beyond_chance = (count - chance * (design.n_columns - design.leads_with_constant)) / (
+        1 - chance
+    )
+    return Between(count, bool(largest > _NEARLY_CONSTANT or beyond_chance > _MOST_SHARES))

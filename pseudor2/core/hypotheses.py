@@ -174,7 +174,7 @@ def _rank(restrictions: Array) -> Array:
 
 
 def _eigenvalues(effects: Array) -> Array:
-    broken = ~np.isfinite(effects).all(axis=(1, 2))
+    broken = np.asarray(~np.isfinite(effects).all(axis=(1, 2)))
     values = np.linalg.eigvalsh(np.where(broken[:, None, None], 0, effects))
     return np.where(broken[:, None], np.nan, np.maximum(values, 0))
 

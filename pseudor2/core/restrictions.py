@@ -25,16 +25,33 @@ def to_null(fits: Fits) -> Array:
 
 def to_nested(fits: Fits, small: Fits) -> Array:
     """Restrictions (batch, q, k) on `fits.params` that give the model of `small`."""
-    layouts = [
-        (type(f.family), f.family.n_ancillary, f.family.chain(f.sample).sizes)
-        for f in (fits, small)
-    ]
-    if layouts[0] == layouts[1]:
+    if _layout(fits) == _layout(small):
         return _to_columns(fits, small.sample)
     # Across families: where the smaller model holds, its scores are mixes of the larger's.
     scores, weights = fits.scores, fits.sample.weights
     shared = weigh(scores.dense(), weights) @ small.scores.dense().mT
     return _complement(np.linalg.pinv(scores.outer(weights), hermitian=True) @ shared)
+
+
+def embedded(fits: Fits, small: Fits) -> Array | None:
+    """The parameters (batch, k) at which the fits predict as `small` does, if of one family."""
+    if _layout(fits) != _layout(small):
+        return None
+    family, parts = fits.family, []
+    own = small.family.chain(small.sample).coefficients(small.params)
+    for block, outer, inner, coefficients in zip(
+        family.blocks, fits.sample.designs, small.sample.designs, own, strict=True
+    ):
+        mixed = coefficients @ _regress(inner, outer, block.constant != "own").mT
+        parts.append(mixed.reshape(len(mixed), -1))
+    slopes = np.concatenate(parts, axis=1)
+    # Centred columns leave a constant over, which the cut-points take up.
+    first = family.predictors(fits.sample.rows(slice(1)), np.hstack([slopes, small.ancillary]))
+    return np.hstack([slopes, small.ancillary + (first - small.linear_predictor[..., :1])[:, 0]])
+
+
+def _layout(fits: Fits) -> tuple[object, ...]:
+    return type(fits.family), fits.family.n_ancillary, fits.family.chain(fits.sample).sizes
 
 
 def _to_columns(fits: Fits, small: Sample) -> Array:
@@ -52,12 +69,14 @@ def _regress(inner: Design, outer: Design, centred: bool) -> Array:
     """The mixes (batch, outer's columns, inner's columns) that reproduce the inner columns."""
     if not inner.n_columns or not outer.n_columns:
         return np.zeros((1, outer.n_columns, inner.n_columns))
+    if inner.n_columns == 1 and inner.leads_with_constant and outer.leads_with_constant:
+        return np.eye(outer.n_columns, 1)[None]
     ones = np.ones((outer.batch, 1, outer.n_rows))
     gram, cross = outer.gram(ones)[:, 0], outer.cross(inner, ones)[:, 0]
     if centred:
         means = outer.project(ones).mT / outer.n_rows
         gram, cross = gram - means * outer.project(ones), cross - means * inner.project(ones)
-    return np.linalg.solve(gram, cross)
+    return np.asarray(np.linalg.solve(gram, cross), float)
 
 
 def _complement(free: Array) -> Array:

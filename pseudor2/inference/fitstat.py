@@ -15,8 +15,10 @@ from ..core.arrays import Array
 from ..core.hypotheses import caution
 from ..core.model import Model
 from ..core.restrictions import to_null
+from ..core.thin_cells import THIN
 from ..errors import OptionError, check_choice, check_count, check_level
 from ..families import Multinomial
+from ..measures.criteria import thin_p
 from ..measures.design import has_slopes
 from ..measures.latent import share_explained
 from ..measures.registry import Measure, select_measures
@@ -227,7 +229,8 @@ def _dependence_notes(fitted: Model, names: set[str]) -> list[str]:
     """Say which of the measures shown allow for the model's variance, and how."""
     variance, notes = fitted.variance, list[str]()
     if variance.trusts_model:
-        return notes
+        thin = "lr_p" in names and not np.isnan(thin_p(fitted.fits)[0])
+        return [f"For the LR test: {THIN}."] if thin else notes
     if "lr_p" in names:
         notes.append(
             f"The LR test is Rao and Scott's, to match the standard errors: {variance.describe()}."

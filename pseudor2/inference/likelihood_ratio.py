@@ -9,6 +9,7 @@ from ..core.coefficients import boundary_p
 from ..core.hypotheses import caution, rao_scott
 from ..core.model import Model
 from ..core.restrictions import to_nested
+from ..core.thin_cells import THIN, score_p, too_thin
 from ..measures.design import has_slopes
 from ..measures.registry import get_measure
 from .bootstrap import with_dependence
@@ -53,6 +54,11 @@ def nested_test(small: Model, large: Model, df: float) -> LikelihoodRatio:
     at_boundary = _on_boundary(small, large)
     if not at_boundary and (few := _with_few_groups(small, large, chi2, df)):
         return few
+    plain = type(large) is Model and has_slopes(large.fits) and has_slopes(small.fits)
+    if plain and too_thin(large.fits, df)[0]:
+        by_score = float(score_p(large.fits, small.fits, df)[0])
+        if not np.isnan(by_score):
+            return LikelihoodRatio(chi2, df, by_score, THIN)
     p = boundary_p(chi2, df) if at_boundary else float(special.chdtrc(df, chi2))
     if at_boundary > 1:
         note = "variances of 0 lie on the boundary, so p is an upper bound"

@@ -11,12 +11,13 @@ from scipy import special
 from ..core import hypotheses
 from ..core.arrays import Array
 from ..core.basis import Basis
-from ..core.family import CategoricalFamily, Family
+from ..core.family import Family
 from ..core.fits import Fits
 from ..core.information import times
 from ..core.model import Model
 from ..core.sample import Sample
 from ..core.solver import accumulate, solve
+from ..core.thin_cells import THIN, too_thin
 from ..core.variance import Reported
 from . import rubin
 from .likelihood_ratio import nested_test
@@ -26,10 +27,7 @@ from .wald import adjusted_for, as_tested
 _TOL = 1e-6  # the last, unchecked step then leaves an error of about 1e-9 in the likelihood
 _ROUGH_TOL = 2e-3  # leaves about 1e-7, where the χ² is decisive and the sample large
 _DECISIVE, _LARGE = 40, 10_000
-_MANY = 10  # coefficients; with fewer, thin cells cannot move the ratio far from its χ²
-_TOLERATED_SHIFT = 0.1  # standard deviations of that χ², which take a level of 5% to about 6%
 _FAILED = "the fit without it did not converge"
-_THIN = "with so few outcomes for each coefficient the ratio is not χ², so p is the score test's"
 
 
 class Restricted(NamedTuple):
@@ -199,22 +197,9 @@ def _refer(own: Submodels, small: Restricted, chi2: float, matrix: Array) -> Tes
         denominator = hypotheses.denominator_df(fits)
         f = np.expm1(chi2 / model.nobs) * denominator / q
         return Tested(chi2, q, denominator, float(special.fdtrc(q, denominator, f)))
-    if model.basis is None or not _too_thin(model, q):
+    if model.basis is None or not too_thin(fits, q)[0]:
         return as_tested(hypotheses.refer(chi2, q))
     point = model.basis.reduce(own.parameters.without_omitted(small.estimates)[None])
     restricted = Fits(fits.family, fits.sample, point, at_maximum=False)
     score = hypotheses.score(restricted, on_working(model, matrix))
-    return Tested(chi2, q, np.inf, float(score.p[0]), note=_THIN)
-
-
-def _too_thin(model: Model, q: int) -> bool:
-    """Whether the rarest outcome, spread over so many coefficients, inflates the ratio.
-
-    A cell that expects e outcomes adds about 1 / (6 e) to its mean (Williams 1976).
-    """
-    if q < _MANY or not isinstance(model.family, CategoricalFamily):
-        return False
-    if model.sample.sets is not None:
-        return False
-    cells = q / model.family.blocks[0].n_equations
-    return bool(cells**2 / (6 * model.fits.counts.min()) > _TOLERATED_SHIFT * np.sqrt(2 * q))
+    return Tested(chi2, q, np.inf, float(score.p[0]), note=THIN)

@@ -7,6 +7,7 @@ from scipy import special
 
 from ..core import hypotheses
 from ..core.arrays import Array
+from ..core.few_clusters import corrects
 from ..core.model import Model
 from ..errors import ModelError
 from . import rubin
@@ -67,11 +68,15 @@ def as_tested(test: hypotheses.Test) -> Tested:
 def adjusted_for(model: Model, matrix: Array, given: Array) -> Array:
     """The part of some restrictions that is uncorrelated with those `given`.
 
-    Its Wald statistic is that of both together, less that of the `given` alone.
+    Its Wald statistic is that of both together, less that of the `given` alone. A covariance from
+    few clusters would inflate that with its own noise, so there the model-based one is used.
     """
     if not len(given) or not len(matrix):
         return matrix
-    covariance, h = _covariance(model, np.vstack([given, matrix])), len(given)
+    both, h = np.vstack([given, matrix]), len(given)
+    covariance = _covariance(model, both)
+    if type(model) is Model and model.basis is not None and corrects(model.fits, len(both)):
+        covariance = both @ model.basis.restore_covariance(model.fits.covariance[0]) @ both.T
     scale = np.sqrt(np.maximum(np.diag(covariance)[:h], 1e-300))
     cosines = covariance[:h, :h] / np.outer(scale, scale)
     slopes = np.linalg.lstsq(cosines, covariance[:h, h:] / scale[:, None], rcond=1e-11)[0]

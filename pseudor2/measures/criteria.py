@@ -11,6 +11,7 @@ from ..core.few_clusters import corrects, testable
 from ..core.fits import Fits
 from ..core.hypotheses import by_effects, design_effects, model_based_wald, wald
 from ..core.restrictions import to_null
+from ..core.thin_cells import score_p, too_thin
 from .design import (
     NO_EFFECTS,
     counted_params,
@@ -45,7 +46,7 @@ def lr_df(fits: Fits) -> Array:
     "lr_p",
     label="LR p-value",
     range=(0, 1),
-    formula="P(χ² with lr_df degrees of freedom > G), or Rao and Scott's test",
+    formula="P(χ² with lr_df degrees of freedom > G), or Rao and Scott's or the score test",
     undefined=(
         "the slopes are none, unknown or too many for the clusters, or factors are absorbed; "
         "anova and compare can still test some of them"
@@ -53,7 +54,9 @@ def lr_df(fits: Fits) -> Array:
 )
 def lr_p(fits: Fits) -> Any:
     if fits.variance.trusts_model:
-        return np.where(lr_df(fits) > 0, special.chdtrc(lr_df(fits), lr_chi2(fits)), np.nan)
+        p = np.where(lr_df(fits) > 0, special.chdtrc(lr_df(fits), lr_chi2(fits)), np.nan)
+        by_score = thin_p(fits)
+        return np.where(np.isnan(by_score), p, by_score)
     df = lr_df(fits)
     if not (has_slopes(fits) and df and testable(fits, df)) or fits.sample.absorbed:
         return np.nan
@@ -61,6 +64,13 @@ def lr_p(fits: Fits) -> Any:
     alike = corrects(fits, df) == corrects(fits)
     effects = slope_effects(fits) if alike else design_effects(fits, slopes)
     return by_effects(fits, slopes, lr_chi2(fits), df, effects).p
+
+
+def thin_p(fits: Fits) -> Array:
+    """The score test against the null where thin cells call for it, and otherwise NaN."""
+    if not has_slopes(fits) or not (thin := too_thin(fits, lr_df(fits))).any():
+        return np.full(1, np.nan)
+    return np.where(thin, score_p(fits, fits.null, lr_df(fits)), np.nan)
 
 
 @criterion("aic", label="AIC", formula="-2 L + 2 k", reference="Akaike (1973)")

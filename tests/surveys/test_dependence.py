@@ -168,3 +168,18 @@ def test_the_saddlepoint_against_quadrature(value):
     found = tail_of_ratio(np.array([value] * 2), np.array([[1.0, 3.0], [2.0, 2.0]]), np.inf)
     assert found[0] == pytest.approx(exact, rel=0.07)
     assert found[1] == pytest.approx(stats.chi2.sf(value / 2, 2))
+
+
+@pytest.mark.filterwarnings("ignore::pseudor2.Pseudor2Warning")
+@pytest.mark.parametrize("family", LEVEL["FAMILIES"])
+def test_thin_levels_give_one_p_by_every_route(people, family):
+    people["out"] = people.y if family == "binary" else people.level
+    small, large, alone = (
+        pr.fit(f"out ~ {terms}", people, family=family) for terms in ("x", "x + C(age)", "C(age)")
+    )
+    expected = pr.anova(large)["C(age)"]
+    assert "score" in expected.note
+    assert pr.compare(small, large).tests.lr_p[0] == pytest.approx(expected.p, rel=1e-4)
+    overall = pr.fitstat(alone)
+    assert overall.lr_p == pytest.approx(pr.anova(alone)["C(age)"].p, rel=1e-4)
+    assert "score" in " ".join(overall.notes)

@@ -46,7 +46,7 @@ def test_the_shares_between_clusters_ignore_how_columns_are_mixed(people):
     for formula in ("y ~ x + z + age", "y ~ x + I(x + z / 100) + age"):
         found = between_clusters(pr.fit(formula, people, survey=DESIGN).fits)
         assert found.marked
-        assert found.count == pytest.approx(expected, rel=1e-3)
+        assert found.total == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_stratum_of_two_clusters_counts_as_one(people):
