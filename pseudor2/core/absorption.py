@@ -14,6 +14,8 @@ from .information import Arrow, invert
 from .sample import Sample
 
 _DIRECT = 200  # up to so many further levels, their reduced system is inverted outright
+_MOST_CELLS = 20_000_000  # of a cross-product of factors that is searched for dependence
+_DETERMINED = 1e-9  # share of a column's squared length
 _PRECISION = 1e-11
 _MOST_STEPS = 5000
 
@@ -130,7 +132,8 @@ def profile(family: Family, sample: Sample, params: Array) -> tuple[Derivatives,
 def identified(factors: Sequence[Factor], *, with_constant: bool) -> dict[int, Factor]:
     """Complete factors by their place, largest first, less the levels that the others determine.
 
-    Each further factor loses one level for every block that it forms with the first.
+    Each further factor loses one level for every block that it forms with the first. With three
+    or more, as with age, period and cohort, the rest is found from their cross-products.
     """
     at, *others = sorted(range(len(factors)), key=lambda i: -factors[i].n_columns)
     first = factors[at]
@@ -140,7 +143,29 @@ def identified(factors: Sequence[Factor], *, with_constant: bool) -> dict[int, F
         repeated = any(_nested(factors[i], factors[j]) for j in kept if j != at)
         if len(bases) < factors[i].n_columns and not repeated:
             kept[i] = factors[i].keep(np.delete(np.arange(factors[i].n_columns), bases))
-    return kept
+    later = [i for i in kept if i != at]
+    width = sum(kept[i].n_columns for i in later)
+    if len(later) > 1 and width * max(width, first.n_columns) <= _MOST_CELLS:
+        rest = Design(np.empty((1, 0, len(first.codes))), tuple(kept[i] for i in later))
+        edges = np.cumsum([factor.n_columns for factor in rest.factors])
+        for i, lost in zip(later, np.split(determined(rest, [first]), edges), strict=False):
+            kept[i] = kept[i].keep(np.flatnonzero(~lost))
+    return {i: factor for i, factor in kept.items() if factor.n_columns or i == at}
+
+
+def determined(design: Design, factors: Sequence[Factor]) -> np.ndarray:
+    """Which columns of a design the factors and the earlier columns determine."""
+    ones, lost = np.ones((1, 1, design.n_rows)), np.zeros(design.n_columns, dtype=bool)
+    border = np.concatenate([design.against(factor, ones)[0] for factor in factors], axis=2)
+    gram = design.gram(ones)[0, 0]
+    left = gram - (Crossed(factors).solve(ones[0], border) @ border.mT)[0]
+    root = np.zeros(left.shape)  # Cholesky's, passing over the columns that add nothing
+    for j in range(len(left)):
+        column = left[j:, j] - root[j:, :j] @ root[j, :j]
+        lost[j] = column[0] <= _DETERMINED * gram[j, j]
+        if not lost[j]:
+            root[j:, j] = column / np.sqrt(column[0])
+    return lost
 
 
 def _nested(coarse: Factor, fine: Factor) -> bool:

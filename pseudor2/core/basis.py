@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import DataError
-from .absorption import Crossed, identified
+from .absorption import determined, identified
 from .arrays import Array, Indices, combine, row_blocks
-from .design import Design
+from .design import Design, Factor
 from .family import Family
 from .information import ArrowInverse, Inverse
 from .sample import Sample
@@ -189,7 +189,10 @@ class Basis:
     def of(cls, family: Family, sample: Sample) -> Self:
         constants = [block.constant for block in family.blocks]
         first = Columns.of(sample.design, "cuts" if sample.absorbed else constants[0])
-        if sample.absorbed and (lost := _determined(first.working(sample.design), sample)).any():
+        if (
+            sample.absorbed
+            and (lost := determined(first.working(sample.design), _complete(sample))).any()
+        ):
             listed = np.concatenate([np.intersect1d(first.dense, first.kept), first.coded])
             first = Columns.among(sample.design, np.sort(listed[~lost]), "cuts")
         return cls(family, (first, *map(Columns.of, sample.parts, constants[1:])))
@@ -324,18 +327,8 @@ def _null_space(design: Design, *, with_constant: bool) -> Array:
     return np.hstack([null, -null @ reach])
 
 
-def _determined(design: Design, sample: Sample) -> np.ndarray:
-    """Which columns the absorbed factors and the earlier columns determine."""
-    ones, lost = np.ones((1, 1, design.n_rows)), np.zeros(design.n_columns, dtype=bool)
-    factors = list(identified(sample.absorbed, with_constant=True).values())
-    border = np.concatenate([design.against(factor, ones)[0] for factor in factors], axis=2)
-    gram = design.gram(ones)[0, 0]
-    left = gram - (Crossed(factors).solve(ones[0], border) @ border.mT)[0]
-    for j in range(len(left)):
-        lost[j] = left[j, j] < 100 * _DEPENDENT * gram[j, j]
-        if not lost[j]:
-            left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], left[j, j + 1 :] / left[j, j])
-    return lost
+def _complete(sample: Sample) -> list[Factor]:
+    return list(identified(sample.absorbed, with_constant=True).values())
 
 
 def _last(null: Array) -> list[int]:

@@ -99,6 +99,14 @@ def test_what_the_levels_determine_is_left_out():
     assert model.params["x"] == pytest.approx(pr.fit("y ~ x + C(firm) + C(year)", data).params["x"])
 
 
+def test_age_period_and_cohort_count_their_rank():
+    data = panel(firms=30).eval("cohort = year - firm")
+    model = pr.fit("latent ~ x", data, family="linear", absorb=["firm", "year", "cohort"])
+    plain = pr.fit("latent ~ x + C(firm) + C(year) + C(cohort)", data, family="linear")
+    assert model.fits.n_params == plain.fits.n_params
+    assert model.se["x"] == pytest.approx(plain.se["x"])
+
+
 def test_small_groups_are_dropped_counted_and_warned_of():
     data = panel(3000, 700)
     constant = data.groupby("firm")["y"].transform("nunique") == 1
