@@ -11,6 +11,7 @@ from ..core.frames import value_labels
 from ..core.problem import Setup
 from ..core.source import Source
 from ..errors import DataError, OptionError
+from ..files.missing import NON_RESPONSE
 
 S = TypeVar("S", bound=Setup)
 
@@ -27,7 +28,10 @@ def subpopulation(frame: pd.DataFrame, where: Any) -> np.ndarray | None:
     if np.shape(values) != (len(frame),):
         raise OptionError(f"where must be true or false for each of the {len(frame):,} rows.")
     source = Source(n_given=len(frame), index=frame.index)
-    return _as_mask(source.column(values, "where"))
+    within = _as_mask(source.column(values, "where"))
+    if isinstance(where, str):
+        _check_ranked_codes(frame, where, within)
+    return within
 
 
 def noting(setup: S, where: Any, within: np.ndarray | None) -> S:
@@ -40,6 +44,26 @@ def noting(setup: S, where: Any, within: np.ndarray | None) -> S:
     if left_out == setup.source.left_out and text is None:
         return setup
     return replace(setup, source=replace(setup.source, left_out=left_out, where=text))
+
+
+def _check_ranked_codes(frame: pd.DataFrame, expression: str, within: np.ndarray) -> None:
+    """Refuse a code for no answer that a comparison by size lets into the subpopulation."""
+    for name in frame.attrs.get("value_labels", {}).keys() & set(frame.columns):
+        spelt = _spelt(name)
+        if not re.search(rf"{spelt}\s*(?:[<>]|\.between)|[<>]=?\s*{spelt}", expression):
+            continue
+        held = set(frame[name][within].unique())
+        for code, label in value_labels(frame, name).items():
+            named = re.search(rf"==\s*{code}(?![\w.])", expression) or label in expression
+            if NON_RESPONSE.search(label) and held & {code, label} and not named:
+                raise DataError(
+                    f"where={expression!r} takes in {code} ({label}) of {name!r}, which looks like "
+                    f'a code for no answer. Set it to missing, or add "and {name} != {code}".'
+                )
+
+
+def _spelt(name: str) -> str:
+    return rf"`?(?<!\w){re.escape(name)}(?!\w)`?"
 
 
 def _evaluate(expression: str, frame: pd.DataFrame) -> Any:
@@ -87,7 +111,7 @@ def _as_mask(values: pd.Series) -> np.ndarray:
 def _comparable(frame: pd.DataFrame, name: str, expression: str) -> pd.Series:
     """A column with gaps that propagate; a labelled one as codes if it meets a number."""
     column, labels = frame[name], value_labels(frame, name)
-    spelt = rf"`?(?<!\w){re.escape(name)}(?!\w)`?"
+    spelt = _spelt(name)
     by_number = re.search(rf"{spelt}{_COMPARED}{_NUMBER}|\d{_COMPARED}\s*{spelt}", expression)
     if isinstance(column.dtype, pd.CategoricalDtype):
         if labels and by_number:
