@@ -76,7 +76,7 @@ class Players:
     def of(cls, model: Model, groups: Any, always: Any) -> Self:
         reads, owner = variables(model), _owners(model, groups, always)
         named = set(owner)
-        for term in sorted(reads, key=lambda term: len(reads[term])):
+        for term in sorted(reads, key=lambda term: (len(reads[term]), term not in reads[term])):
             if term not in owner and not any(reads[other] <= reads[term] for other in owner):
                 if term in (groups or ()):
                     raise OptionError(f"The group {term!r} is named after a term that it lacks.")

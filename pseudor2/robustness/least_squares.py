@@ -42,9 +42,10 @@ class LeastSquares(Fitter):
         for some, sample in self.batches(factors, np.flatnonzero(fitted.status == Status.OK)):
             beta = np.column_stack([np.tile(shared, (len(some), 1)), effects[:, some].T])
             if not self.variance.trusts_model:
-                influence = self.restoring(factors, some)[:, :, :-1] @ sample.design.numbers
-                influence *= sample.y - sample.design.times(beta[:, None])
-                total = np.einsum("bii->ib", self.variance.of_total(Scores(influence), sample))
+                scores = sample.design.numbers * (sample.y - sample.design.times(beta[:, None]))
+                restoring = self.restoring(factors, some)[:, :, :-1]
+                meat = self.variance.of_total(Scores(scores), sample)
+                total = np.vecdot(restoring @ meat, restoring).T
                 fitted.variance[:, some] = total * (n - 1) / (n - beta.shape[1]) / n**2
             if method.weighting.needs_rows:
                 params = np.column_stack([beta, 0.5 * np.log(error[some])])
