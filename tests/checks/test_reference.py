@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+import reference
 
 import pseudor2 as pr
-from tests import reference
 
 ROW_KEYS = {
     "pearson_residual",
