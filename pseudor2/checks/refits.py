@@ -76,7 +76,10 @@ def _pregibon(fits: Fits) -> tuple[Fits, Array, Extension]:
     square = (eta - centre) ** 2
     columns = [np.ones_like(eta)] * fits.family.has_intercept + [eta - centre, square]
     sample = replace(fits.sample, design=Design(np.concatenate(columns, axis=1)), offset=None)
-    return fits.refit(sample), centre[:, 0, 0], Extension(None, square)
+    start = None
+    if fits.family.has_intercept and not (fits.family.n_ancillary or sample.parts):
+        start = np.column_stack([centre[:, 0], np.ones(len(eta)), np.zeros(len(eta))])
+    return fits.refit(sample, start=start), centre[:, 0, 0], Extension(None, square)
 
 
 @register_test("link_test", label="the link", needs=AT_MAXIMUM, reference="Pregibon (1980)")

@@ -13,6 +13,7 @@ from .registry import Statistic, Totals
 from .scoring import Extension, project
 
 MOST_SCORES = 100_000_000
+_LOWEST_ROOT = 0.4  # a cell without events shows almost no variance
 
 
 def score_test(fits: Fits, build: Callable[[], Extension], *, guarded: bool = True) -> Statistic:
@@ -45,7 +46,7 @@ def score_statistic(fits: Fits, rows: Array, white: Array, *, guarded: bool) -> 
         if fits.variance.trusts_model and isinstance(fits.family, CategoricalFamily):
             variances = (2 + variances) / 3
         else:
-            variances = np.maximum(variances, 1)
+            variances = np.maximum(variances, _least_variance(fits, df))
         signed = (signed[:, None] @ axes)[:, 0]
     statistic = (signed**2 / variances).sum(axis=1)
     if guarded:  # residuals are smaller than errors
@@ -53,6 +54,17 @@ def score_statistic(fits: Fits, rows: Array, white: Array, *, guarded: bool) -> 
     if sums.shape[1] == 1:
         details["z"] = np.copysign(np.sqrt(statistic), sums[:, 0])
     return replace(chi_squared(fits, statistic, df), details=details, totals=Totals(sums, white))
+
+
+def _least_variance(fits: Fits, df: Array) -> Array:
+    """The share (batch, 1) of the model's own variance below which a design's is not believed.
+
+    With few clusters, chance alone makes some directions' variance small, and Hotelling's F allows
+    for that already. So the floor gives way by the spread of a Wishart matrix's eigenvalues.
+    """
+    if not isinstance(fits.family, CategoricalFamily):
+        return np.ones((1, 1))
+    return np.maximum(1 - 1.5 * np.sqrt(df / fits.variance.df), _LOWEST_ROOT)[:, None] ** 2
 
 
 def chi_squared(fits: Fits, statistic: Array, df: Array) -> Statistic:

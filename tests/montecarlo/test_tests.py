@@ -244,3 +244,9 @@ def test_the_levels_study_has_every_test_and_interval():
     assert set(study["tests"]) == {s.name for s in select_subjects("all", [kinds])} - without_p
     with_intervals = {target(m).name for m in MEASURES.values() if m.interval and m.applies(kinds)}
     assert set(study["measures"]) == with_intervals
+
+
+def test_check_is_not_too_cautious_with_few_clusters():
+    design = {"family": "ordinal", "n": 300, "clusters": 15, "icc": 0.1}
+    spec = {"replications": 600, "tests": ["link", "parallel_score"], "design": design}
+    assert pr.run_study(spec, rng=0).rejections()["rate"].between(0.025, 0.09).all()
