@@ -1,6 +1,6 @@
 """Simulate the level of tests and the coverage of intervals under clusters, strata and weights.
 
-Run ``python benchmarks/level_surveys.py tests|surveys|intervals|resampled [REPLICATIONS]``.
+Run ``python benchmarks/level_surveys.py tests|surveys|power|intervals|resampled [REPLICATIONS]``.
 """
 
 import sys
@@ -43,6 +43,7 @@ SURVEYS = [
     (32, 0, 24, 0.0, 24),
     (32, 0, 3, 0.5, 3),
     (32, 0, 6, 0.5, 3),
+    (32, 0, 2, 0.6, 2),
     (32, 0, 2, 0.85, 2),
     (32, 1, 2, 0.0, 3),
     (32, 3, 12, 0.0, 3),
@@ -156,6 +157,15 @@ def surveys(family, design, replications, rng, slope=0.0, small_sample=None):
     return found | {"BIC": np.mean(bic_gap(fits, added) > 0)}
 
 
+def power(family, design, replications, rng):
+    """How often the first slope is found, by default and by R's formulas."""
+    state = rng.bit_generator.state
+    found = surveys(family, design, replications, rng, 0.4)
+    rng.bit_generator.state = state
+    usual = surveys(family, design, replications, rng, 0.4, small_sample=False)
+    return found | {f"R {name}": usual[name] for name in ("t", "LR", "overall")}
+
+
 def coverage(family, design, replications, rng, names=("mckelvey_zavoina", "mcfadden")):
     measures = [MEASURES[name] for name in names]
     large = {**design, "clusters": 150_000, "size": 1, "unequal": False}
@@ -174,9 +184,15 @@ def resampled(family, design, replications, rng):
 
 
 def main(job="tests", replications=1000):
-    run = {"tests": tests, "surveys": surveys, "intervals": coverage, "resampled": resampled}[job]
+    run = {
+        "tests": tests,
+        "surveys": surveys,
+        "power": power,
+        "intervals": coverage,
+        "resampled": resampled,
+    }[job]
     rng, families = np.random.default_rng(0), FAMILIES[:1] if job == "resampled" else FAMILIES
-    designs = {str(own): own for own in SURVEYS} if job == "surveys" else DESIGNS
+    designs = {str(own): own for own in SURVEYS} if job in ("surveys", "power") else DESIGNS
     rows = {
         (family, name): run(family, design, int(replications), rng)
         for family in families

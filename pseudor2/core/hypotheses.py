@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from .arrays import Array
-from .few_clusters import corrects, denominator_df, needs_correction, testable
+from .few_clusters import between_clusters, corrects, denominator_df, needs_correction, testable
 from .fits import Fits
 from .information import rows_times
 from .leverage import effective_df, has_leverage, unbiased_covariance
@@ -85,7 +85,8 @@ def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | No
 def by_effects(fits: Fits, restrictions: Array, chi2: Array, df: Any, effects: Array) -> Test:
     """`rao_scott`, for a caller that has the rank and the design effects already."""
     if corrects(fits, np.max(df)):
-        denominator, p = _satterthwaite(chi2, effects, df, effective_df(fits, restrictions))
+        effective, tied = effective_df(fits, restrictions), between_clusters(fits).marked
+        denominator, p = _satterthwaite(chi2, effects, df, effective, tied)
     else:
         denominator = np.full(len(chi2), denominator_df(fits))
         p = tail_of_ratio(chi2, effects, denominator)
@@ -149,19 +150,22 @@ def _hotelling(chi2: Array, df: Array, design_df: float, effective: Any) -> Test
     return refer(chi2 * share, df, effective * share)
 
 
-def _satterthwaite(chi2: Array, effects: Array, df: Array, effective: Array) -> tuple[Array, Array]:
+def _satterthwaite(
+    chi2: Array, effects: Array, df: Array, effective: Array, tied: bool
+) -> tuple[Array, Array]:
     """The denominator and the p-value of an F test of the statistic over its expected value.
 
     Noise spreads the estimated effects, so their count is freed of a Wishart matrix's spread.
-    Their sum is known better than each one. The clusters tie them together, though, and the root
-    of the count holds the level where the count itself does not (benchmarks/level_surveys.py).
+    Their sum is known better than each one. The clusters tie them together, though, most of all
+    for cluster-level predictors. So a root of the count holds the level where the count itself
+    does not (benchmarks/level_surveys.py).
     """
     with np.errstate(all="ignore"):
         total = effects.sum(axis=1)
         spread = np.vecdot(effects, effects) / total**2
         count = (effective + 1 - 2 * spread) / np.maximum(effective * spread - 1, 1e-9)
         count = np.clip(count, 1, df)
-        denominator = np.sqrt(count) * effective
+        denominator = count ** (0.5 if tied else 0.75) * effective
         return denominator, special.fdtrc(count, denominator, chi2 / total)
 
 
