@@ -1,5 +1,6 @@
 """Check and code outcomes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,9 +12,12 @@ from ..core.frames import Labels, find_category, numeric, plain, value_labels
 from ..errors import DataError, OptionError, listing
 from .columns import factorize, standard
 
-__all__ = ["as_series", "check_measured", "code_categories", "plain"]
+__all__ = ["as_series", "check_event", "check_measured", "code_categories", "plain"]
 
 MOST_CATEGORIES = 200
+_NON_EVENT = re.compile(
+    r"(no|not|never|(did|does|do) not)\b.*|non[- ].+|none|false|controls?|absent", re.I
+)
 
 
 def as_series(values: Any, what: str = "outcomes") -> pd.Series:
@@ -65,6 +69,17 @@ def code_categories(
         shown = dict(zip(places, found, strict=True))
         order = tuple(shown.get(at, category) for at, category in enumerate(order))
     return np.array(places, dtype=np.int16)[codes], order
+
+
+def check_event(name: str, categories: Sequence[Any]) -> None:
+    """Refuse a binary outcome whose order would make "control" or "No" the event."""
+    first, second = (bool(_NON_EVENT.fullmatch(str(label).strip())) for label in categories)
+    if second and not first:
+        raise DataError(
+            f"The outcome {name!r} has {categories[1]!r} second, which would make it the event. "
+            f"To model {categories[0]!r}, pass categories={list(categories[::-1])!r}. To model "
+            f"{categories[1]!r}, list them the other way round."
+        )
 
 
 def check_measured(values: Any, family: Family, name: str) -> np.ndarray:

@@ -18,7 +18,7 @@ from ..families import find_family
 from .columns import Columns, snapshot
 from .formula import Built, build_design
 from .non_response import check_amounts, check_scale
-from .outcomes import as_series, check_measured, code_categories
+from .outcomes import as_series, check_event, check_measured, code_categories
 from .parsing import Parsed, caller_context, parse
 from .recipe import FormulaSource, take_probe
 
@@ -184,6 +184,8 @@ def _with_categories(
             f"({listing(categories)}), but a binary model takes two. Recode it, or choose the "
             "ordinal or the multinomial family."
         )
+    if _is_binary(kind) and len(categories) == 2 and given is None and base is None:
+        check_event(problem.outcome, categories)
     if base is not None and kind.ordered:
         raise OptionError("An ordinal model has no base. Give the order in categories instead.")
     at = 0 if base is None else category_code(base, categories, "base category", labels)

@@ -142,3 +142,26 @@ def test_an_outcome_is_missing_where_its_variable_is(data, fit):
 def test_a_scaled_outcome_keeps_the_fitted_scale(data):
     model = pr.fit("center(x) ~ step", data, family="linear")
     np.testing.assert_allclose(model.source.outcome(data[:5]), data["x"][:5] - data["x"].mean())
+
+
+@pytest.mark.parametrize(
+    "event, other",
+    [("case", "control"), ("Yes", "no"), ("chosen", "not chosen"), ("True", "false")],
+)
+def test_sorting_never_makes_a_denial_the_event(event, other):
+    data = {
+        "y": [other, other, event, other, event, event],
+        "x": range(6),
+        "set": [0, 1, 0, 2, 1, 2],
+    }
+    for options in ({}, {"family": "conditional", "groups": "set"}):
+        with pytest.raises(pr.DataError, match=f"To model '{event}', pass categories="):
+            pr.fit("y ~ x", data, **options)
+    assert pr.fit("y ~ x", data, categories=[other, event]).params["x"] > 0
+    assert pr.fit("y ~ x", data, base=event).params["x"] < 0
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), ("east", "north"), ("never", "not now")])
+def test_other_labels_keep_their_sorted_order(labels):
+    data = {"y": [labels[at] for at in (0, 0, 1, 0, 1, 1)], "x": range(6)}
+    assert pr.fit("y ~ x", data).categories == labels
