@@ -121,6 +121,8 @@ class Grouping:
             else pd.MultiIndex.from_frame(frame[[*self.columns]])
         )
         codes = self.labels.get_indexer(values)
+        if (codes < 0).any():
+            self._check_types(frame)
         if (codes < 0).any() and not allow_new:
             raise DataError(
                 f"{self.name!r} has no group {listing(values[codes < 0].unique())} in the fitted "
@@ -133,6 +135,17 @@ class Grouping:
             else self.source.design(frame).dense()[0]
         )
         return codes.clip(0), Z * (codes >= 0)
+
+    def _check_types(self, frame: pd.DataFrame) -> None:
+        """Refuse "7" for group 7, or the reverse, which would pass for a group never seen."""
+        for at, name in enumerate(self.columns):
+            known, given = self.labels.unique(at), pd.Index(frame[name].dropna().unique())
+            unknown = given[~given.isin(known)]
+            if len(twins := unknown[unknown.astype(str).isin(known.astype(str))]):
+                raise DataError(
+                    f"{name!r} holds {listing(twins, 3)}, but the model knows its groups as "
+                    f"{listing(known, 3)}. Give the column the type that it had in the fit."
+                )
 
 
 def group_part(effects: Array, codes: Indices, Z: Array) -> Array:
