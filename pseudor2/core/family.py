@@ -173,6 +173,11 @@ class Family(ABC):
         """Whether `other` is a special case of this family, and if so where it lies."""
         return "inside" if other == self else None
 
+    @property
+    def in_the_limit(self) -> "Family | None":
+        """The family that it becomes as its further blocks run to infinity, where no χ² holds."""
+        return None
+
     def check_outcome(self, y: Array, name: str) -> None:
         """Refuse values of a measured outcome that the family cannot have."""
         return None

@@ -12,6 +12,7 @@ from ..core.family import Block, CategoricalFamily, Family, Terms, Weighted
 from ..core.links import LINKS
 from ..core.sample import Sample
 from .registry import register_family
+from .stepwise import AdjacentCategory
 
 
 @register_family()
@@ -49,8 +50,9 @@ class Multinomial(CategoricalFamily):
         return tuple(categories[j] for j in self.others)
 
     def nests(self, other: Family) -> Literal["inside", "boundary"] | None:
-        same = isinstance(other, Multinomial) and other.n_categories == self.n_categories
-        return "inside" if same else None
+        """Adjacent categories are a multinomial logit whose slopes rise in equal steps."""
+        logits = isinstance(other, Multinomial | AdjacentCategory)
+        return "inside" if logits and other.n_categories == self.n_categories else None  # type: ignore[attr-defined]
 
     def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:
         loglik, scores, p = self._terms(sample, eta)

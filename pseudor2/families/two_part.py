@@ -107,6 +107,10 @@ class ZeroInflated(TwoPart):
 
     name, title = "zero_inflated", "Zero-inflated Poisson regression"
 
+    @property
+    def in_the_limit(self) -> Family:
+        return self.counts
+
     def describe(self, categories: Any) -> str:
         return "zero part: the log-odds of an excess zero"
 

@@ -13,7 +13,9 @@ from ..core.sample import Sample
 _IN_SPAN = 1e-4  # how much of a unit column may lie outside; rounding and single precision pass
 _PROBES = 3
 _MOST_STEPS = 2000
+_NOT_NESTED = "the models are not nested"
 _OTHER_FAMILY = "models of different families are not nested"
+_OTHER_OFFSET = "models with different offsets are not nested"
 
 
 def why_not_nested(family: Family, small: Sample, wider: Family, large: Sample) -> str:
@@ -28,9 +30,9 @@ def why_not_nested(family: Family, small: Sample, wider: Family, large: Sample) 
     first, *rest = inner
     pairs = [(wider.blocks[0].name, first), *((name, name) for name in rest)]
     if not all(a in outer and _spans(outer[a], inner[b]) for a, b in pairs):
-        return "the models are not nested"
+        return _NOT_NESTED
     if not _spans(outer[wider.blocks[0].name], Design(offset_gap(small, large)[None])):
-        return "models with different offsets are not nested"
+        return _OTHER_OFFSET
     return ""
 
 
@@ -139,8 +141,10 @@ def _unlike(
     if family.link != wider.link:
         return "models with different links are not nested"
     if not binary and not wider.nests(family):
-        return _OTHER_FAMILY
+        return _NOT_NESTED
     no_offset = small.offset is None and large.offset is None
+    if wider.has_base and family.ordered and not binary:  # each step adds the offset again
+        return "" if no_offset else _OTHER_OFFSET
     if family.has_base and wider.has_base:
         aligned = no_offset or np.array_equal(small.y == family.base, large.y == wider.base)
     else:

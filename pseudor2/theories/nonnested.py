@@ -10,6 +10,7 @@ from scipy import special
 from ..adapters.registry import as_model
 from ..core.arrays import Array
 from ..core.coefficients import two_sided_p
+from ..core.family import Family
 from ..core.fits import Fits
 from ..core.information import invert
 from ..core.model import Model
@@ -143,10 +144,18 @@ def _refuse_nested(a: Model, b: Model) -> None:
 def _is_nested(small: Model, large: Model) -> bool:
     """Whether one model is a special case of another, as far as their designs show."""
     return not isinstance(small, Mixture) and any(
-        not why_not_nested(small.family, inner, large.family, outer)
+        not why_not_nested(small.family, inner, *outer)
         for inner in _designs(small)
-        for outer in _designs(large)
+        for outer in _with_limits(large)
     )
+
+
+def _with_limits(model: Model) -> list[tuple[Family, Sample]]:
+    """The regressions that a model holds, those at the edge of its parameters included."""
+    own = [(model.family, sample) for sample in _designs(model)]
+    if limit := model.family.in_the_limit:
+        return own + [(limit, replace(sample, parts=())) for _, sample in own]
+    return own
 
 
 def _designs(model: Model) -> list[Sample]:
