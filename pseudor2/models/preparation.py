@@ -207,6 +207,11 @@ def _check_sides(formulas: Sequence[str], parsed: Sequence[Parsed], takes_counts
     for text, each in zip(formulas[1:], parsed[1:], strict=True):
         if each.outcomes:
             raise DataError(f"The formula {text!r} takes no outcome. Write it as '~ z'.")
+        if (outcome := parsed[0].outcome_variables) and {*outcome} <= {*each.variables}:
+            raise DataError(
+                f"The formula {text!r} holds {listing(outcome)}, so the outcome would predict "
+                "itself. List the predictors, as in '~ a + b'."
+            )
 
 
 def _is_binary(family: Any) -> bool:

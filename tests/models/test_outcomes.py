@@ -165,3 +165,19 @@ def test_sorting_never_makes_a_denial_the_event(event, other):
 def test_other_labels_keep_their_sorted_order(labels):
     data = {"y": [labels[at] for at in (0, 0, 1, 0, 1, 1)], "x": range(6)}
     assert pr.fit("y ~ x", data).categories == labels
+
+
+@pytest.mark.parametrize("side", ["~ .", "~ x + np.sqrt(y)"])
+@pytest.mark.parametrize(
+    "family, option",
+    [
+        ("poisson", "inflation"),
+        ("poisson", "hurdle"),
+        ("ordinal", "scale"),
+        ("ordinal", "nonparallel"),
+    ],
+)
+def test_a_further_formula_cannot_hold_the_outcome(family, option, side):
+    data = {"y": [0, 1, 0, 2, 1, 2], "x": range(6)}
+    with pytest.raises(pr.DataError, match="the outcome would predict itself"):
+        pr.fit("y ~ x", data, family=family, **{option: side})
