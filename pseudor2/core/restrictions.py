@@ -51,7 +51,11 @@ def embedded(fits: Fits, small: Fits) -> Array | None:
 
 
 def _layout(fits: Fits) -> tuple[object, ...]:
-    return type(fits.family), fits.family.n_ancillary, fits.family.chain(fits.sample).sizes
+    """What two models must share for one's columns to be read, block by block, from the other's."""
+    family, sample = fits.family, fits.sample
+    blocks = zip(family.blocks, sample.designs, strict=True)
+    refining = [design.n_columns for block, design in blocks if block.refines_location]
+    return type(family), family.n_ancillary, family.chain(sample).sizes, refining
 
 
 def _to_columns(fits: Fits, small: Sample) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -84,7 +84,7 @@ class Surveyed(Variance):
 
     name = "design-based"
     trusts_model = False
-    kinds = ("survey",)
+    kinds: ClassVar[tuple[str, ...]] = ("survey",)
 
     @property
     def small_sample(self) -> bool | None:

@@ -183,3 +183,14 @@ def test_thin_levels_give_one_p_by_every_route(people, family):
     overall = pr.fitstat(alone)
     assert overall.lr_p == pytest.approx(pr.anova(alone)["C(age)"].p, rel=1e-4)
     assert "score" in " ".join(overall.notes)
+
+
+def test_a_predictor_that_leaves_the_parallel_block_can_be_tested(people):
+    options = {"family": "ordinal", "cluster": "g"}
+    small, large = (
+        pr.fit("level ~ x + z", people, nonparallel=own, **options) for own in ("~ x", "~ x + z")
+    )
+    z = [j for j, label in enumerate(large.labels) if label[1] == "z"]
+    gap = np.diff(large.estimates[z])[0] / np.sqrt([1, -1] @ large.vcov[np.ix_(z, z)] @ [1, -1])
+    expected = 2 * stats.t.sf(abs(gap), large.df)
+    assert pr.compare(small, large).tests.lr_p[0] == pytest.approx(expected, abs=0.08)
