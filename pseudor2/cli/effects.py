@@ -58,6 +58,7 @@ def _changes(ctx: click.Context, param: click.Parameter, values: Sequence[str]) 
     metavar="NAME=VALUES",
     help="Set a variable in every row: age=30,60.",
 )
+@option("--unconditional", is_flag=True, help="Also allow for the sampling of the rows.")
 @option(
     "--others",
     type=click.Choice(["observed", "mean", "median"]),
@@ -96,6 +97,7 @@ def effects(data: str, formula: str, **given: Any) -> None:
 
     (model,), _ = fit_models(data, [formula], given, also=given["by"] or ())
     options = {name: given[name] for name in ("variables", "change", "at", "others", "by", "level")}
+    options["unconditional"] = given["unconditional"]
     found = pr.marginal_effects(model, **options)
     result = found.differences() if given["differences"] else found
     emit(result, given["format"], given["out"], given["digits"])

@@ -11,7 +11,7 @@ from ..adapters.registry import Given
 from ..core.arrays import Array
 from ..core.model import Model
 from ..core.runner import progress_bar
-from ..errors import DataError, ModelError, check_choice, check_level, listing, warn
+from ..errors import DataError, ModelError, OptionError, check_choice, check_level, listing, warn
 from . import probes, remarks
 from .absorbed import Absorbed
 from .changes import Plan, plan_effects
@@ -53,6 +53,7 @@ def marginal_effects(
     transform: Any = "auto",
     error_sd: str = "auto",
     level: float = 0.95,
+    unconditional: bool = False,
     weights: Any = None,
     weight_type: str | None = None,
     context: Mapping[str, Any] | None = None,
@@ -79,6 +80,9 @@ def marginal_effects(
         A column, a list of them, or one value a row: each group's rows are averaged apart.
     level
         The level of the intervals.
+    unconditional
+        Also allow for having drawn these rows, so that the intervals are for the population's
+        average effects, as with Stata's vce(unconditional). By default the rows are held fixed.
     progress
         Whether to show a progress bar. By default it appears in a terminal after a second.
 
@@ -90,6 +94,8 @@ def marginal_effects(
     array([0.363, 0.012, 0.358])
     """
     check_choice("others", others, OTHERS)
+    if unconditional and others != "observed":
+        raise OptionError("unconditional is for effects averaged over the rows. Leave others out.")
     level, given = check_level("level", level), Given(X, y, weights, weight_type)
     fits, outcome, notes = read_fits(model, given, transform, error_sd, _PURPOSE)
     first = fits[0]
@@ -126,13 +132,18 @@ def marginal_effects(
         doubts += [text.format(listing(dict.fromkeys(names)))] if names else []
     for doubt in doubts:
         warn(doubt)
+    quantities = Linearised(values.reshape(len(fits), -1, values.shape[-1]), sources)
+    noise = partial(row_noise, fits, responses, cases, plans)
+    if unconditional:
+        quantities = quantities.with_noise(noise())
+        notes = [*notes, "The errors also allow for the sampling of the rows."]
     return MarginalEffects(
         effects=effects,
         groups=[case.labels for case in cases],
         outcome=outcome,
-        quantities=Linearised(values.reshape(len(fits), -1, values.shape[-1]), sources),
+        quantities=quantities,
         model=model if isinstance(model, Model) and model.copies else first,
-        row_noise=None if by is None else partial(row_noise, fits, responses, cases, plans),
+        row_noise=None if by is None or unconditional else noise,
         others=others,
         level=level,
         notes=(
