@@ -57,7 +57,8 @@ class Fitted:
         if not isinstance(family, CategoricalFamily) or not plain:
             raise ModelError(
                 f"Cannot {purpose}: studies draw from binary, ordinal and multinomial models with "
-                "one formula and no absorbed factor. Refit it as one of those."
+                "one formula and no absorbed factor. For this model's own uncertainty, use "
+                "pr.fitstat(model, ci=0.95)."
             )
         model.demand(purpose, "design", "nested", "likelihood")
         if fits.n_params == fits.n_params_null:

@@ -5,7 +5,7 @@ An interval counts as a test of the true value: it rejects when it misses.
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache, partial
 from typing import Any
@@ -192,9 +192,16 @@ def _delong(model: Model) -> Iterator[Row]:
     yield Row("", delong(pair).differences["p"].iloc[0], "the two models rank the rows alike")
 
 
-def _misses(limits: Callable[[Model, float], Limits], trial: Trial) -> Iterable[Row]:
+def _misses(
+    limits: Callable[[Model, float], Limits], trial: Trial, own_rows: bool = False
+) -> Iterable[Row]:
+    """Hold intervals against the population's values, or the true model's on their `own_rows`."""
+
     def ask(model: Model) -> Iterator[Row]:
-        truth = _truth(limits, trial.cell)
+        if own_rows:
+            truth = limits(replace(model, estimates=_population(trial.cell).estimates), 0.95)
+        else:
+            truth = _truth(limits, trial.cell)
         for name, (_, lower, upper) in limits(model, 1 - trial.cell.alpha).items():
             value = truth[name][0] if name in truth else np.nan
             missed = np.nan if np.isnan(lower + upper + value) else not lower <= value <= upper
@@ -205,7 +212,12 @@ def _misses(limits: Callable[[Model, float], Limits], trial: Trial) -> Iterable[
 
 @lru_cache(maxsize=8)
 def _truth(limits: Callable[[Model, float], Limits], cell: Cell) -> Limits:
-    return limits(population_model(cell, cell.whole()), 0.95)
+    return limits(_population(cell), 0.95)
+
+
+@lru_cache(maxsize=1)
+def _population(cell: Cell) -> Model:
+    return population_model(cell, cell.whole())
 
 
 def _coefficient_limits(model: Model, level: float) -> Limits:
@@ -214,8 +226,12 @@ def _coefficient_limits(model: Model, level: float) -> Limits:
     }
 
 
-def _effect_limits(model: Model, level: float) -> Limits:
-    frame = marginal_effects(model, level=level, progress=False).to_frame()
+def _population_effect_limits(model: Model, level: float) -> Limits:
+    return _effect_limits(model, level, unconditional=True)
+
+
+def _effect_limits(model: Model, level: float, **options: Any) -> Limits:
+    frame = marginal_effects(model, level=level, progress=False, **options).to_frame()
     several = len(model.categories) > 2
     return {
         _named(variable, outcome if several else None): tuple(figures)
@@ -226,12 +242,12 @@ def _effect_limits(model: Model, level: float) -> Limits:
     }
 
 
-def _effect_misses(trial: Trial) -> Iterable[Row]:
+def _effect_misses(trial: Trial, own_rows: bool) -> Iterable[Row]:
     layout = trial.layout
     variables = [name for term in layout.terms for name in layout.variables(term)]
     if layout.factors or variables != [term.name for term in layout.terms]:
         return [Row("", np.nan, "a study keeps no formula, so each term must be a plain number")]
-    return _misses(_effect_limits, trial)
+    return _misses(_effect_limits if own_rows else _population_effect_limits, trial, own_rows)
 
 
 def _area_limits(model: Model, level: float) -> Limits:
@@ -252,6 +268,7 @@ _PRINTED = (
     Subject("spiegelhalter", partial(_each, _spiegelhalter)),
     Subject("delong", partial(_each, _delong), Hypothesis.EQUAL_TERMS, ("binary",)),
     _interval("coefficient_interval", partial(_misses, _coefficient_limits)),
-    _interval("effect_interval", _effect_misses),
+    _interval("effect_interval", partial(_effect_misses, own_rows=True)),
+    _interval("unconditional_effect_interval", partial(_effect_misses, own_rows=False)),
     _interval("delong_interval", partial(_misses, _area_limits), families=("binary",)),
 )

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from click.testing import CliRunner
+from scipy.stats import logistic
 
 import pseudor2 as pr
 from pseudor2.checks import TESTS
@@ -95,14 +96,16 @@ def test_the_intervals_are_those_that_fitstat_prints(family, rows):
 
 
 def test_an_interval_misses_when_it_lacks_the_true_value():
-    tests = ["coefficient_interval", "effect_interval"]
+    tests = ["coefficient_interval", "effect_interval", "unconditional_effect_interval"]
     spec = {"replications": 12, "tests": tests, "alpha": 0.5, "design": {"n": 200}}
     study, slope = pr.run_study(spec, rng=0), np.pi / 3
     index = np.random.default_rng(0).normal(0, slope * 3**0.5, 10**6)
-    truths = slope, slope * np.mean(np.exp(index) / (1 + np.exp(index)) ** 2)
     for i, row in study.replications().iterrows():
         model = as_user(study, i)
-        frames = model.to_frame(0.5).iloc[1], pr.marginal_effects(model).to_frame(0.5).iloc[0]
+        own = slope * study.data(0, i)[["x1", "x2", "x3"]].sum(axis=1)
+        truths = [slope, *(slope * logistic.pdf(eta).mean() for eta in (own, index))]
+        effects = (pr.marginal_effects(model, unconditional=u) for u in (False, True))
+        frames = [model.to_frame(0.5).iloc[1], *(e.to_frame(0.5).iloc[0] for e in effects)]
         for test, own, truth in zip(tests, frames, truths, strict=True):
             assert row[f"{test}[x1]"] == (not own["lower"] <= truth <= own["upper"])
 
@@ -250,3 +253,13 @@ def test_check_is_not_too_cautious_with_few_clusters():
     design = {"family": "ordinal", "n": 300, "clusters": 15, "icc": 0.1}
     spec = {"replications": 600, "tests": ["link", "parallel_score"], "design": design}
     assert pr.run_study(spec, rng=0).rejections()["rate"].between(0.025, 0.09).all()
+
+
+def test_unconditional_errors_add_the_variance_of_the_rows_own_effects():
+    data = pr.run_study({"replications": 1, "design": {}}, rng=0).data()
+    model = pr.fit(FORMULA, data)
+    p = model.predict()[1]
+    fixed, free = (pr.marginal_effects(model, unconditional=u).se[0] for u in (False, True))
+    assert free**2 - fixed**2 == pytest.approx((p * (1 - p) * model.params["x1"]).var(ddof=0) / 500)
+    with pytest.raises(pr.OptionError, match="others"):
+        pr.marginal_effects(model, unconditional=True, others="mean")
