@@ -78,11 +78,17 @@ def power_figure(
     columns = min(len(panels), 3)
     rows = -(-len(panels) // columns)
     figure = Figure((max(3.6 * columns, 6), 2.9 * rows + 0.6), dpi=120, layout="constrained")
+    legend = {}
     for place, (family, own, by) in enumerate(panels, 1):
         ax = curves(plan, own, None, by, figure.add_subplot(rows, columns, place))
         ax.set_title(str(family).capitalize(), fontsize=9.5)
         ax.spines[["top", "right"]].set_visible(False)
-    title = "How often each test rejects"
+        for line, label in zip(*ax.get_legend_handles_labels(), strict=True):
+            legend[label.partition(":")[0]] = line
+        if (inner := ax.get_legend()) is not None:
+            inner.remove()
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=4, frameon=False)
+    title = "How often each test rejects, for the term that it rejects most"
     figure.suptitle(title)
     yield POWER, title, files_of(figure, formats)
 

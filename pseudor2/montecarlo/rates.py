@@ -10,7 +10,7 @@ import pandas as pd
 from ..errors import listing
 from ..tables import Section, Table, format_number
 from ..tables.markdown import paragraph
-from .grid import spell
+from .grid import essentials, spell
 from .plan import Plan
 from .rejections import BAND
 
@@ -26,7 +26,7 @@ _OFF = ("too often", "too rarely")
 def overview(study: Study, digits: int) -> Table:
     """Every rate, if they are few; otherwise each test's range."""
     plan, rates = study.plan, _all_rates(study)
-    lead = [f"How often each test rejects at {100 * plan.alpha:g}%, and each interval misses."]
+    lead = [f"How often each test rejects, or each interval misses, at {100 * plan.alpha:g}%."]
     if len(rates) > _MOST_ROWS:
         rows = [
             [
@@ -146,7 +146,8 @@ def _by_cell(plan: Plan, rates: pd.DataFrame) -> Iterator[str | Table]:
     rates = rates[rates["cell"].isin(cells[:_MOST_CELLS]) & rates["rate"].notna()]
     for family, own in rates.groupby("family", sort=False):
         first = next(cell for cell in plan.grid if cell["family"] == family)
-        described = _factors(first, plan.varying) or str(family)
+        shown = essentials(first) if plan.builtin else first
+        described = _factors(shown, plan.varying) or f"the {family} family"
         numbers = own["cell"].unique()
         for start in range(0, len(numbers), _CELLS_A_TABLE):
             some = own[own["cell"].isin(numbers[start : start + _CELLS_A_TABLE])]

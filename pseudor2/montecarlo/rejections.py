@@ -47,6 +47,8 @@ def levels(plan: Plan, tests: pd.DataFrame, measures: pd.DataFrame) -> pd.DataFr
     parts = [tests[tests["null"]].drop(columns="null").assign(level=plan.alpha)]
     if plan.ci and len(measures):
         measures = measures[measures["coverage"].notna()]
+        if plan.fit is not None:  # its own rows are held fixed, so intervals cover more often there
+            measures = measures[measures["cell"] > 0]
         own = {
             "test": measures["measure"] + "_interval",
             "term": [

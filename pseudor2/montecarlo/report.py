@@ -76,10 +76,8 @@ def report(study: Study, figures: Mapping[str, str]) -> str:
     if plan.measures:
         parts += ["## Ranking", *_rankings(study), *_wrong_link(study)]
     if figures:
-        parts += [
-            "## Figures",
-            "A dot is a cell; a line joins the averages over the other factors.",
-        ]
+        dots = "A dot is a cell; a" if plan.measures else "A"
+        parts += ["## Figures", f"{dots} line joins the averages over the other factors."]
         parts += [f"![{paragraph(title)}]({name})" for name, title in figures.items()]
     if plan.measures and study.regression()["n_values"].any():
         parts += ["## Regression of the OLS R² on each measure", _regression(study)]

@@ -65,7 +65,7 @@ class Subject:
 
     def __call__(self, trial: Trial) -> list[Row]:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            return list(self.run(trial))
+            return list(self.run(trial)) or [Row("", np.nan, "the model has no term for it")]
 
 
 def select_subjects(names: Any, families: Iterable[Iterable[str]]) -> list[Subject]:
