@@ -10,7 +10,7 @@ from ..core.arrays import CACHE_FLOATS, Array
 from ..core.fits import Fits
 from ..core.model import Model
 from ..core.replicates import Supplied
-from ..core.runner import generator
+from ..core.runner import generator, progress_bar
 from ..core.variance import Clustered, Reported, Robust, Scaled, Variance
 from ..errors import ModelError, OptionError, check_count, warn
 
@@ -25,10 +25,14 @@ def batch_size(fits: Fits) -> int:
     return int(np.clip(CACHE_FLOATS // (width * fits.sample.n_rows), 1, 256))
 
 
-def batches(fits: Fits, draws: int) -> list[int]:
-    """The sizes of the batches in which to run so many refits."""
-    size = batch_size(fits)
-    return [min(size, draws - start) for start in range(0, draws, size)]
+def batches(fits: Fits, draws: int, progress: bool | None = False) -> Iterator[int]:
+    """The sizes of the batches in which to run so many refits, with a bar as they are used."""
+    most = batch_size(fits)
+    with progress_bar(progress, draws, "fit") as advance:
+        for start in range(0, draws, most):
+            size = min(most, draws - start)
+            yield size
+            advance(size)
 
 
 def resample_weights(
@@ -81,7 +85,7 @@ def bootstrap_params(fitted: Model, *, draws: int, cluster: Any = None, rng: Any
     fits, variance, rng, found = fitted.fits, variance_of(fitted, cluster), generator(rng), []
     # Replicate weights and a scale leave no units to draw. Gentle reweightings are scaled up.
     times = _GENTLE if isinstance(variance, Supplied | Scaled) else 1
-    for size in batches(fits, draws):
+    for size in batches(fits, draws, progress=None):
         if times == 1:
             again = refit(fits, variance.resample(fits.sample, size, rng))
         else:

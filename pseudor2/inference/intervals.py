@@ -49,7 +49,8 @@ def intervals(
     if rest:
         rng, each = generator(rng), []
         for index in range(fits.batch):
-            each.append(resample([fits.select([index])], rest, draws, rng, fits.variance)[0])
+            one = [fits.select([index])]
+            each.append(resample(one, rest, draws, rng, fits.variance, progress=False)[0])
         for m in rest:
             lower, upper = zip(*(run[m.name].limits(level, m) for run in each), strict=True)
             found[m.name] = np.concatenate(lower), np.concatenate(upper)

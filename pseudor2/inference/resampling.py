@@ -94,6 +94,7 @@ def resample(
     rng: np.random.Generator,
     variance: Variance,
     fixed: Sequence[bool] | None = None,
+    progress: bool | None = None,
 ) -> list[dict[str, Resampled]]:
     """Bootstrap single models of the same rows together. Those marked `fixed` are not refitted.
 
@@ -105,7 +106,7 @@ def resample(
         parts, share = _thinned(models, rng)
     values: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
     tested: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
-    for size in batches(parts[0], draws):
+    for size in batches(parts[0], draws, progress):
         weights = variance.reweight(parts[0].sample, size, rng, _TIMES)
         for i, fits in enumerate(parts):
             if fixed[i]:
