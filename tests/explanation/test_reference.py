@@ -2,11 +2,11 @@
 
 import pandas as pd
 import pytest
+import reference
 import statsmodels.formula.api as smf
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pseudor2 as pr
-from tests import reference
 
 KEYS = {"dominance", "khb", "standardized", "standardized_ddof1"}
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import reference
 import statsmodels.formula.api as smf
 from click.testing import CliRunner
 from scipy import special
 
 import pseudor2 as pr
 from pseudor2.cli import main
-from tests import reference
 
 
 @pytest.fixture(scope="module")

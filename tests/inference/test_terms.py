@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import reference
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 import pseudor2 as pr
-from tests import reference
 
 
 @pytest.fixture(scope="module")
