@@ -9,6 +9,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import click
 import matplotlib.pyplot as plt
 import pytest
 from click.testing import CliRunner
@@ -19,6 +20,7 @@ from pseudor2.cli import main
 from pseudor2.families.registry import ENTRIES
 from pseudor2.measures.listing import measure_table
 from pseudor2.measures.registry import MEASURES
+from pseudor2.reporting.sources import SOURCES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -93,16 +95,60 @@ def test_examples(script, monkeypatch, capsys):
     assert re.search(r"\d", capsys.readouterr().out)
 
 
-def test_the_table_of_measures_is_the_registry():
-    """Run with UPDATE_DOCS=1 to rewrite it."""
-    page = ROOT / "docs" / "measures.md"
+def assert_generated(page, current):
+    """Compare the marked part of a page with its source. Run with UPDATE_DOCS=1 to rewrite it."""
     before, shown, after = re.split(
         r"(?<=<!-- registry -->\n)|(?=<!-- /registry)", page.read_text("utf-8")
     )
-    current = "\n" + measure_table(formulas=True).to_markdown().strip() + "\n\n"
     if os.environ.get("UPDATE_DOCS"):
-        page.write_text(before + (shown := current) + after, "utf-8")
+        shown = f"\n{current.strip()}\n\n"
+        page.write_text(before + shown + after, "utf-8")
     assert shown.split() == current.split()
+
+
+def test_the_table_of_measures_is_the_registry():
+    assert_generated(ROOT / "docs" / "measures.md", measure_table(formulas=True).to_markdown())
+
+
+def test_the_page_of_sources_is_the_list_that_reports_cite():
+    lines = [f"- {work}, {where}." for work, where in SOURCES.items()]
+    assert_generated(ROOT / "docs" / "sources.md", "\n".join(lines))
+
+
+def test_every_cited_work_is_listed():
+    citation = re.compile(r"\b([A-Z][\w'-]*?\w)(?:'s| et al\.)?\s+\(?((?:19|20)\d\d)[);]")
+    not_authors = {"Britain", "Study", "Surveys"}
+    cited = {
+        found
+        for path in [*PAGES, *ROOT.glob("pseudor2/**/*.py"), *ROOT.glob("examples/*.py")]
+        for found in citation.findall(path.read_text("utf-8"))
+    }
+    assert len(cited) > 100
+    assert [
+        (author, year)
+        for author, year in cited
+        if author not in not_authors and not any(author in s and year in s for s in SOURCES)
+    ] == []
+
+
+def commands(group=main, path="pseudor2"):
+    context = click.Context(group)
+    for word in group.list_commands(context):
+        command = group.get_command(context, word)
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{path} {word}")
+        else:
+            yield f"{path} {word}", command
+
+
+def test_the_command_line_page_has_every_command_and_option():
+    page = (ROOT / "docs" / "cli.md").read_text("utf-8")
+    offered = set()
+    for line, command in commands():
+        assert line in page
+        offered.update(word for p in command.params for word in (*p.opts, *p.secondary_opts))
+    options = {word for word in offered if word.startswith("--")}
+    assert set(re.findall(r"--[a-z][\w-]*", page)) - {"--help", "--version"} == options
 
 
 def test_the_api_reference_lists_every_public_name():
