@@ -15,6 +15,7 @@ from ..core.fits import Fits
 from ..core.information import Inverse, invert_any, times
 from ..core.model import Model
 from ..errors import sentence
+from ..families.measured import MeasuredFamily
 from ..models.new_data import Given
 from ..tables import Result, Table, format_number
 from .layout import MOST_COLUMNS, in_working_terms
@@ -119,10 +120,15 @@ def _residuals(model: Model, rows: _Rows, rng: np.random.Generator) -> dict[str,
         y, mean, size = fits.y[0], fits.probabilities[0, 0], 1.0
         if model.weight_type == "frequency":
             size = np.sqrt(sample.row_weights)  # type: ignore[assignment]
+        if fits.estimates is None:  # bare predictions give no distribution
+            return {"response_residual": (y - mean)[rows.first]}
         values = {"response_residual": y - mean}
         values |= {name: size * own for name, own in _scaled_residuals(fits).items()}
         if "count" in family.kinds:
             values |= _from_tails(*count_tails(fits), rng)
+        elif isinstance(family, MeasuredFamily):
+            both = family.censored_tails(sample, fits.linear_predictor, fits.ancillary)
+            values |= {} if both is None else _from_tails(both[0, 0], both[1, 0], rng)
         return {name: own[rows.first] for name, own in values.items()}
     observed = rows.total(family.indicators(fits.y)[0] * sample.row_weights)
     if sample.sampling:  # a sampling weight does not make a row's outcome more precise

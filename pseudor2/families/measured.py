@@ -21,6 +21,10 @@ class MeasuredFamily(Family):
     @abstractmethod
     def quantile(self, eta: Array, ancillary: Array, q: float) -> Array: ...
 
+    def censored_tails(self, sample: Sample, eta: Array, ancillary: Array) -> Array | None:
+        """Where rows can be censored, the chances (2, batch, rows) below and above what is seen."""
+        return None
+
 
 def least_squares(sample: Sample, y: Array, weights: Array | None) -> tuple[Array, Array]:
     """Regress y, less the offset, on the first block: coefficients and the errors' log SD."""

@@ -122,5 +122,10 @@ class Tobit(Linear):
             return super().survival(eta, ancillary, value)
         return np.full(eta.shape, float(value < self.left))
 
+    def censored_tails(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
+        z = (np.clip(sample.y, self.left, self.right) - eta[:, 0]) * np.exp(-ancillary)
+        below, above = special.ndtr(z), special.ndtr(-z)
+        return np.stack([below * (sample.y > self.left), above * (sample.y < self.right)])
+
     def quantile(self, eta: Array, ancillary: Array, q: float) -> Array:
         return np.clip(super().quantile(eta, ancillary, q), self.left, self.right)

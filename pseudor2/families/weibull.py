@@ -1,6 +1,6 @@
 """Weibull regression for durations, which may be right-censored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..core.arrays import Array
 from ..core.family import Terms
 from ..core.sample import Sample
 from ..errors import DataError
+from .conditional import column_name
 from .measured import MeasuredFamily, least_squares
 from .registry import register_family
 
@@ -20,15 +21,14 @@ if TYPE_CHECKING:
 def _with_events(problem: "Problem", event: Any = None) -> "Problem":
     if event is None:
         return problem
-    ended = np.asarray(event)
+    ended, family = np.asarray(event), Weibull(event=column_name(problem, event))
     if not (np.isin(ended, (0, 1)).all() and ended.any()):
         raise DataError(
             "event must be 1 where the ending was seen and 0 where it was censored, "
             "with at least one ending."
         )
-    return replace(
-        problem, sample=replace(problem.sample, side={"event": ended.astype(float)[None]})
-    )
+    sample = replace(problem.sample, side={"event": ended.astype(float)[None]})
+    return replace(problem, family=family, sample=sample)
 
 
 @register_family(columns=["event"], arrange=_with_events)
@@ -36,9 +36,20 @@ def _with_events(problem: "Problem", event: Any = None) -> "Problem":
 class Weibull(MeasuredFamily):
     """Durations with log T = eta + sigma W, W a smallest extreme value."""
 
+    event: str | None = field(default=None, compare=False, kw_only=True)
+
     name, link_name, title = "weibull", "log", "Weibull regression"
     n_ancillary, ancillary_names = 1, ("log_sigma",)
     concave, ratio_name, traits = False, "time ratios", ("duration",)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return (self.event,) if self.event else ()
+
+    def gather(self, problem: "Problem") -> "Problem":
+        if self.event is None:
+            return problem
+        return _with_events(problem, problem.source.column(self.event, "event").rename(self.event))
 
     def check_outcome(self, y: Array, name: str) -> None:
         if (y <= 0).any():
@@ -70,6 +81,10 @@ class Weibull(MeasuredFamily):
         if value <= 0:
             return np.ones(eta.shape)
         return np.exp(-np.exp((np.log(value) - eta) / np.exp(ancillary)[:, :, None]))
+
+    def censored_tails(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
+        hazard = np.exp((np.log(sample.y) - eta[:, 0]) * np.exp(-ancillary))
+        return np.stack([-np.expm1(-hazard), np.exp(-hazard) * sample.side.get("event", 1.0)])
 
     def quantile(self, eta: Array, ancillary: Array, q: float) -> Array:
         return np.exp(eta + np.log(-np.log1p(-q)) * np.exp(ancillary)[:, :, None])

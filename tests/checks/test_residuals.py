@@ -61,3 +61,17 @@ def test_the_index_is_the_datas_own(data):
     assert frame.index.equals(gaps.dropna().index)
     assert frame.notna().all(axis=None)
     assert "dfbeta[x]" in frame
+
+
+@pytest.mark.parametrize("family", ["tobit", "weibull"])
+def test_censored_outcomes_have_standard_normal_quantile_residuals(family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=40_000)
+    if family == "tobit":
+        y, options = np.clip(x + rng.normal(size=40_000), 0, 2), {"left": 0, "right": 2}
+    else:
+        time, limit = np.exp(x) * rng.weibull(2, 40_000), rng.exponential(2, 40_000)
+        y, options = np.minimum(time, limit), {"event": time < limit}
+    model = pr.fit("y ~ x", {"y": y, "x": x}, family=family, **options)
+    found = pr.residuals(model, rng=1)["quantile_residual"]
+    assert found.quantile([0.025, 0.5, 0.975]).tolist() == pytest.approx([-1.96, 0, 1.96], abs=0.05)
