@@ -110,6 +110,16 @@ class Model(Setup, Result):
         return () if labels == (None,) else labels
 
     @property
+    def main_equation(self) -> Any:
+        """The equation that the main formula gives, if options have added others beside it."""
+        return self.equations[0] if len(self.family.blocks) > 1 else None
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether the likelihood itself ties the rows of a group together."""
+        return False
+
+    @property
     def base(self) -> Any:
         """The category that the equations are set against, if they are."""
         family = self.family
@@ -243,6 +253,12 @@ class Model(Setup, Result):
         means = Fits(self.family, sample, at[None]).probabilities[0][:, once]
         self.family.check_means(means)
         return pd.DataFrame(means.T, index=index, columns=list(self.categories) or [self.outcome])
+
+    def forecast(self, rows: Setup) -> Array:
+        """The predictions (categories or 1, rows) for the rows of a problem or of another fit."""
+        assert rows.source.frame is not None
+        frame, offset = rows.source.frame.iloc[rows.source.positions], rows.sample.offset
+        return self._forecast(frame, None if offset is None else offset[0])
 
     def sample_for(self, data: Any, offset: Any = None) -> Sample:
         """The designs and the offset of new rows, with outcomes of 0."""
@@ -378,6 +394,9 @@ class Model(Setup, Result):
         if not self.equations:
             return pd.Index([label.term for label in self.labels], name="term")
         return pd.MultiIndex.from_tuples([la[:2] for la in self.labels], names=["equation", "term"])
+
+    def _forecast(self, frame: pd.DataFrame, offset: Array | None) -> Array:
+        return self.predict(frame, offset=offset).to_numpy().T
 
     def _same_level(self, data: Any, name: str) -> np.ndarray:
         """For each new row, a fitted row with the same level of an absorbed factor."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.model import Model
+from ..core.problem import Setup
 from ..core.reasons import Reason
 from ..errors import ModelError, OptionError, check_choice, listing
 from ..measures.registry import MEASURES, Measure
@@ -99,6 +100,10 @@ class Pooled(Model):
         return self.copies[0].kinds
 
     @property
+    def has_groups(self) -> bool:
+        return self.copies[0].has_groups
+
+    @property
     def spread_labels(self) -> dict[str, str]:
         """A readable label for each spread of a multilevel model."""
         return getattr(self.copies[0], "spread_labels", {})
@@ -167,8 +172,13 @@ class Pooled(Model):
         mean[:] = np.mean(each, axis=0)
         return mean
 
+    def forecast(self, rows: Setup) -> Array:
+        return np.mean([copy.forecast(rows) for copy in self.copies], axis=0)
+
     def on_new_rows(self, given: Given) -> Model:
         """The pooled estimates on other rows, for `as_model`."""
+        if "multilevel" in self.kinds:  # each copy has group effects of its own
+            return on_new_data(self, given)
         each = [on_new_data(replace(copy, estimates=self.estimates), given) for copy in self.copies]
         if all(np.isclose(own.loglik, each[0].loglik, 1e-12, 0) for own in each):
             return replace(each[0], notes=(self.notes[0], *each[0].notes))

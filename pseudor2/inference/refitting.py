@@ -11,7 +11,7 @@ from ..core.arrays import Array, Mask, group_sums
 from ..core.fits import Fits, Known
 from ..core.model import Model
 from ..errors import DataError
-from ..families import CategoricalFamily
+from ..models.new_data import from_means
 from .bootstrap import refit
 
 
@@ -49,7 +49,7 @@ def refits(fitted: Model, weights: Array, *, unseen: bool = False) -> Iterator[R
 
 def own_predictions(fitted: Model) -> Fits:
     """A multilevel model's predictions for its own rows, judged as those of its refits are."""
-    return _from_means(fitted, _group_means(fitted, fitted))
+    return from_means(fitted, fitted.forecast(fitted))
 
 
 def _together(fits: Fits, weights: Array, unseen: bool) -> Refits:
@@ -77,26 +77,5 @@ def _alone(fitted: Model, weights: Array) -> Fits | None:
     estimator = fitted.estimator
     assert estimator is not None
     if isinstance(estimator, Refitter):
-        return _from_means(fitted, estimator.forecast(problem, fitted.source.positions))
-    return _from_means(fitted, _group_means(fitted, estimator(problem)))
-
-
-def _group_means(fitted: Model, trained: Any) -> Array:
-    """A multilevel fit's predictions (categories or 1, rows). An unseen group is a typical one."""
-    source, offset = fitted.source, fitted.sample.offset
-    assert source.frame is not None
-    rows, offset = source.frame.iloc[source.positions], None if offset is None else offset[0]
-    means = np.asarray(trained.predict(rows, allow_new_groups=True, offset=offset)).T
-    return (
-        np.stack([1 - means, means])
-        if len(fitted.categories) == 2 and means.ndim == 1
-        else np.atleast_2d(means)
-    )
-
-
-def _from_means(fitted: Model, means: Array) -> Fits:
-    sample, known = fitted.family.null_sample(fitted.sample), Known(probabilities=means[None])
-    if isinstance(fitted.family, CategoricalFamily):
-        with np.errstate(divide="ignore"):
-            known["pointwise_loglik"] = np.log(means[sample.y, np.arange(sample.n_rows)])
-    return Fits(fitted.family, sample, at_maximum=False, known=known)
+        return from_means(fitted, estimator.forecast(problem, fitted.source.positions))
+    return from_means(fitted, estimator(problem).forecast(fitted))

@@ -18,6 +18,7 @@ from ..errors import ModelError, OptionError, check_choice, check_count
 from ..families import CategoricalFamily
 from ..measures.registry import MEASURES, Measure, get_measure, select_measures
 from ..measures.statistics import Entry, FitStats, format_measure
+from ..models.new_data import WITH_GROUPS
 from ..tables import Result, Table
 from .bootstrap import MOST_DRAWS, batch_size, resample_weights, variance_of
 from .fitstat import measure_entries, report
@@ -37,10 +38,6 @@ _NO_CHANCE_ABSORBED = Reason(
     "no_chance",
     "an absorbed level had one outcome in the training rows, so a refit gave its other rows no "
     "chance; pr.fit_multilevel prevents that",
-)
-_GROUPS = (
-    "Predictions include the groups' estimated effects, and take an unseen group for a typical "
-    "one. The null has no groups."
 )
 
 
@@ -296,7 +293,7 @@ def _result(
 ) -> Validation:
     judged = fitted
     if _has_groups(fitted):
-        judged, notes = Model.of(fitted, own_predictions(fitted), {}), [*notes, _GROUPS]
+        judged, notes = Model.of(fitted, own_predictions(fitted), {}), [*notes, WITH_GROUPS]
     own = [entry for m in chosen for entry in measure_entries(judged, m)]
     return Validation(report(fitted, chosen, own), report(fitted, chosen, entries, notes), method)
 

@@ -159,7 +159,9 @@ def _estrella(share: Array, fits: Fits) -> Array:
     return 1 - np.maximum(1 - share, 0) ** (-2 * fits.loglik_null / fits.nobs)
 
 
-@ratio("r_squared", label="R²", families=["linear"], formula="1 - RSS / TSS")
+@ratio(
+    "r_squared", label="R²", families=["linear"], needs=["probabilities"], formula="1 - RSS / TSS"
+)
 def r_squared(fits: Fits) -> Array:
     if fits.at_maximum:  # the same number, with no pass over the rows
         return cox_snell(fits)

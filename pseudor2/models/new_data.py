@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.arrays import Array
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits, Known
 from ..core.frames import as_frame, is_frame
 from ..core.model import Model
-from ..core.problem import Problem
-from ..core.reasons import OTHER_ROWS, UNKNOWN_CLUSTERS
+from ..core.problem import Problem, Setup
+from ..core.reasons import OTHER_ROWS, UNKNOWN_CLUSTERS, Reason
 from ..core.sample import Sample
 from ..core.source import Source, named_column
 from ..core.weights import one_a_row
@@ -24,6 +25,11 @@ from .subpopulation import noting, subpopulation
 
 OUT_OF_SAMPLE = dict.fromkeys(("maximum", "design", "covariance"), OTHER_ROWS)
 OWN_NULL = "Out-of-sample fit. The null is an intercept-only model of the evaluated rows."
+WITH_GROUPS = (
+    "Predictions include the groups' estimated effects, and take an unseen group for a typical "
+    "one. The null has no groups."
+)
+_BY_PREDICTIONS = Reason("predictions", "on new rows this model is judged by its predictions alone")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,29 +47,54 @@ class Given:
 
 def on_new_data(fitted: Model, given: Given) -> Model:
     """Keep a model's estimates, and swap its rows for those given."""
-    plain = type(fitted) is Model and (fitted.family.reads or not fitted.sample.side)
-    if fitted.estimates is None or not plain:
-        raise ModelError(f"{fitted.title} cannot be evaluated on new rows.")
+    if fitted.estimates is None:
+        raise ModelError(
+            f"Cannot predict new rows: {fitted.title} has no coefficients. Pass their outcomes "
+            "and predictions to pr.from_predictions."
+        )
+    if fitted.sample.side and not fitted.family.reads:
+        raise ModelError(
+            "New rows need the model's options to name columns, and not to hold values. Fit it so."
+        )
     problem = fitted.family.gather(_problem(fitted, given))
     problem.check_categories(all_seen=False)
-    known = Known(n_params=fitted.fits.n_params)
-    fits = problem.fits(fitted.estimates[None], at_maximum=False, known=known)
-    same = fits.nobs == fitted.fits.nobs and np.isclose(fits.loglik, fitted.fits.loglik, 1e-10, 0)
+    lacks = {need: why for need, why in fitted.lacks.items() if need in ("latent", "nested")}
+    fields: dict[str, Any] = {"name": fitted.name}
+    if type(fitted) is Model:
+        known = Known(n_params=fitted.fits.n_params)
+        fits = problem.fits(fitted.estimates[None], at_maximum=False, known=known)
+        same = fits.nobs == fitted.nobs and np.isclose(fits.loglik, fitted.loglik, 1e-10, 0)
+        fields |= {"estimates": fitted.estimates, "infinite": fitted.infinite}
+    else:  # a multilevel model or a mixture, which is judged by its predictions
+        means = fitted.forecast(problem)
+        fits = from_means(problem, means).knowing(n_params=fitted.fits.n_params)
+        same = np.array_equal(fits.y, fitted.sample.y) and np.allclose(
+            means, fitted.forecast(fitted)
+        )
+        lacks["latent"] = _BY_PREDICTIONS
+        if not isinstance(fitted.family, CategoricalFamily):
+            lacks["likelihood"] = _BY_PREDICTIONS
+        problem = replace(problem, sample=replace(problem.sample, parts=()), part_sources=())
     if same and not given.new_data:
         return fitted
-    note = OWN_NULL
+    notes = [OWN_NULL]
     if given.null == "training":
         fits = fits.knowing(**training_null(fitted.fits, fits.sample))
-        note = "Out-of-sample fit. The null is the intercept-only model of the training rows."
-    lacks = {need: why for need, why in fitted.lacks.items() if need in ("latent", "nested")}
-    if np.isfinite(fitted.variance.df) and np.isinf(problem.variance.df):
+        notes = ["Out-of-sample fit. The null is the intercept-only model of the training rows."]
+    if fitted.has_groups and "multilevel" in fitted.kinds:
+        notes.append(WITH_GROUPS)
+    if (fitted.has_groups or np.isfinite(fitted.variance.df)) and np.isinf(problem.variance.df):
         lacks["intervals"] = UNKNOWN_CLUSTERS
-    fields: dict[str, Any] = {
-        "estimates": fitted.estimates,
-        "name": fitted.name,
-        "infinite": fitted.infinite,
-    }
-    return Model.of(problem, fits, lacks | OUT_OF_SAMPLE, fit_notes=(note,), **fields)
+    return Model.of(problem, fits, lacks | OUT_OF_SAMPLE, fit_notes=notes, **fields)
+
+
+def from_means(rows: Setup, means: Array) -> Fits:
+    """Judge these rows by their predictions (categories or 1, rows) alone."""
+    sample, known = rows.family.null_sample(rows.sample), Known(probabilities=means[None])
+    if isinstance(rows.family, CategoricalFamily):
+        with np.errstate(divide="ignore"):
+            known["pointwise_loglik"] = np.log(means[sample.y, np.arange(sample.n_rows)])
+    return Fits(rows.family, sample, at_maximum=False, known=known)
 
 
 def training_null(trained: Fits, sample: Sample) -> Known:
@@ -156,7 +187,7 @@ def _problem(fitted: Model, given: Given) -> Problem:
     some = np.asarray(data)[rows] if frame is None else frame.iloc[rows]
     problem = Problem(
         family=fitted.family,
-        sample=fitted.sample_for(some, kept(offset, "offsets")),
+        sample=Model.sample_for(fitted, some, kept(offset, "offsets")),
         source=source,
         part_sources=tuple(parts),
         outcome=fitted.outcome,

@@ -96,6 +96,10 @@ class MultilevelModel(Model):
         return frozenset(names)
 
     @property
+    def has_groups(self) -> bool:
+        return bool(self.hierarchy.groupings)
+
+    @property
     def group_variables(self) -> tuple[str, ...]:
         """The columns that `group_offsets` reads."""
         return tuple(dict.fromkeys(v for g in self.hierarchy.groupings for v in g.variables))
@@ -202,6 +206,11 @@ class MultilevelModel(Model):
         if family.has_intercept:
             return pd.Series(np.hstack(means)[-1], index=index, name=self.outcome)
         return pd.DataFrame(np.hstack(means).T, index=index, columns=list(self.categories))
+
+    def _forecast(self, frame: pd.DataFrame, offset: Array | None) -> Array:
+        """An unseen group is taken for a typical one."""
+        means = np.atleast_2d(self.predict(frame, allow_new_groups=True, offset=offset).T)
+        return np.vstack([1 - means, means]) if len(means) < len(self.categories) else means
 
     def sample_for(self, data: Any, offset: Any = None) -> Sample:
         """The design, the offset and the estimated group effects of new rows."""

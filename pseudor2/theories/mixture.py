@@ -80,6 +80,10 @@ class Mixture(Model):
         return self.variance.df
 
     @property
+    def has_groups(self) -> bool:
+        return self.specification.grouped
+
+    @property
     def n_units(self) -> int:
         return round(self.specification.unit_counts.sum())
 

@@ -257,3 +257,20 @@ def test_multilevel_fits_are_cross_validated(outcome, family, measure):
     assert unseen[measure] + 0.03 < known[measure] < known.apparent[measure] - 0.02
     with pytest.raises(pr.ModelError, match="cross_validate"):
         pr.bootstrap_validate(model)
+
+
+def test_a_multilevel_model_is_judged_on_new_rows_and_new_groups(anes):
+    train, test = anes[anes.income < 20], anes[anes.income > 14]
+    model = pr.fit_multilevel("vote ~ selfLR + (1 | income)", train, method="ml")
+    expected = pr.fitstat_from_predictions(test.vote, model.predict(test, allow_new_groups=True))
+    for judged in (model, pr.pool([model] * 2)):
+        assert pr.fitstat(judged, test).mcfadden == pytest.approx(expected.mcfadden)
+    assert pr.fitstat(model, test, ci=0.9, draws=20).to_frame().lower.isna().all()
+    assert pr.fitstat(model, test, ci=0.9, draws=20, cluster="income").to_frame().lower.any()
+    assert pr.fitstat(model, train).aic == pr.fitstat(model).aic
+
+
+def test_durations_are_judged_on_new_rows_with_their_own_censoring(anes):
+    model = pr.fit("age ~ educ", anes, family="weibull", event="vote")
+    halves = [pr.fitstat(model, half).loglik for half in (anes[::2], anes[1::2])]
+    assert sum(halves) == pytest.approx(model.loglik)
