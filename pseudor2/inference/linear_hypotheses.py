@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from ..core.arrays import Array, Indices
+from ..core.family import Label
 from ..core.model import Model
 from ..core.solver import evaluate
 from ..errors import DataError, OptionError, unknown
@@ -55,6 +56,21 @@ class Parameters:
         rows = np.zeros((len(at), len(self.model.labels)))
         rows[np.arange(len(at)), at] = 1
         return self._estimable(rows)
+
+    def to_smaller(self, small: Model) -> Array:
+        """The restrictions (q, k) that give a model with fewer terms, or with parallel slopes."""
+        large = self.model
+        own, kept = _plain_labels(large), set(_plain_labels(small))
+        refining = any(block.refines_location for block in large.family.blocks)
+        unit, rows, tied = np.eye(len(own)), [], dict[str, int]()
+        for j, label in enumerate(own):
+            if label in kept or label.kind != "coefficient":
+                continue
+            if not (refining and label._replace(equation=None) in kept):
+                rows.append(unit[j])
+            elif tied.setdefault(label.term, j) != j:
+                rows.append(unit[j] - unit[tied[label.term]])
+        return self._estimable(np.reshape(rows, (-1, len(own))))
 
     def _estimable(self, rows: Array) -> Array:
         """The mixes of independent restrictions that do not depend on which column is omitted."""
@@ -104,6 +120,12 @@ class Parameters:
         mixes = np.linalg.lstsq(cosines[np.ix_(kept, kept)], cosines[kept][:, omitted])[0]
         moves[:, kept] = -np.where(np.abs(mixes) > _ROUNDING, mixes, 0).T
         return moves, lengths
+
+
+def _plain_labels(model: Model) -> list[Label]:
+    """The labels, with the main equation unnamed as it is in a model that has no other."""
+    main = model.main_equation
+    return [la._replace(equation=None) if la.equation == main else la for la in model.labels]
 
 
 def find_term(model: Model, text: str) -> str | None:

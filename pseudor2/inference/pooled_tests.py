@@ -69,9 +69,8 @@ def pooled_ratio(a: Model, b: Model) -> LikelihoodRatio:
             return each[-1]
     df = round(each[0].df)
     if why_no_ratio(large) or why_no_ratio(small) or large.family.nests(small.family) != "inside":
-        added = [j for j, label in enumerate(large.labels) if label not in small.labels]
-        matrix = Parameters(large.copies[0]).zero(added)
-        if len(matrix) != df or small.family != large.family:
+        matrix = Parameters(large.copies[0]).to_smaller(small.copies[0])
+        if len(matrix) != df or large.family.nests(small.family) != "inside":
             return LikelihoodRatio(
                 note="these pooled models have a test only if the larger is the smaller plus terms"
             )

@@ -58,6 +58,7 @@ class Column:
     first: bool
     ratio: str | None
     estimates: Mapping[Term, Estimate]
+    main: bool = False  # whether it is what a model of one equation would have
 
     @property
     def scale(self) -> str:
@@ -77,7 +78,8 @@ def model_columns(
         heading = outcome if equation is None else labels.value(equation)
         if name_base and model.base is not None and equation is not None:
             heading += f" vs. {labels.value(model.base)}"
-        columns.append(Column(name, equation, heading, outcome, not columns, ratio, own))
+        main = equation is not None and equation == model.main_equation
+        columns.append(Column(name, equation, heading, outcome, not columns, ratio, own, main))
     return columns
 
 

@@ -126,15 +126,8 @@ class RegressionTable(Result):
     def _stacked(self, digits: int) -> Table:
         """One column for each model, and a block of rows for each equation."""
         models = self._models
-        blocks: dict[str, dict[str, dict[Term, Estimate]]] = {"": {}}
-        for column in self.columns:
-            for term, estimate in column.estimates.items():
-                title = "" if estimate.equation is None else column.heading
-                blocks.setdefault(title, {}).setdefault(column.model, {})[term] = estimate
-        if all(column.equation is not None for column in self.columns):
-            blocks[""] = blocks.pop("")  # what belongs to no equation comes after them all
         body: list[Sequence[str] | Section] = []
-        for title, block in blocks.items():
+        for title, block in self._blocks():
             if rows := list(self._term_rows([block.get(name, {}) for name in models], digits)):
                 body += [Section(title), *rows]
         body.append(Section())
@@ -151,6 +144,22 @@ class RegressionTable(Result):
         header, spanners = _header({name: [own[0].outcome] for name, own in models.items()})
         notes = [*self.descriptions, self.legend, *self.notes]
         return Table(header, body, self.title, notes=notes, spanners=spanners)
+
+    def _blocks(self) -> list[tuple[str, dict[str, dict[Term, Estimate]]]]:
+        """Each equation's title, and its estimates by model. Cut-points and scales come last.
+
+        Beside a model of one equation, another model's main equation shares its rows.
+        """
+        single = any(column.equation is None for column in self.columns)
+        blocks: dict[str, dict[str, dict[Term, Estimate]]] = {"": {}}
+        last: dict[str, dict[Term, Estimate]] = {}
+        for column in self.columns:
+            title = "" if column.equation is None or (single and column.main) else column.heading
+            for term, estimate in column.estimates.items():
+                apart = estimate.equation is None and estimate.kind != "coefficient"
+                block = last if apart else blocks.setdefault(title, {})
+                block.setdefault(column.model, {})[term] = estimate
+        return [*blocks.items(), ("", last)]
 
     def _term_rows(self, block: Block, digits: int) -> Iterator[list[str]]:
         for term, label in self.terms.items():

@@ -146,3 +146,16 @@ def test_pairwise_values_print_as_a_table_and_stay_a_frame(voters, tmp_path):
     assert type(pairs.round(2)) is type(pairs.to_frame()) is pd.DataFrame
     pairs.save(tmp_path / "pairs.txt")
     assert (tmp_path / "pairs.txt").read_text("utf-8") == f"{pairs}\n"
+
+
+def test_parallel_slopes_share_their_rows_with_the_plain_model(anes):
+    plain, partial = (
+        pr.fit("party ~ selfLR + age", anes, family="ordinal", **options)
+        for options in ({}, {"nonparallel": "~ age"})
+    )
+    rows = pr.regression_table([plain, partial], layout="stacked").table().rows
+    listed = [row for row in rows if isinstance(row, list | tuple) and row and row[0]]
+    slopes = [f"{plain.params['selfLR']:.3f}", f"{partial.params['parallel', 'selfLR']:.3f}"]
+    assert list(listed[0]) == ["selfLR", *slopes]
+    firsts = [row[0] for row in listed]
+    assert firsts.index("Cut-point: dem/ind") > max(i for i, t in enumerate(firsts) if t == "age")
