@@ -105,7 +105,10 @@ class Check(Result):
         if count:
             return "One finding:" if count == 1 else f"{count} findings, worst first:"
         if self._frame.p_adjusted.isna().all():
-            return "" if self._named else "No test could be run, so the model is unchecked."
+            if self._named:
+                return ""
+            other = " pr.calibration can test its predictions." if self.model.categories else ""
+            return f"No test could be run, so the model is unchecked.{other}"
         return "These tests found no sign of misfit. That does not prove the model right."
 
     def _in_brief(self, own: pd.DataFrame, digits: int) -> list[str]:

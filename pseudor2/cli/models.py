@@ -25,7 +25,7 @@ _ONLY_FOR = {  # where formulas differ in family, these options go to the models
     "link": ("binary", "ordinal", "continuation_ratio"),
     "categories": ("ordinal", "adjacent_category", "continuation_ratio"),
     "base": ("multinomial",),
-    "penalty": ("binary",),
+    "penalty": ("binary", "ordinal", "adjacent_category", "continuation_ratio", "multinomial"),
 }
 
 

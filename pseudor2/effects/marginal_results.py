@@ -261,7 +261,8 @@ class MarginalEffects(Result):
         return ["", *names, *([self.outcome.name] if several else [])], rows
 
     def _definitions(self) -> list[str]:
-        sizes = [f"{e.variable} {e.shift:.4g}" for e in self.effects if e.level == "+SD"]
+        name = Words(None, variable_labels(self.model)).variable
+        sizes = [f"{name(e.variable)} {e.shift:.4g}" for e in self.effects if e.level == "+SD"]
         notes = [f"One SD: {', '.join(sizes)}."] if sizes else []
         if any(effect.level is None for effect in self.effects):
             notes.insert(0, "A number's effect is its slope: the change in the outcome per unit.")

@@ -75,8 +75,8 @@ def importance(
     """
     fitted = regression(model, _PURPOSE)
     copies = fitted.copies or (fitted,)
-    chosen = _measure(fitted, measure)
     _check_refits(copies[0])
+    chosen = _measure(fitted, measure)
     players, seed = Players.of(fitted, groups, always), root_seed(rng)
     n_players = len(players.names)
     plan = _plan(n_players, orders, seed)

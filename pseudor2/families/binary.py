@@ -159,7 +159,7 @@ class LogBinomial(Binary):
         return None
 
     def check_means(self, means: Array) -> None:
-        if over := np.count_nonzero(means[1] >= 1):
+        if over := np.count_nonzero(means[-1] >= 1):
             warn(f"The log link gives {over:,} rows a risk of 1 or more, which is shown as 1.")
 
     def remarks(self, sample: Sample, params: Array) -> list[str]:
