@@ -16,6 +16,7 @@ from .leverage import has_few_clusters
 
 _NEARLY_CONSTANT = 0.9
 _MOST_SHARES = 1.5
+_SEVERAL = 2.5
 
 
 class Between(NamedTuple):
@@ -68,9 +69,29 @@ def denominator_df(fits: Fits) -> float:
         return given
     if not corrects(fits, 1):
         return max(variance.df - fits.n_params + fits.n_params_null, 1)
+    return _less_leverage(fits)
+
+
+def coefficient_df(fits: Fits) -> float:
+    """That of single coefficients. Under plain clusters it is Stata's, unless that would fail.
+
+    It fails with several cluster-level columns for few clusters. With still more of them, they
+    are the clusters' own dummies, and the slopes of interest vary within the clusters.
+    """
+    df = fits.variance.df
+    if "survey" in fits.variance.kinds:
+        return denominator_df(fits)
+    if fits.sample.design.factors or fits.sample.n_columns < _SEVERAL:
+        return df
+    between = between_clusters(fits)
+    crowded = between.marked and max(_SEVERAL, df / 10) < between.total < df / 2
+    return _less_leverage(fits) if crowded else df
+
+
+def _less_leverage(fits: Fits) -> float:
     # Each cluster-level column shrinks the errors by about 1 / (2 df), and t's 5% point grows by
     # about 1.2 / df. So these degrees of freedom make up for the leverage at that level.
-    return max(round(variance.df / (1 + between_clusters(fits).total / 2)), 1)
+    return max(round(fits.variance.df / (1 + between_clusters(fits).total / 2)), 1)
 
 
 def between_clusters(fits: Fits) -> Between:

@@ -15,7 +15,7 @@ from .arrays import Array, Mask
 from .basis import Basis
 from .coefficients import coefficient_frame, coefficient_rows
 from .family import CategoricalFamily
-from .few_clusters import denominator_df
+from .few_clusters import coefficient_df
 from .fits import Fits
 from .frames import as_frame, category_code, is_frame, numeric, value_labels
 from .problem import Problem, Setup
@@ -204,7 +204,7 @@ class Model(Setup, Result):
     @property
     def df(self) -> Any:
         """The degrees of freedom of t and F tests; infinite where they are z and χ²."""
-        df = denominator_df(self.fits) if "survey" in self.variance.kinds else self.variance.df
+        df = coefficient_df(self.fits) if np.isfinite(self.variance.df) else np.inf
         return self._residual_df if self.family.least_squares and np.isinf(df) else df
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:

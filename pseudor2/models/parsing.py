@@ -61,6 +61,8 @@ def _parse(formula: str, available: tuple[Any, ...]) -> Parsed:
         raise DataError(f"The formula {formula!r} has several parts. Write it as 'y ~ x1 + x2'.")
     if any(term.degree > 1 for term in left):
         raise DataError(f"The outcome of {formula!r} is an interaction. Write a product in I().")
+    if "1" in columns and re.search(r"`1`|~\s*\.|\+\s*\.(?!\d)", text):
+        raise DataError("A column named '1' would be taken for the intercept. Rename it.")
     _check_powers(text)
     _check_minus(text)
     for factor in (*factors[0], *factors[1]):

@@ -88,6 +88,7 @@ def fit_mixture(
 
     Examples
     --------
+    >>> import numpy as np
     >>> draw = np.random.default_rng(0)
     >>> x1, x2, noise = draw.normal(size=(3, 500))
     >>> y = np.where(draw.random(500) < 0.7, 2 * x1, -2 * x2) + 0.5 * noise

@@ -18,7 +18,7 @@ def test_the_roc_curve_encloses_the_auc(anes):
 
 
 def test_a_saturated_model_lies_on_the_diagonal(anes):
-    ax = pr.plot_calibration(pr.fit("party ~ C(w)", anes, family="multinomial"))
+    ax = pr.plot_calibration(pr.fit("party ~ C(w)", anes, family="multinomial"), smooth=False)
     assert len(ax.lines) == 4
     for line in ax.lines[1:]:
         np.testing.assert_allclose(*line.get_data())
