@@ -17,6 +17,7 @@ from ..measures.registry import MEASURES, Measure
 from ..models.new_data import Given, on_new_data
 from ..tables import Section, Table, format_number
 from . import rubin
+from .common_basis import on_one_basis
 from .fitstat import measure_entries
 from .linear_hypotheses import Tested
 from .lineup import records_of
@@ -58,7 +59,7 @@ def pool(models: Iterable[Any], *, r2_variance: str = "estimated") -> "Pooled":
     for number, copy in enumerate(copies, 1):
         if reason := _unpoolable(copy) or _difference(copies[0], copy):
             raise ModelError(f"Cannot pool fit {number}: {reason}.")
-    return Pooled.of_copies(copies, r2_variance)
+    return Pooled.of_copies(on_one_basis(copies), r2_variance)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -21,6 +21,7 @@ from .parsing import caller_context, mentions, parse
 
 _ROW_BY_ROW = re.compile(r"C|I|Q|Treatment|codes|log|log1p|log2|log10|exp|sqrt|abs|square|power")
 _REMEMBERING = re.compile(r"center|standardize|scale|poly|bs|cr|cc|cs|te|ns|rcs")
+_LEARNING = re.compile(rf"(?<![\w.])(?:{_REMEMBERING.pattern})\(")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,6 +50,12 @@ class FormulaSource(Source):
     @cached_property
     def variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for names in self._mentions.values() for name in names))
+
+    @property
+    def learned(self) -> tuple[str, ...]:
+        """The codes of the factors that take knots, a centre or a scale from the fitted rows."""
+        used = {code for term in self.terms for code in term.factors} - self.recipe.bare
+        return tuple(code for code in self.factors if code in used and _LEARNING.search(code))
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
