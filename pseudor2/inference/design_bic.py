@@ -15,12 +15,15 @@ from .nesting import why_not_nested
 
 
 def survey_bics(models: Mapping[str, Model]) -> tuple[dict[str, float], str]:
-    """Comparable BICs by name, and a note on how they were made. None without several surveys."""
+    """The survey models' BICs by name, made comparable with all the others, and a note on how."""
     fits = {k: m.fits for k, m in models.items() if "survey" in m.kinds and has_slopes(m.fits)}
-    if len(fits) < max(len(models), 2) or any(model.copies for model in models.values()):
+    if not fits or len(models) < 2 or any(model.copies for model in models.values()):
+        return {}, ""
+    all_surveys = all("survey" in model.kinds for model in models.values())
+    if all_surveys and len(fits) < len(models):
         return {}, ""
     top = max(fits, key=lambda name: fits[name].n_params)
-    if all(_within(model, models[top]) for model in models.values()):
+    if all_surveys and all(_within(model, models[top]) for model in models.values()):
         found = {name: float(bic(fits[top])[0]) for name in fits}
         for name, small in fits.items():
             if small.n_params < fits[top].n_params:

@@ -107,7 +107,7 @@ def compare(
         scaled = [r.with_ddof(ddof) for r in fitted.values()]
         differences = pooled_differences if pooled else difference_intervals
         limits = differences(scaled, [m for m in chosen if m not in shared], ci, **sampled)
-    bics = survey_bics(fitted)[0] or {name: value_of(m, "bic") for name, m in fitted.items()}
+    bics = {name: value_of(m, "bic") for name, m in fitted.items()} | survey_bics(fitted)[0]
     steps = tuple(
         Step(
             model=new,
