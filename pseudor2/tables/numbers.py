@@ -32,7 +32,7 @@ def format_number(value: Any, digits: int = 3, *, keep_small: bool = False) -> s
     digits : int
         Decimal places.
     keep_small : bool
-        Show two significant digits of a value that would otherwise round to zero.
+        Show two significant digits of a value that is smaller than the last decimal place.
 
     Examples
     --------
@@ -50,7 +50,7 @@ def format_number(value: Any, digits: int = 3, *, keep_small: bool = False) -> s
     if abs(number) >= _HUGE:
         return f"{number:.{digits}e}"
     fixed = f"{number:z.{digits}f}"
-    if keep_small and number != 0 and float(fixed) == 0:
+    if keep_small and 0 < abs(number) < 0.995 * 10.0**-digits:
         short = f"{number:.1e}"
         return short if abs(number) < _TINY else f"{number:.{1 - int(short.split('e')[1])}f}"
     return fixed
