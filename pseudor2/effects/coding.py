@@ -5,6 +5,7 @@ coefficients are the *extras* that follow the model's own parameters. An equatio
 coefficient of 0 for the columns of other blocks.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -226,7 +227,18 @@ def _block(source: Source, design: Design, context: Mapping[str, Any] | None) ->
     for j, own in enumerate(reads):  # a column from outside the data reads nothing, yet varies
         if not own and j != source.constant and np.ptp(design.keep([j]).dense()):
             reads[j] = FIXED
+            _check_outside(source.columns[j], source.variables)
     return Piece(design, reads, _Builder(source))
+
+
+def _check_outside(column: str, variables: Sequence[str]) -> None:
+    """Refuse a term like ``I(data.age ** 2)``, which would stay behind when age changes."""
+    for name in variables:
+        if re.search(rf"\.{re.escape(name)}\b|\[['\"]{re.escape(name)}['\"]\]", column):
+            raise DataError(
+                f"{column} takes {name!r} from outside the model's data, so it cannot follow when "
+                f"{name!r} changes. Write the column's bare name in the formula, and fit again."
+            )
 
 
 def _group_effects(model: Any) -> list[Piece]:

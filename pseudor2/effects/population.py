@@ -20,6 +20,7 @@ from ..core.design import Design
 from ..core.frames import value_labels
 from ..core.model import Model
 from ..errors import OptionError, listing
+from ..models.subpopulation import subpopulation
 from .coding import Coding, group_variables, offset_name, side_by_side, values_of, width
 from .scenarios import Shares, Variables, changed_values
 
@@ -221,7 +222,10 @@ def variables_of(model: Model, populations: Sequence[Population]) -> Variables:
 
 
 def selected(model: Model, where: Any) -> Indices:
-    """The positions of the rows that `where` marks."""
+    """The positions of the rows that `where` marks, or that meet it as a condition."""
+    frame = model.source.frame
+    if isinstance(where, str) and frame is not None:
+        where = subpopulation(frame, where)
     mask = model.source.column(where, "values of where")
     if not pd.api.types.is_bool_dtype(mask) or not mask.any():
         raise OptionError("where must be True or False for each row, and True for some.")

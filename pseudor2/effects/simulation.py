@@ -70,7 +70,8 @@ def simulate(
         What becomes of variables that a scenario leaves unset. With "observed" they keep their
         values and the result is averaged over the rows; "mean" and "median" hold them fixed.
     where
-        True or False for each row: the rows to average over, and to take means from.
+        A condition such as "age < 30", or True or False for each row: the rows to average over,
+        and to take means from.
     transform
         What a linear model's outcome went through, so that results come in its own units. "auto"
         reads log, log1p, log2, log10 or sqrt from the formula. Otherwise give one of those names,
