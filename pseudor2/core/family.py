@@ -178,6 +178,10 @@ class Family(ABC):
         """The family that it becomes as its further blocks run to infinity, where no χ² holds."""
         return None
 
+    def at_limit(self, y: Array) -> np.ndarray:
+        """Which values of a continuous outcome have a probability, where others have a density."""
+        return np.zeros(y.shape, dtype=bool)
+
     def check_outcome(self, y: Array, name: str) -> None:
         """Refuse values of a measured outcome that the family cannot have."""
         return None

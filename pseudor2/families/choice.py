@@ -60,6 +60,7 @@ class Choice(Conditional):
     alternative: str | None = field(default=None, compare=False, kw_only=True)
 
     name, title, traits = "choice", "Conditional logit", ("conditional",)
+    silence = "with no chosen row, or with only one alternative"
     fit_notes = (
         "N counts choosers. The null has the alternatives' constants, except in the measures "
         "against equal shares.",

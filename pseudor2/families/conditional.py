@@ -47,6 +47,7 @@ class Conditional(CategoricalFamily):
     name, ratio_name = "conditional", "odds ratios"
     link, n_categories = LINKS["logit"], 2
     blocks = (Block(constant="none"),)
+    silence = "whose outcome does not vary"
     fit_notes = ("N counts sets. In the null, all rows of a set are equally likely to be cases.",)
 
     @classmethod
@@ -91,7 +92,7 @@ class Conditional(CategoricalFamily):
             return problem if sets.order is None else problem.keep(sets.order)
         rows = np.arange(problem.sample.n_rows) if sets.order is None else sets.order
         problem = problem.keep(rows[~silent[sets.codes[rows]]])
-        cause = {f"in {silent.sum():,} sets whose outcome does not vary": sets.sizes[silent].sum()}
+        cause = {f"in {silent.sum():,} sets {self.silence}": sets.sizes[silent].sum()}
         left_out = {**problem.source.left_out, **cause}
         return replace(problem, source=replace(problem.source, left_out=left_out))
 

@@ -26,12 +26,19 @@ def _censored(problem: "Problem") -> "Problem":
     """Say how many rows are censored, and censor those beyond a limit."""
     family, sample, notes = problem.family, problem.sample, list(problem.notes)
     assert isinstance(family, Tobit)
+    if not family.at_limit(sample.y).any():
+        raise DataError(
+            f"No row is {family.describe(())}: {problem.outcome!r} runs from {sample.y.min()} to "
+            f"{sample.y.max()}. Give the limit exactly, and on the outcome's own scale, or else "
+            "use family='linear'."
+        )
     for side, limit, sign in (("left", family.left, -1), ("right", family.right, 1)):
         if np.isfinite(limit):
             count = total(
                 sign * (sample.y - limit) >= 0, None if sample.sampling else sample.weights
             )
-            notes.append(f"{count[0]:,.10g} observations are {side}-censored at {limit:g}.")
+            are = "observation is" if count[0] == 1 else "observations are"
+            notes.append(f"{count[0]:,.10g} {are} {side}-censored at {limit:g}.")
             if beyond := np.count_nonzero(sign * (sample.y - limit) > 0):
                 notes.append(f"{beyond:,} rows lie beyond {limit:g}, and count as censored there.")
                 warn(notes[-1])
@@ -69,6 +76,9 @@ class Tobit(Linear):
         limits = [f"{limit:g}" for limit in (self.left, self.right) if np.isfinite(limit)]
         return f"censored at {' and '.join(limits)}"
 
+    def at_limit(self, y: Array) -> np.ndarray:
+        return (y <= self.left) | (y >= self.right)
+
     def check_outcome(self, y: Array, name: str) -> None:
         """Data that pile up at a value are censored already, and nothing can lie beyond it."""
         if not ((y > self.left) & (y < self.right)).any():
@@ -81,9 +91,9 @@ class Tobit(Linear):
             beyond = values[values != limit]
             if len(beyond) and 2 * counts.max() >= counts.sum():
                 raise DataError(
-                    f"{name!r} has values beyond the limit {side}={limit:g}, as far as "
-                    f"{beyond[(sign * beyond).argmax()]:g}. Check the limit, and set any codes for "
-                    "missing answers to missing. To censor these rows, clip the column there."
+                    f"{name!r} has values beyond the limit {side}={limit:.12g}, as far as "
+                    f"{beyond[(sign * beyond).argmax()]:.12g}. Check the limit, and set any codes "
+                    "for missing answers to missing. To censor these rows, clip the column there."
                 )
 
     def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:

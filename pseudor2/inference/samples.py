@@ -93,6 +93,13 @@ def _outcomes(a: Model, b: Model) -> str:
         censors = not a.categories  # a categorical model's side data are predictors
         if censors and not _agree(a.sample.side.get(name), b.sample.side.get(name)):
             return f"they censor different rows. Give both the same {name} values"
+    continuous = "discrete" not in (*a.family.kinds, *b.family.kinds)
+    if continuous and (n := np.count_nonzero(a.family.at_limit(y_a) != b.family.at_limit(y_b))):
+        return (
+            f"only one of them censors {n:,} of the rows, so it has probabilities where the other "
+            "has densities, and the outcome's unit would pick the winner. Give both the same "
+            "limits, or set them side by side in pr.regression_table"
+        )
     if not np.array_equal(a.sample.set_starts, b.sample.set_starts):
         return "their likelihoods are of different sets of rows. Give both the same groups"
     return ""

@@ -45,3 +45,24 @@ def test_adjacent_categories_are_nested_in_the_multinomial(voters):
         pr.nonnested_test(small, large)
     assert 0 < pr.compare(both(cluster="town")).tests["lr_p"].iloc[0] < 1
     assert pr.compare(both(offset="shift")).tests["lr_p"].isna().all()
+
+
+@pytest.mark.parametrize(
+    "rival", [{"family": "linear"}, {"family": "tobit", "left": 0, "right": 7}]
+)
+@pytest.mark.parametrize("judge", [pr.compare, pr.nonnested_test])
+def test_models_must_censor_the_same_rows(voters, rival, judge):
+    tobit = pr.fit("TVnews ~ educ", voters, family="tobit", left=0)
+    other = pr.fit("TVnews ~ age", voters, **rival)
+    with pytest.raises(pr.DataError, match="unit would pick the winner"):
+        judge(tobit, other)
+    pr.regression_table([tobit, other])
+    judge(tobit, pr.fit("TVnews ~ age", voters, family="tobit", left=0, right=8))
+
+
+def test_a_limit_that_no_row_reaches_is_refused(voters):
+    formula = "np.log(TVnews + 0.1) ~ age"
+    with pytest.raises(pr.DataError, match=r"No row is censored at -2\.303.*from -2\.302585"):
+        pr.fit(formula, voters, family="tobit", left=-2.303)
+    model = pr.fit(formula, voters, family="tobit", left=np.log(0.1))
+    assert f"{(voters['TVnews'] == 0).sum()} observations are left-censored" in str(model)

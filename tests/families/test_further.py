@@ -138,12 +138,13 @@ def test_counts_with_no_excess_zeros_get_the_plain_fit():
         ("rating ~ age", {"family": "ordinal", "nonparallel": "~ I(2 * age)"}, "overlap"),
         (
             "rating ~ age",
-            {"family": "ordinal", "nonparallel": "~ I((rating != 3) & (age > 50))"},
+            {"family": "ordinal", "nonparallel": "~ extreme"},
             "never has a middle category",
         ),
     ],
 )
 def test_bad_input(affairs, formula, options, message):
+    affairs = affairs.assign(extreme=(affairs["rating"] != 3) & (affairs["age"] > 50))
     with pytest.raises(pr.Pseudor2Error, match=message):
         pr.fit(formula, affairs, **options)
 
