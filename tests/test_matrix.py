@@ -324,6 +324,8 @@ def marginal_effects(case):
     frame = effects.to_frame()
     assert readable(effects)
     assert finite(frame[["estimate", "se", "p", "lower", "upper"]])
+    if case.model.sample.sets is not None:  # tests/effects/test_choices.py checks the values
+        return
     effect = frame[frame.variable == "x"].iloc[-1]
     assert effect.estimate == pytest.approx(raised_by_one(case), rel=0.03)
     assert 0 < effect.se < effect.estimate / 2
@@ -520,12 +522,20 @@ REFUSALS = [
         "Calibration is for a categorical outcome with one row for each observation. Use `check`.",
     ),
     Refusal(
-        SETS,
+        ("matched sets",),
         (marginal_effects, simulate),
         "other rows of its set",
         by_draws,
         "A probability depends on the other rows of its set. Change the rows of interest and call "
         "`predict`, or use `simulate(model).apply` for functions of the coefficients.",
+    ),
+    Refusal(
+        ("choice", "nested logit"),
+        (simulate,),
+        "other rows of its set",
+        marginal_effects,
+        "A value given to every alternative changes nothing. Use `marginal_effects`, which changes "
+        "one alternative at a time.",
     ),
     Refusal(
         (*named("heteroskedastic|partial|absorbed|GEE"), *SETS, *MEASURED, *MULTILEVEL, *MIXTURES),

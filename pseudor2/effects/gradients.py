@@ -65,7 +65,7 @@ def mean_slopes(
     shared, own = _Sums.zeros(m, *size, m, p), _Sums.zeros(len(bent), *size, m, p)
     moved = np.zeros(len(bent), dtype=bool)
     for chunk in population.chunks():
-        changes = [_derivative(chunk, name, columns[name], extents[name]) for name in bent]
+        changes = [derivative(chunk, name, columns[name], extents[name]) for name in bent]
         for rows in _tiles(chunk.design, m * size[0] * size[1]):
             X, weights = chunk.design.rows(rows), chunk.weights[rows]
             slopes, bends = response.second(X.times(coefficients))
@@ -96,7 +96,7 @@ def row_slopes(
     """Each row's slope in one variable: (labels, rows)."""
     columns, parts = np.flatnonzero(population.coding.reading([name])), []
     for chunk in population.chunks():
-        pace = _derivative(chunk, name, columns, extent).times(coefficients[:, :, columns])[0]
+        pace = derivative(chunk, name, columns, extent).times(coefficients[:, :, columns])[0]
         slopes = response.first(chunk.design.times(coefficients))[1][0, :, : len(pace)]
         parts.append(np.einsum("len,en->ln", slopes, pace))
     return np.hstack(parts)
@@ -118,7 +118,7 @@ class _Sums(NamedTuple):
         self.by_ancillary[at] += bends[..., m:, :].sum(axis=-1)
 
 
-def _derivative(population: Population, name: str, columns: Indices, extent: Extent) -> Design:
+def derivative(population: Population, name: str, columns: Indices, extent: Extent) -> Design:
     """Some columns' slopes in a variable, row by row; NaN where they jump or are infinite."""
     slope, spans = _difference(population, name, columns, extent, _STEP)
     entries = _entries(slope)

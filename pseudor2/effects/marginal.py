@@ -12,7 +12,7 @@ from ..core.arrays import Array
 from ..core.model import Model
 from ..core.runner import progress_bar
 from ..errors import DataError, ModelError, OptionError, check_choice, check_level, listing, warn
-from . import probes, remarks
+from . import choices, probes, remarks
 from .absorbed import Absorbed
 from .changes import Plan, plan_effects
 from .coding import group_variables, is_bayesian, lay_out
@@ -99,6 +99,25 @@ def marginal_effects(
     level, given = check_level("level", level), Given(X, y, weights, weight_type)
     fits, outcome, notes = read_fits(model, given, transform, error_sd, _PURPOSE)
     first = fits[0]
+    shown = model if isinstance(model, Model) and model.copies else first
+    if alternatives := getattr(first.family, "alternatives", ()):
+        if unconditional or others != "observed" or any(v is not None for v in (at, by, where)):
+            raise OptionError(
+                "The effects of a choice model are averaged over all choosers as they are, so "
+                "leave out at, by, where, others and unconditional."
+            )
+        moves, shifts = choices.choice_effects(fits, variables, change, context, progress)
+        return MarginalEffects(
+            effects=moves,
+            groups=[{}],
+            outcome=replace(outcome, labels=alternatives),
+            quantities=shifts,
+            model=shown,
+            row_noise=None,
+            others=others,
+            level=level,
+            notes=(choices.METHOD, _errors(fits), *notes),
+        )
     if refusal := refusal_of_scenarios(first):
         raise ModelError(refusal)
     sources, responses, whole = zip(*(_prepare(f, outcome, context) for f in fits), strict=True)
@@ -142,7 +161,7 @@ def marginal_effects(
         groups=[case.labels for case in cases],
         outcome=outcome,
         quantities=quantities,
-        model=model if isinstance(model, Model) and model.copies else first,
+        model=shown,
         row_noise=None if by is None or unconditional else noise,
         others=others,
         level=level,
@@ -239,9 +258,13 @@ def _method(
         notes.append(f"Other variables are held at each group's own {others}s.")
     elif others != "observed":
         notes += remarks.treatment(observed, [[scenario]], others, "expected")
-    variance = "the posterior" if is_bayesian(first) else first.variance.describe()
-    pooled = f", pooled over {len(fits)} imputations" if len(fits) > 1 else ""
-    notes.append(f"Delta-method errors: {variance}{pooled}.")
+    notes.append(_errors(fits))
     if group_variables(first) and not is_bayesian(first):
         notes.append("Group effects stay at their estimates; the errors omit their error.")
     return notes
+
+
+def _errors(fits: Sequence[Model]) -> str:
+    variance = "the posterior" if is_bayesian(fits[0]) else fits[0].variance.describe()
+    pooled = f", pooled over {len(fits)} imputations" if len(fits) > 1 else ""
+    return f"Delta-method errors: {variance}{pooled}."

@@ -75,10 +75,11 @@ def refusal_of_scenarios(model: Model) -> str:
     """Why a fit's rows cannot be set and averaged one by one; empty if they can."""
     if model.sample.sets is None:
         return ""
+    effects = " marginal_effects changes one alternative at a time." if model.sample.side else ""
     return (
         "In a conditional model each probability depends on the other rows of its set, so a value "
         "given to every row changes nothing. Edit the rows of interest and call model.predict, or "
-        "use simulate(model).apply for functions of the coefficients."
+        f"use simulate(model).apply for functions of the coefficients.{effects}"
     )
 
 
