@@ -91,8 +91,8 @@ def _cure(model: Model, advice: Advice) -> str:
     options = {"family": entry.names[0]}
     if isinstance(family, CategoricalFamily) and family.link_name != "logit":
         options["link"] = family.link_name
-    parts = [getattr(source, "formula", "") for source in model.part_sources]
-    for key, part in zip(entry.formulas, parts, strict=False):
+    for key, source in zip(entry.formulas, model.part_sources, strict=False):
+        part = getattr(source, "formula", "") or f"~ {' + '.join(source.variables) or 1}"
         if part != "~ 1" or key in entry.when:
             options[key] = part
     for key, value in (advice.option or {}).items():

@@ -57,6 +57,10 @@ class Statistic:
     extension, totals
         Builds the added parameters behind the test, to size a finding; and their scores, to
         compare with simulated ones.
+    mend
+        Refits with the distribution that the advice names, which has one more parameter.
+    explains
+        The (test, term) of flags that this fault would raise too.
     """
 
     statistic: Any
@@ -70,6 +74,8 @@ class Statistic:
     caution: Any = False
     extension: Callable[[], Any] | None = None
     totals: Totals | None = None
+    mend: Callable[[Fits], Fits] | None = None
+    explains: tuple[tuple[str, str], ...] = ()
 
     def about(self, term: str = "", advice: Advice | None = None, **details: Any) -> "Statistic":
         details = {**self.details, **details}

@@ -111,4 +111,5 @@ def random_slopes(fits: Fits, layout: Layout) -> Iterator[Statistic]:
                 ),
                 matters=ratio > 1,
                 totals=Totals(np.log(ratio)[:, None], np.ones((1, 1, 1))),
+                explains=(("unequal_variance", term.name),),
             )

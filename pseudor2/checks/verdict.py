@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COLUMNS = ["test", "term", "statistic", "df", "p", "flagged", "p_adjusted", "caution", "reason"]
+_NOTHING = "the model has no terms or rows of the kind that it tests"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,6 +174,9 @@ def check(
     single = fitted.copies[0] if fitted.copies else fitted
     layout, chosen = Layout.of(single, _focus(single, terms)), select_tests(tests, _kinds(single))
     fits, battery = _run(fitted, layout, chosen, np.random.default_rng(seed))
+    if tests is not None and not (isinstance(tests, str) and tests == "all"):
+        idle = {name: _NOTHING for name, rows in battery.results.items() if not rows}
+        battery = replace(battery, skipped={**battery.skipped, **idle})
     adjusted, flagged = battery.adjusted(), battery.flagged(alpha)
     records, flags, cautions, details = [], [], [], {}
     if infinite := fitted.lacks.get("finite"):

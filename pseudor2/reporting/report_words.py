@@ -18,11 +18,12 @@ from .sources import SOURCES
 Results = Mapping[str, Mapping[str, Any]]
 
 _LATENT = "of the variance of the latent outcome"
+_OBSERVED = "of the outcome's variance"
 _HEADLINES = {  # the first that a model has, and what its value is a share of
     "r2_marginal": _LATENT,
     "mckelvey_zavoina_adj": _LATENT,
     "mckelvey_zavoina": _LATENT,
-    "r_squared": "of the outcome's variance",
+    "r_squared": _OBSERVED,
     "mcfadden_within": "",
     "mcfadden": "",
     "cox_snell": "",
@@ -44,11 +45,14 @@ def summary(models: Mapping[str, Model], results: Results, level: float) -> list
     paragraphs = []
     for name, model in models.items():
         own, subject = results[name], called(name) if len(models) > 1 else "The model"
-        sentences = [f"{subject} rests on {model.nobs:,.0f} observations."]
+        units = "observations" if model.sample.sets is None else "sets of rows"
+        sentences = [f"{subject} rests on {model.nobs:,.0f} {units}."]
+        if model.held_out:
+            sentences = [f"{subject} is judged on {model.nobs:,.0f} new {units}."]
         if "finite" in model.lacks:
             sentences.append("Some of its estimates are infinite.")
         if "fit" in own:
-            sentences.append(_fit(own["fit"], level))
+            sentences.append(_fit(model, own["fit"], level))
         if "importance" in own:
             sentences.append(_leading_term(model, own["importance"]))
         if "checks" in own:
@@ -118,11 +122,12 @@ def methods(models: Mapping[str, Model], results: Results, level: float) -> tupl
     return paragraph, cited
 
 
-def _fit(stats: FitStats, level: float) -> str:
+def _fit(model: Model, stats: FitStats, level: float) -> str:
     for name, share_of in _HEADLINES.items():
         entries = [e for e in stats.entries if e.measure == name and np.isfinite(e.estimate)]
-        if not entries:
+        if not entries or (share_of == _LATENT and model.held_out):  # it ignores the outcomes
             continue
+        share_of = _OBSERVED if share_of and model.family.least_squares else share_of
         label = _plain_label(name)
         low, high = (pick(entries, key=lambda entry: entry.estimate) for pick in (min, max))
         if len(entries) > 1:
@@ -165,8 +170,9 @@ def _verdict(found: Any) -> str:
 
 
 def _plain_label(name: str) -> str:
-    """A measure's label for a sentence, with any qualifier in front."""
-    return " ".join(reversed(MEASURES[name].label.split(", ")))
+    """A measure's label for a sentence: a qualifier of one word goes in front."""
+    label, _, qualifier = MEASURES[name].label.partition(", ")
+    return f"{label} {qualifier}" if " " in qualifier else f"{qualifier} {label}".strip()
 
 
 def _cite(what: str, reference: str) -> str:

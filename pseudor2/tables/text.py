@@ -1,5 +1,6 @@
 """Plain text for terminals."""
 
+import re
 import textwrap
 from collections.abc import Iterable
 
@@ -9,6 +10,7 @@ from .widths import width
 
 _GAP = "  "
 _PROSE_WIDTHS = (72, 100)  # notes wrap at the table's width, kept within these limits
+_STRING = re.compile(r'''(?<=[(=])"(?:\\.|[^"\\])*"''')  # in a call, which must survive pasting
 
 
 def to_text(grid: Grid) -> str:
@@ -76,4 +78,5 @@ def _wrapped(paragraphs: Iterable[str], limit: int) -> list[str]:
     wrapper = textwrap.TextWrapper(
         limit, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
-    return [line for paragraph in paragraphs for line in wrapper.wrap(paragraph)]
+    glued = (_STRING.sub(lambda found: found[0].replace(" ", "\0"), text) for text in paragraphs)
+    return [line.replace("\0", " ") for text in glued for line in wrapper.wrap(text)]

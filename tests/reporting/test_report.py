@@ -7,6 +7,7 @@ import subprocess
 import docx
 import lxml.html
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from sklearn.linear_model import LogisticRegression
@@ -107,3 +108,20 @@ def test_every_citation_has_its_source():
         assert sum(key in entry.reference for key in SOURCES) == entry.reference.count("("), (
             entry.name
         )
+
+
+def test_the_opening_sentences_suit_the_model():
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=400), np.arange(400) % 20
+    rows = {"x": x, "g": g, "y": x + rng.logistic(size=400) > 0, "v": x + g + rng.normal(size=400)}
+
+    def opening(*given):
+        return pr.report(*given, sections=["fit"], draws=20).summary[0]
+
+    counts = pr.fit("k ~ x", rows | {"k": rng.poisson(2, 400)}, family="poisson", absorb="g")
+    assert "Its McFadden R² within" in opening(counts)
+    assert "20 sets" in opening(pr.fit("y ~ x", rows, family="conditional", groups="g"))
+    mixed = pr.fit_multilevel("v ~ x + (1 | g)", rows, family="linear", method="ml")
+    assert "of the outcome's variance" in opening(mixed)
+    fresh = {name: values[::2] for name, values in rows.items()}
+    assert "200 new observations. Its McFadden" in opening(pr.fit("y ~ x", rows), fresh)
