@@ -126,7 +126,7 @@ def fit_cases():
     yield Case(
         "fit, weights and a factor",
         "100,000 × 34",
-        lambda: pr.fit(formula + " + g", data, weights="w"),
+        lambda: pr.fit(formula + " + g", data, weights="w", weight_type="frequency"),
         "GLM from a formula",
         lambda: seconds(lambda: sm.GLM.from_formula(formula + " + g", data, **options).fit()),
     )

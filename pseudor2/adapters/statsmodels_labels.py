@@ -178,11 +178,12 @@ def _in_frame(model: Any, frame: pd.DataFrame) -> tuple[Indices | None, bool]:
 
 def _shuffled(frame: pd.DataFrame, rows: Indices | None, fitted: dict[str, Any]) -> bool:
     """Whether a column still has the fit's values, but under other labels."""
-    for name, values in fitted.items():
-        column = frame.get(name)
-        if isinstance(column, pd.Series) and column.dtype.kind in "iuf" and np.ndim(values) == 1:
+    names = [name for name in fitted if name in frame.columns and np.ndim(fitted[name]) == 1]
+    for name in dict.fromkeys(names[:2] + names[-1:]):  # sorting moves every column
+        column, values = frame[name], fitted[name]
+        if isinstance(column, pd.Series) and column.dtype.kind in "iuf":
             some = slice(None, None, len(values) // 500 + 1)
-            now = column.iloc[some if rows is None else rows[some]].to_numpy(float, na_value=np.nan)
+            now = np.asarray(column.array[some if rows is None else rows[some]], dtype=float)
             if not np.array_equal(now, values[some]) and pd.Series(values[some]).isin(column).all():
                 return True
     return False

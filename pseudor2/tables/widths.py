@@ -1,7 +1,7 @@
 """How much room text takes, and how much a number needs around it to be aligned."""
 
 from collections import Counter
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 
 from .numbers import split_number, true_minus
@@ -34,6 +34,7 @@ def width(text: str) -> int:
     return wcswidth(text)
 
 
+@lru_cache(maxsize=4096)  # a table is measured at several sizes of type
 def ems(text: str) -> float:
     """Estimate the width of `text` in a serif font, as a multiple of the type size."""
     return sum(_EM.get(char) or 0.5 * width(char) for char in text)
