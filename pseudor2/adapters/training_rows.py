@@ -4,6 +4,7 @@ On its training rows the gradient of its own objective, penalty and class weight
 """
 
 from dataclasses import replace
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,7 +109,10 @@ def _newton_form(gradient: Array, information: Array) -> float:
 def _class_weights(model: Any, problem: Problem) -> Array:
     codes, given = problem.sample.y[0], model.class_weight or {}
     if given == "balanced":
-        counts = np.bincount(codes, problem.sample.row_weights)
+        from sklearn.utils.class_weight import compute_class_weight
+
+        by_weight = "sample_weight" in signature(compute_class_weight).parameters  # since 1.7
+        counts = np.bincount(codes, problem.sample.row_weights if by_weight else None)
         return counts.mean() / counts[codes]
     return np.array([given.get(label, 1.0) for label in model.classes_])[codes]
 
@@ -122,7 +126,9 @@ def _slack(model: Any, problem: Problem, sample: Sample, own: Array) -> tuple[Ar
         gradient = np.vstack([-gradient.sum(axis=0), gradient])
     reach = np.ones(own.shape[1])
     if model.fit_intercept:  # only liblinear shrinks the intercept
-        reach[0] = 1 / model.intercept_scaling if model.solver == "liblinear" else 0
+        scaling = getattr(model, "intercept_scaling", "deprecated")
+        scaling = 1.0 if isinstance(scaling, str) else scaling
+        reach[0] = 1 / scaling if model.solver == "liblinear" else 0
     l1, l2 = penalty.l1 * reach, penalty.l2 * reach**2
     slack = gradient - l2 * own - np.where(own == 0, np.clip(gradient, -l1, l1), l1 * np.sign(own))
     among = np.eye(m) - (1 / (m + 1) if m > 1 else 0)

@@ -234,7 +234,7 @@ def _names(given: Any, what: str) -> tuple[str, ...]:
 
 
 def _codes(frame: pd.DataFrame, name: str, inside: np.ndarray) -> Indices:
-    return pd.factorize(frame[name].array[inside])[0]
+    return frame[name].array[inside].factorize()[0]
 
 
 def _numbers(frame: pd.DataFrame, name: str, rows: np.ndarray) -> Array:

@@ -83,7 +83,7 @@ def as_variable(column: pd.Series, labels: Labels | None) -> pd.Series:
 def codes(variable: pd.Series) -> pd.Series:
     """The codes behind a labelled variable, or the values of a Categorical of numbers."""
     if isinstance(variable, Labelled) and variable.dtype.kind not in "iuf":
-        at, found = pd.factorize(variable.array)
+        at, found = variable.array.factorize()
         code_of = {label: code for code, label in variable.labels.items()}
         values = pd.Series([code_of[label] for label in found]).reindex(at)
         return pd.Series(values.array, name=variable.name)

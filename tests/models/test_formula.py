@@ -149,7 +149,7 @@ def test_the_type_of_a_column_changes_nothing(data, expected, name, kind):
 def test_polars_columns(data, expected):
     pl = pytest.importorskip("polars")
     frame = pl.DataFrame({name: data[name].tolist() for name in data}).with_columns(
-        pl.col("x").cast(pl.Decimal(8, 2)),
+        pl.col("x").cast(pl.String).cast(pl.Decimal(8, 2)),
         pl.col("g").cast(pl.Categorical),
         pl.col("h").cast(pl.String).cast(pl.Enum(["30", "10", "20"])),
     )
