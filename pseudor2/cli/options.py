@@ -5,17 +5,20 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ..errors import OptionError, listing
+from .messages import calls_as_options
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..tables import Result
+    from ..tables import Result, Table
 
 FILE = ("sep", "decimal", "encoding", "header", "sheet", "missing", "text")
 _IMAGES = (".png", ".pdf", ".svg")
@@ -181,11 +184,18 @@ def emit(result: Result, format: str, out: str | None, digits: int | None) -> No
     from ..tables import safe_csv
 
     if out is not None:
-        result.save(out, digits)
+        _table(result, digits).save(out)
         click.echo(f"Saved {out}", err=True)
     elif format == "csv":
         click.echo(safe_csv(result.to_frame()), nl=False)
     elif format == "json":
         click.echo(result.to_json())
     else:
-        click.echo(getattr(result, f"to_{format}")(digits).rstrip("\n"))
+        click.echo(getattr(_table(result, digits), f"to_{format}")().rstrip("\n"))
+
+
+def _table(result: Result, digits: int | None) -> Table:
+    """The result's table, with its advice in the words of the command."""
+    table = result.table() if digits is None else result.table(digits=digits)
+    reword = partial(calls_as_options, command=click.get_current_context().command)
+    return replace(table, lead=[*map(reword, table.lead)], notes=[*map(reword, table.notes)])

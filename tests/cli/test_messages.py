@@ -1,3 +1,6 @@
+import re
+import shlex
+
 import click
 import pytest
 from click.testing import CliRunner
@@ -21,6 +24,14 @@ from pseudor2.cli.models import fit_models, model_options
             "draws must be whole; see weight_type.",
             "--draws must be whole; see --weight-type.",
         ),
+        (
+            "fit",
+            "Use pr.fit(..., family='conditional', groups='g').",
+            "Use --family conditional --groups g.",
+        ),
+        ("fit", "Use survey=pr.Survey(strata=, clusters=).", "Use --strata --clusters."),
+        ("fit", "Use pr.fit(..., unheard_of=1), or context={...}.", None),
+        ("bounds", "Use sample=100_000.", "Use --sample 100000."),
         ("bounds", "exclusive=[['a', 'b'], ['c', 'd']]", "--exclusive a,b --exclusive c,d"),
         ("study", "n_jobs must be whole.", "--jobs must be whole."),
         ("fit", "Column 'base=3' or 'weight_type'; --missing level=9; I(base == 2)", None),
@@ -39,6 +50,18 @@ def test_errors_and_notes_reach_the_user_reworded(anes, tmp_path):
     result = CliRunner().invoke(main, ["fit", path, "vote ~ age + educ", "--missing", "educ=1,7"])
     assert "Note: d.csv: Values removed by the missing code 7: 127 in 'educ'." in result.stderr
     assert "804" in result.stdout
+
+
+def test_the_suggested_mend_is_a_command_that_runs(anes, tmp_path):
+    path = str(tmp_path / "d.csv")
+    anes.to_csv(path, index=False)
+    words = ["check", path, "PID ~ selfLR + age + educ", "--family", "ordinal"]
+    line = re.search(r"Try: pseudor2 (.*)", CliRunner().invoke(main, words).stdout)[1]
+    assert (
+        line == "check DATA 'PID ~ selfLR + age + educ' --family ordinal --nonparallel '~ selfLR'"
+    )
+    words = [path if word == "DATA" else word for word in shlex.split(line)]
+    assert CliRunner().invoke(main, words).exit_code == 0
 
 
 def test_another_command_shares_the_model_options(anes, tmp_path):
