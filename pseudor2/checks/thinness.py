@@ -100,7 +100,8 @@ def sparse_cells(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         rarest = _smallest(family, family.counts(sample).T)
         advice = Advice(
             f"The rarest outcome has only {rarest[0]:,.0f} cases for {n_slopes:,.0f} slopes",
-            option={"penalty": "firth"},
+            option={"penalty": "firth"} if fits.takes_firth else None,
+            words="use fewer predictors",
         )
         few = (rarest < FEW_FOR_EACH_SLOPE * n_slopes) & (fits.penalty is None)
         yield Statistic(rarest / n_slopes, reason="", advice=advice, caution=few)
@@ -113,7 +114,9 @@ def sparse_cells(fits: Fits, layout: Layout) -> Iterator[Statistic]:
                 smallest[i] = _smallest(family, group_sums(rows, codes, codes.max() + 1)).min()
             cases = {0: "no case", 1: "one case"}.get(smallest[0], f"{smallest[0]:g} cases")
             meaning = f"A level of {term.name} has {cases} of some outcome"
-            advice = Advice(meaning, words="merge levels, or use penalty='firth'")
+            firth = fits.takes_firth and fits.penalty is None
+            words = "merge levels, or use penalty='firth'" if firth else "merge levels"
+            advice = Advice(meaning, words=words)
             few = smallest < FEW_IN_CELL
             yield Statistic(smallest, term=term.name, reason="", advice=advice, caution=few)
 

@@ -168,6 +168,11 @@ class Fits:
         return max(self.sample.batch, 1 if self.estimates is None else len(self.estimates))
 
     @property
+    def takes_firth(self) -> bool:
+        """Whether these models could be fitted with Firth's penalty."""
+        return self.family.takes_firth and not self.sample.absorbed
+
+    @property
     def usable(self) -> Mask:
         """Which fits converged and lack no category."""
         usable = np.ones(self.batch, bool) if self.solution is None else self.solution.converged

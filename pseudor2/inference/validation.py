@@ -177,7 +177,9 @@ def bootstrap_validate(
                     found.append(_METHODS[method](some, chosen)[some.finite])
     lost = draws - sum(map(len, found))
     if lost > 0.2 * draws:
-        cure = "Use fewer predictors, or pr.fit(..., penalty='firth')."
+        cure = "Use fewer predictors, or merge rare levels."
+        if fitted.fits.takes_firth and fitted.penalty is None:
+            cure = "Use fewer predictors, or pr.fit(..., penalty='firth')."
         if fitted.sample.absorbed:
             cure = "Cross-validate a pr.fit_multilevel model of the absorbed groups instead."
         raise ModelError(

@@ -73,7 +73,7 @@ def separation(problem: Problem, basis: Basis, fits: Fits) -> Separation | None:
     if not causes and (culprits := _culprits(problem)):
         cause = f" by {culprits}"
     cure = "drop or merge those terms or levels"
-    if problem.family.takes_firth and not fits.sample.absorbed:
+    if fits.takes_firth:
         cure += ", or use pr.fit(..., penalty='firth')"
     counted = f"{len(names):,} estimates" if len(names) > 1 else "1 estimate"
     why = f"{kind} separation{cause} makes {counted} infinite: {_listed(names)}; {cure}"
