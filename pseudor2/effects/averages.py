@@ -33,6 +33,7 @@ class Predictors:
     slopes, X : (draws, equations, columns), and a design that lists its columns as it stores them
     shifts : (draws, equations, scenarios)
     ancillary, weights : (draws, ancillary), (rows,)
+    done : called with the weights of each run of rows, once all its tiles have been used
     """
 
     slopes: Array
@@ -40,6 +41,7 @@ class Predictors:
     shifts: Array
     ancillary: Array
     weights: Array
+    done: Callable[[Array], object]
 
     def tiles(self) -> Iterator[tuple[slice, Array, Array]]:
         """Yield some draws, their unshifted predictors for some rows, and those rows' weights.
@@ -65,6 +67,7 @@ class Predictors:
                     effects = own[draws].take(factor.codes, axis=2)
                     eta += effects if factor.values is None else effects * factor.values
                 yield draws, eta, weights
+            self.done(weights)
 
     def at_mean(self) -> Array:
         """The predictors of the rows' mean: (draws, equations, scenarios)."""

@@ -1,17 +1,19 @@
 """One fit's parameter draws, applied to its own rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..core.design import Design
+from ..core.runner import progress_bar
 from ..errors import OptionError
 from .averages import Predictors, sweep
 from .outcomes import Outcome
-from .population import Block, Population, Setting
+from .population import Population, Setting
 
 MOST_UNITS = 50_000_000
 
@@ -42,7 +44,7 @@ class Ensemble:
 
     def average(self, settings: Sequence[Setting], sums: Callable[[Predictors], Array]) -> Array:
         """The weighted mean over the rows of whatever `sums` adds up."""
-        return self._add_up(self.population.blocks(settings), len(settings), sums)
+        return self._add_up(settings, sums)
 
     def one_unit(self, settings: Sequence[Setting], rng: np.random.Generator) -> Array:
         """For each draw, pick a row in proportion to its weight and draw its outcome."""
@@ -78,8 +80,7 @@ class Ensemble:
                 return rng.multinomial(weights.astype(np.int64), chances).sum(axis=1)[:, -n_labels:]
             return outcome.draw(eta, ancillary, rng) @ weights
 
-        blocks = population.blocks(settings, rows)
-        return self._add_up(blocks, len(settings), lambda some: sweep(some, total, n_labels), True)
+        return self._add_up(settings, lambda some: sweep(some, total, n_labels), rows)
 
     def _drawable(self) -> tuple[Array, Array]:
         """The split parameters, with the estimates in place of probes, which may be extreme."""
@@ -89,20 +90,31 @@ class Ensemble:
 
     def _add_up(
         self,
-        blocks: Iterator[Block],
-        n_scenarios: int,
+        settings: Sequence[Setting],
         sums: Callable[[Predictors], Array],
-        drawing: bool = False,
+        drawn_rows: Indices | None = None,
     ) -> Array:
-        split = self.population.coding.split
-        coefficients, ancillary = self._drawable() if drawing else split(self.params)
-        totals = np.zeros((len(ancillary), n_scenarios, len(self.outcome.labels)))
-        for block in blocks:
-            slopes = coefficients.take(block.varying, axis=2)
-            shifts = block.fixed.times(coefficients[:, :, block.constant])
-            predictors = Predictors(slopes, block.X, shifts, ancillary, block.weights)
-            totals[:, block.scenarios] += sums(predictors)
-        return totals / self.population.weights.sum()
+        """Sum over the rows, or over `drawn_rows` where outcomes are drawn."""
+        population, weights = self.population, self.population.weights
+        if drawn_rows is None:
+            coefficients, ancillary = population.coding.split(self.params)
+        else:
+            (coefficients, ancillary), weights = self._drawable(), weights[drawn_rows]
+        totals = np.zeros((len(ancillary), len(settings), len(self.outcome.labels)))
+        each, whole = len(ancillary) * len(weights), weights.sum()
+        progress = None if len(self.params) > self.first_draw else False
+        with progress_bar(progress, each * len(settings), "prediction") as advance:
+
+            def done(n_scenarios: int, some: Array) -> None:
+                advance(int(each * n_scenarios * some.sum() / whole))
+
+            for block in population.blocks(settings, drawn_rows):
+                slopes = coefficients.take(block.varying, axis=2)
+                shifts = block.fixed.times(coefficients[:, :, block.constant])
+                report = partial(done, len(block.scenarios))
+                predictors = Predictors(slopes, block.X, shifts, ancillary, block.weights, report)
+                totals[:, block.scenarios] += sums(predictors)
+        return totals / population.weights.sum()
 
 
 def _each_with_its_own(X: Design, coefficients: Array) -> Array:

@@ -51,6 +51,7 @@ class Estimator:
     starts: int | None
     seed: int
     schedule: Schedule | None
+    progress: bool | None = None
 
     def __call__(self, problem: Problem) -> Mixture:
         spec = Specification.of(problem, self.names, self.groups)
@@ -61,7 +62,8 @@ class Estimator:
         with np.errstate(all="ignore"):  # starts that go astray overflow, and are then set aside
             samples = (likelihood.weighted(m, everyone) for m in range(likelihood.n_theories))
             alone = [solve(likelihood.family, sample, tol=1e-6) for sample in samples]
-            found = search(likelihood, alone, self.starts, rng)
+            with likelihood.watched(self.progress) as watched:
+                found = search(watched, alone, self.starts, rng)
             sampled = self.schedule is not None
             diagnosis = diagnose(likelihood, self.names, alone, found, sampled=sampled)
         for message in diagnosis.warnings:

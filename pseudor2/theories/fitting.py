@@ -69,9 +69,11 @@ def fit_mixture(
         weights belong to whole units.
     cluster
         A column name or values, for units that are not independent.
-    draws, chains, warmup, progress
-        For "bayes": the draws kept from each chain (1,000), the number of chains (4), the sweeps
-        before the first draw (200), and whether to show a progress bar.
+    draws, chains, warmup
+        For "bayes": the draws kept from each chain (1,000), the number of chains (4), and the
+        sweeps before the first draw (200).
+    progress
+        Whether to show a progress bar. By default it appears in a terminal after a second.
     link, categories, base, offset, context
         As in `fit`, for every theory.
 
@@ -121,4 +123,4 @@ def fit_mixture(
         offset=offset,
         context=context,
     )
-    return Estimator(tuple(theories), units, starts, root_seed(rng), schedule)(problem)
+    return Estimator(tuple(theories), units, starts, root_seed(rng), schedule, progress)(problem)

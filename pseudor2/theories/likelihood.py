@@ -4,7 +4,8 @@ Parameters are (batch, k): each theory's in turn, then those of the mixing model
 logit over the units with the first theory as its base.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -16,6 +17,7 @@ from ..core.arrays import Array, Indices, row_blocks, total, weigh
 from ..core.chain import Derivatives
 from ..core.fits import Fits
 from ..core.information import dense
+from ..core.runner import progress_bar
 from ..core.sample import Sample
 from ..families import Family, Multinomial
 
@@ -32,12 +34,21 @@ class Likelihood:
         One row a unit: the mixing design, and weights that repeat whole units. Its `y` is 0.
     edges : (units + 1,)
         The row at which each group begins, and the end; None if every row is a unit.
+    advance
+        Counts the evaluations of the derivatives; see `watched`.
     """
 
     family: Family
     theories: tuple[Sample, ...]
     units: Sample
     edges: Indices | None = None
+    advance: Callable[[int], object] | None = None
+
+    @contextmanager
+    def watched(self, progress: bool | None) -> Iterator[Self]:
+        """The same likelihood, with a progress bar that counts the steps of any climb on it."""
+        with progress_bar(progress) as advance:
+            yield replace(self, advance=advance)
 
     @property
     def n_theories(self) -> int:
@@ -128,6 +139,8 @@ class Likelihood:
                     value[~np.isfinite(part.value)] = -np.inf  # cut-points out of order
                 if observed:
                     information -= block._missing_information(params, posterior)
+        if self.advance is not None:
+            self.advance(batch)
         return sums
 
     def mixing_derivatives(self, params: Array, posterior: Array) -> Derivatives:
@@ -154,7 +167,7 @@ class Likelihood:
             )
             rows = self.edges[units][unit] + (place * (sizes / kept)[unit]).astype(np.intp)
         theories = tuple(sample.rows(rows) for sample in self.theories)
-        return type(self)(self.family, theories, self.units.rows(units), edges)
+        return replace(self, theories=theories, units=self.units.rows(units), edges=edges)
 
     def keep(self, theories: Sequence[int], params: Array) -> tuple[Self, Array]:
         """The mixture of some of the theories, and `params` cut down to it."""

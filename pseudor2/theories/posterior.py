@@ -83,9 +83,10 @@ class Modes:
 
         def objective(params: Array, members: np.ndarray | slice) -> Derivatives:
             own = replace(prior, precision=precisions[members]).derivatives(params)
-            return Derivatives(*map(np.add, likelihood.derivatives(params), own))
+            return Derivatives(*map(np.add, watched.derivatives(params), own))
 
-        end = maximize(objective, starts, concave=False, tol=1e-4, max_iter=40)
+        with likelihood.watched(None) as watched:
+            end = maximize(objective, starts, concave=False, tol=1e-4, max_iter=40)
         roots = np.linalg.cholesky(dense(end.inverse)).astype(float)
         volumes = np.linalg.slogdet(roots)[1] + np.linalg.slogdet(precisions)[1] / 2
         return cls(end.params, roots, special.softmax(end.value + volumes))
