@@ -21,6 +21,8 @@ class Chamber:
     members: pd.Index
     roll_calls: pd.Index
     parties: pd.Series
+    in_given_order: bool = True
+    """Whether the roll calls stand as the user would list them, so that a bare sequence fits."""
 
     @property
     def yeas(self) -> np.ndarray:
@@ -53,6 +55,7 @@ class Chamber:
             self.members[members],
             self.roll_calls[roll_calls],
             self.parties.iloc[members],
+            self.in_given_order,
         )
 
     def rolled(self, party: Any, passed: Mask) -> Mask:

@@ -163,7 +163,7 @@ def assess(
             f"The {pivots[0].name} and the {pivots[1].name} coincide, so nothing lies between "
             "them. Choose two different pivots."
         )
-    chosen = _choose(roll_calls, chamber.roll_calls)
+    chosen = _choose(roll_calls, chamber)
     judged = scaled.roll_calls.isin(chamber.roll_calls[chosen])
     if not judged.any():
         raise OptionError("roll_calls names no scaled roll call. Include some that were divided.")
@@ -208,8 +208,9 @@ def _strict_lists(cutpoints: Array, first: Array, second: Array, fdr: float) -> 
     return inside, outside
 
 
-def _choose(roll_calls: Any, labels: pd.Index) -> Mask:
-    """Which of `labels` are meant, by a list of them or by a boolean for each."""
+def _choose(roll_calls: Any, chamber: Chamber) -> Mask:
+    """Which roll calls are meant, by a list of them or by a boolean for each."""
+    labels = chamber.roll_calls
     if roll_calls is None:
         return np.ones(len(labels), dtype=bool)
     if not pd.api.types.is_list_like(roll_calls):
@@ -217,7 +218,7 @@ def _choose(roll_calls: Any, labels: pd.Index) -> Mask:
     named = pd.Index(list(roll_calls), tupleize_cols=False)
     indicators = named.has_duplicates and set(named) <= {0, 1}
     if isinstance(roll_calls, Mapping) or named.inferred_type == "boolean" or indicators:
-        return _flags(roll_calls, labels, "roll_calls")
+        return _flags(roll_calls, chamber, "roll_calls")
     if not named.isin(labels).all():
         raise OptionError(
             f"Unknown roll calls {listing(named[~named.isin(labels)], 5)}. "
@@ -226,8 +227,8 @@ def _choose(roll_calls: Any, labels: pd.Index) -> Mask:
     return labels.isin(named)
 
 
-def _flags(values: Any, labels: pd.Index, name: str) -> Mask:
-    flags = align(values, labels, name, "roll call", ordered=True)
+def _flags(values: Any, chamber: Chamber, name: str) -> Mask:
+    flags = align(values, chamber.roll_calls, name, "roll call", ordered=chamber.in_given_order)
     valid = flags.isin([0, 1])
     if not valid.all():
         raise DataError(
@@ -241,9 +242,7 @@ def _roll_rates(chamber: Chamber, passed: Any, chosen: Mask) -> pd.DataFrame:
         return [int(chamber.rolled(party, carried & chosen).sum()) for party in chamber.party_names]
 
     rates = pd.DataFrame(index=pd.Index(chamber.party_names, name="party"))
-    rates["rolls"] = (
-        np.nan if passed is None else count(_flags(passed, chamber.roll_calls, "passed"))
-    )
+    rates["rolls"] = np.nan if passed is None else count(_flags(passed, chamber, "passed"))
     rates["rate"] = rates["rolls"] / chosen.sum()
     rates["rolls_by_tally"] = count(chamber.yeas > chamber.nays)
     rates["rate_by_tally"] = rates["rolls_by_tally"] / chosen.sum()

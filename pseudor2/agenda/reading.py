@@ -87,7 +87,10 @@ def _read_long(
         parties = _column(table, parties).set_axis(members[row])
     elif isinstance(parties, pd.Series) and parties.index.equals(table.index):
         parties = parties.set_axis(members[row])
-    return Chamber(signs, members, roll_calls, _parties(parties, members, ordered=False))
+    # Sorted as text, "Vote 10" comes before "Vote 2".
+    as_text = any(isinstance(part, str) for part in np.array([*roll_calls[:1]], object).flat)
+    in_order = not as_text or pd.Index(pd.unique(column)).is_monotonic_increasing
+    return Chamber(signs, members, roll_calls, _parties(parties, members, ordered=False), in_order)
 
 
 def _column(table: pd.DataFrame, name: Any) -> pd.Series:

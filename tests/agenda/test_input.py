@@ -100,3 +100,20 @@ def test_a_long_table_may_not_contradict_itself(chamber):
     long.loc[0, "party"] = "R"
     with pytest.raises(pr.DataError, match="'m00' several values"):
         read(long, "party")
+
+
+def test_a_bare_list_cannot_follow_labels_that_sorting_moved(chamber):
+    long = long_table(chamber)
+    assert read(long, "party").in_given_order
+    numbered = long.assign(roll_call=long["roll_call"].str[1:].astype(int))
+    assert read(numbered[::-1], "party").in_given_order
+    named = numbered.assign(roll_call="Vote " + numbered["roll_call"].astype(str))
+    scale = pr.fit_ideal_points(named, parties="party", positive="R", draws=200, rng=0)
+    passed = pd.Series(np.arange(50) % 2 == 0, named["roll_call"].unique())
+    for option in ("passed", "roll_calls"):
+        with pytest.raises(pr.DataError, match=f"{option} must be a dict or a series by roll call"):
+            scale.agenda_control(majority="R", **{option: passed.to_numpy()})
+    own = chamber.votes[chamber.parties == "D"]
+    rolled = ((own == 0).sum() > (own == 1).sum()).to_numpy() & passed.to_numpy()
+    rates = scale.agenda_control(majority="R", passed=passed).roll_rates
+    assert rates.loc["D", "rolls"] == rolled.sum()
