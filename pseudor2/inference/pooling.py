@@ -23,10 +23,12 @@ from .linear_hypotheses import Tested
 from .lineup import records_of
 from .pooled_results import imputation_noise, pooled_value
 from .pooled_tests import against_null
+from .restricted import at_pooled
 
 _NO_CRITERION = Reason("imputed", "information criteria have no accepted form for imputed data")
 _NO_TEST = Reason("imputed", "this test has no pooled form; see each of model.copies")
 _AGAINST_NULL = ("lr_chi2", "lr_df", "lr_p")
+_HARMLESS_LOSS = 1.5
 
 
 def pool(models: Iterable[Any], *, r2_variance: str = "estimated") -> "Pooled":
@@ -227,6 +229,22 @@ class Pooled(Model):
     def noise(self) -> Array:
         """See `imputation_noise`."""
         return imputation_noise(self)
+
+    @cached_property
+    def averages_badly(self) -> bool:
+        """Whether the likelihoods are too far from quadratic for D3.
+
+        D3 reads the deviance that the copies lose at the pooled estimates as missing information.
+        If they were quadratic, that loss would be the spread of the estimates in Wald's metric.
+        """
+        loss = 2 * (self.loglik - at_pooled(self.copies, list(self._each_estimate)).mean())
+        if loss <= _HARMLESS_LOSS:
+            return False
+        within = np.mean([np.asarray(copy.vcov) for copy in self.copies], axis=0)
+        own = np.diag(within) > 0
+        moves = (self._each_estimate - self._each_estimate.mean(axis=0))[:, own].T
+        spread = np.sum(moves * np.linalg.solve(within[np.ix_(own, own)], moves)) / len(self.copies)
+        return bool(loss > 2 * spread + _HARMLESS_LOSS)
 
     @cached_property
     def _against_null(self) -> Tested:

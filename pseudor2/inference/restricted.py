@@ -126,6 +126,11 @@ def why_no_ratio(model: Model) -> str:
     multilevel = "multilevel" in model.kinds
     if model.copies and (multilevel or not model.variance.trusts_model):
         return "pooled likelihood ratios hold only for independent, unweighted rows"
+    if getattr(model, "averages_badly", False):
+        return (
+            "the pooled estimates fit the imputations far worse than their errors imply, as when "
+            "a coefficient rests on very few rows, and D3 would miss real effects"
+        )
     return model.lacks["design"].text if "design" in model.lacks and not multilevel else ""
 
 
