@@ -222,6 +222,8 @@ class Model(Setup, Result):
             return Table(["", ""], [], title=self.title, lead=lead, notes=notes)
         if "likelihood" not in self.lacks:
             lead.append(f"Log-likelihood: {format_number(self.loglik, digits)}")
+        if np.ndim(self.df) == 0 and self.df < self.variance.df < np.inf:
+            notes.insert(0, f"The predictors leave the t tests {self.df:g} degrees of freedom.")
         if not self.variance.trusts_model:
             notes.insert(0, f"Standard errors: {self.variance.describe()}.")
         statistic = "z" if np.isinf(self.df).all() else "t"

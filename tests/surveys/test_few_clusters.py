@@ -92,3 +92,10 @@ def test_absorbed_factors_leave_the_slopes_testable(people):
     found = pr.compare(absorbed).tests.lr_p[0]
     assert found == pytest.approx(pr.compare(written).tests.lr_p[0], abs=0.03)
     assert found == pytest.approx(pr.anova(absorbed[1])["z"].p)
+
+
+def test_the_table_states_the_degrees_of_freedom_that_its_tests_use(anes):
+    anes["unit"] = np.arange(len(anes)) % 30
+    model = pr.fit("vote ~ age + unit", anes, survey=pr.Survey(clusters="unit"))
+    assert model.df < 29 and f"t tests {model.df:g} degrees" in str(model)
+    assert "t tests" not in str(pr.fit("vote ~ age", anes, cluster="unit"))
