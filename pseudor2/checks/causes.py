@@ -62,7 +62,9 @@ def causes(fits: Fits, layout: Layout, flags: list[Flag], alpha: float) -> list[
     standing = [flag for flag in chosen if _p_again(without, layout, flag) < level(flag)]
     if not standing or standing[0] is not chosen[0]:
         return [row, *standing]
-    if not _p_again(allowed.mended, layout, row) < level(row):
+    again = _retest(allowed.mended, layout, row.test)  # an added square can bend to fit the row
+    ordinary = any(each.p[0] > level(row) and each.statistic[0] < GREAT_SWAY for each in again)
+    if ordinary and len(standing) == len(chosen):
         return chosen
     standing.insert(1 if standing[0].row.mend else 0, row)  # a wrong distribution swells its sway
     return standing[:MOST_FINDINGS]
