@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable
 from functools import cache, cached_property
+from inspect import signature
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -19,6 +20,8 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from click.testing import CliRunner
 from scipy.special import expit
+from statsmodels.discrete.conditional_models import ConditionalLogit
+from statsmodels.discrete.truncated_model import HurdleCountModel
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pseudor2 as pr
@@ -104,17 +107,25 @@ def scikit_learn(terms, data):
     from sklearn.linear_model import LogisticRegression
 
     X = data[terms.split(" + ")]
-    return as_model(LogisticRegression(C=np.inf, tol=1e-10).fit(X, data.yes), Given(X, data.yes))
+    return LogisticRegression(C=np.inf, tol=1e-10).fit(X, data.yes), X, data.yes
 
 
 def glum(terms, data):
     X, maker = data[terms.split(" + ")], pytest.importorskip("glum").GeneralizedLinearRegressor
     fitted = maker(family="binomial", alpha=0, gradient_tol=1e-9).fit(X, data.yes)
-    return as_model(fitted, Given(X, data.yes))
+    return fitted, X, data.yes
 
 
-def pyfixest(terms, data):
-    return pytest.importorskip("pyfixest").feglm(f"yes ~ {terms}", data, family="logit")
+def xlogit(terms, data):
+    names, fitted = terms.split(" + "), pytest.importorskip("xlogit").MultinomialLogit()
+    fitted.fit(data[names], data.chosen, names, data["mode"], data.person, verbose=0)
+    return fitted, data, data.chosen
+
+
+def pyfixest(absorbed=""):
+    return lambda terms, data: pytest.importorskip("pyfixest").feglm(
+        f"yes ~ {terms}{absorbed}", data, family="logit"
+    )
 
 
 def predictions(terms, data):
@@ -171,6 +182,11 @@ KINDS = {
     "statsmodels MNLogit": statsmodels(smf.mnlogit, "grade"),
     "statsmodels OrderedModel": statsmodels(OrderedModel.from_formula, "grade", BFGS),
     "statsmodels zero-inflated": statsmodels(sm.ZeroInflatedPoisson.from_formula, "visits", BFGS),
+    "statsmodels hurdle": statsmodels(HurdleCountModel.from_formula, "visits", BFGS),
+    "statsmodels OLS": statsmodels(smf.ols, "amount", {}),
+    "statsmodels ConditionalLogit": lambda terms, data: ConditionalLogit.from_formula(
+        f"chosen ~ 0 + {terms}", data=data, groups="person"
+    ).fit(disp=0),
     "statsmodels GEE": statsmodels(
         smf.gee,
         "yes",
@@ -182,7 +198,9 @@ KINDS = {
     "statsmodels MixedLM": statsmodels(smf.mixedlm, "amount", {"reml": False}, groups="village"),
     "scikit-learn": scikit_learn,
     "glum": glum,
-    "pyfixest": pyfixest,
+    "xlogit": xlogit,
+    "pyfixest": pyfixest(),
+    "pyfixest, absorbed": pyfixest(" | rater"),
     "predictions": predictions,
 }
 
@@ -192,7 +210,14 @@ class Case:
 
     def __init__(self, kind):
         self.kind, self.fitted = kind, kind("x + z", rows())
-        self.model = as_model(self.fitted, pooled=True)
+        self.bare, *given = self.fitted if isinstance(self.fitted, tuple) else [self.fitted]
+        self.given = dict(zip("Xy", given, strict=False))  # the rows of a model that keeps none
+        self.model = as_model(self.bare, Given(**self.given), pooled=True)
+
+    def call(self, function, *args, **options):
+        if "X" in signature(function).parameters:
+            return function(self.bare, *args, **self.given, **options)
+        return function(self.fitted, *args, **options)
 
     @cached_property
     def smaller(self):
@@ -233,13 +258,13 @@ def mean_prediction(model, data):
 
 
 def fitstat(case):
-    stats = pr.fitstat(case.fitted)
+    stats = case.call(pr.fitstat)
     assert readable(stats)
     assert np.isfinite(stats.to_frame().estimate).sum() >= 3
 
 
 def intervals(case):
-    stats = pr.fitstat(case.fitted, ci=0.9, draws=40, rng=0)
+    stats = case.call(pr.fitstat, ci=0.9, draws=40, rng=0)
     frame = stats.to_frame().dropna(subset="lower")
     if frame.empty:
         raise NothingGiven(*stats.notes)
@@ -250,13 +275,13 @@ def intervals(case):
 
 def new_rows(case):
     new = rows()[rows().village < 20]
-    X = new[["x", "z"]] if case.kind in (scikit_learn, glum) else new
-    stats = pr.fitstat(case.fitted, X, None if X is new else new.yes, new_data=True)
+    given = {name: values.loc[new.index] for name, values in case.given.items()} or {"X": new}
+    stats = pr.fitstat(case.bare, **given, new_data=True)
     assert readable(stats)
     frame = stats.to_frame().drop_duplicates("measure").set_index("measure")
     assert probabilities(frame.estimate.filter(["mcfadden", "r_squared", "cox_snell"]).dropna())
     if "tjur" in frame.index and not case.model.weight_type and case.model.sample.sets is None:
-        risks = pd.DataFrame(case.model.predict(X)).iloc[:, -1]
+        risks = pd.DataFrame(case.model.predict(given["X"])).iloc[:, -1]
         means = risks.groupby(new[case.model.outcome]).mean()
         assert frame.estimate["tjur"] == pytest.approx(means[1] - means[0], abs=2e-3)
 
@@ -276,7 +301,7 @@ def compare(case):
 
 
 def anova(case):
-    tests = pr.anova(case.fitted)
+    tests = case.call(pr.anova)
     frame, model = tests.to_frame().set_index("term"), case.model
     assert readable(tests)
     assert probabilities(frame.p)
@@ -288,7 +313,7 @@ def anova(case):
 
 def wald_test(case):
     frame = case.model.to_frame() if case.model.estimates is not None else None
-    test = pr.wald_test(case.fitted, ["z"])
+    test = case.call(pr.wald_test, ["z"])
     assert readable(test)
     assert probabilities(test.p)
     row = frame[frame.term == "z"]
@@ -297,7 +322,7 @@ def wald_test(case):
 
 
 def check(case):
-    found = pr.check(case.fitted, rng=0)
+    found = case.call(pr.check, rng=0)
     assert readable(found)
     if found.to_frame().p.isna().all():
         raise NothingGiven(" ".join(str(found).split()))
@@ -305,8 +330,8 @@ def check(case):
 
 
 def residuals(case):
-    frame = pr.residuals(case.fitted, rng=0).to_frame()
-    assert frame.index.isin(rows().index).all() or case.kind is pyfixest  # which drops the index
+    frame = case.call(pr.residuals, rng=0).to_frame()
+    assert frame.index.isin(rows().index).all() or frame.index.equals(pd.RangeIndex(N))
     assert finite(frame.quantile_residual)
     assert abs(frame.quantile_residual.mean()) < 0.25
     assert 0.75 < frame.quantile_residual.std() < 1.3
@@ -320,7 +345,7 @@ def raised_by_one(case):
 
 
 def marginal_effects(case):
-    effects = pr.marginal_effects(case.fitted, change=1)
+    effects = case.call(pr.marginal_effects, change=1)
     frame = effects.to_frame()
     assert readable(effects)
     assert finite(frame[["estimate", "se", "p", "lower", "upper"]])
@@ -332,17 +357,17 @@ def marginal_effects(case):
 
 
 def simulate(case):
-    change = pr.simulate(case.fitted, draws=200, rng=0).first_difference({}, {"x": lambda x: x + 1})
+    change = case.call(pr.simulate, draws=200, rng=0).first_difference({}, {"x": lambda x: x + 1})
     effect = change.to_frame().iloc[-1]
     assert readable(change)
     assert effect.estimate == pytest.approx(raised_by_one(case), rel=0.03)
     assert effect.lower < effect.estimate < effect.upper
-    delta = pr.marginal_effects(case.fitted, variables="x", change=1).to_frame().iloc[-1]
+    delta = case.call(pr.marginal_effects, variables="x", change=1).to_frame().iloc[-1]
     assert effect.sd == pytest.approx(delta.se, rel=0.3)
 
 
 def importance(case):
-    shares = pr.importance(case.fitted)
+    shares = case.call(pr.importance)
     frame = shares.to_frame().set_index("term")
     assert readable(shares)
     assert frame.share.sum() == pytest.approx(1)
@@ -351,7 +376,7 @@ def importance(case):
 
 
 def standardized(case):
-    scaled = pr.standardized(case.fitted)
+    scaled = case.call(pr.standardized)
     frame, own = scaled.to_frame(), case.model.to_frame()
     assert readable(scaled)
     expected = own.estimate[own.term == "x"] * rows().x.std(ddof=0)
@@ -359,7 +384,7 @@ def standardized(case):
 
 
 def calibration(case):
-    assert readable(pr.calibration(case.fitted))
+    assert readable(case.call(pr.calibration))
 
 
 def validated(result):
@@ -369,11 +394,11 @@ def validated(result):
 
 
 def cross_validate(case):
-    assert validated(pr.cross_validate(case.fitted, folds=3, rng=0))
+    assert validated(case.call(pr.cross_validate, folds=3, rng=0))
 
 
 def bootstrap_validate(case):
-    assert validated(pr.bootstrap_validate(case.fitted, draws=20, rng=0))
+    assert validated(case.call(pr.bootstrap_validate, draws=20, rng=0))
 
 
 def regression_table(case):
@@ -385,7 +410,7 @@ def regression_table(case):
 
 
 def summary(case):
-    text = pr.summary(case.fitted).as_text()
+    text = case.call(pr.summary).as_text()
     assert readable(text.replace("None", ""))  # statsmodels prints None for "no link function"
     if case.fitted is case.model and case.model.estimates is not None:
         for value in case.model.to_frame().query("kind == 'coefficient'").statistic.dropna():
@@ -396,7 +421,7 @@ def report(case):
     with patch(
         "matplotlib.figure.Figure.savefig", lambda *args, **options: None
     ):  # the figures are built, and not painted
-        page = pr.report(case.fitted, draws=40).to_html()
+        page = case.call(pr.report, draws=40).to_html()
     assert "<table" in page
     assert not re.search(r">\s*nan\s*<", page)
 
@@ -425,7 +450,7 @@ def pool(case):
 
 
 def run_study(case):
-    study = pr.run_study(case.fitted, replications=4, rng=0, progress=False)
+    study = case.call(pr.run_study, replications=4, rng=0, progress=False)
     assert readable(study)
 
 
@@ -442,9 +467,11 @@ def command_line(case):
         else:
             words.append(f"--{option.replace('_', '-')}={value}")
     rows().to_csv("rows.csv", index=False)
-    command = ["fit", "rows.csv", f"{case.kind.outcome} ~ x + z", "--table", *words]
-    result = CliRunner().invoke(main, command, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    words = ["rows.csv", f"{case.kind.outcome} ~ x + z", *words]
+    commands = [["check"], ["effects"], ["fit", "--table"]]
+    for command in commands[::2] if case.kind is KINDS["matched sets"] else commands:
+        result = CliRunner().invoke(main, [*command, *words], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
     own = case.model.to_frame()
     for value in own[own.term == "z"].iloc[0][["estimate", "se"]]:
         assert f"{abs(value):.3f}" in result.stdout
@@ -464,7 +491,9 @@ METHODS = [method for methods in TOPICS.values() for method in methods]
 
 
 def applies(kind, method):
-    """Surveys and the command line are options of `fit`."""
+    """Surveys and the command line are options of `fit`. xlogit does not name its choosers."""
+    if (kind, method) == ("xlogit", predict):
+        return False
     return isinstance(KINDS[kind], Own) or method not in (survey, command_line)
 
 
@@ -490,11 +519,14 @@ def on_a_copy(case):
 
 
 def by_draws(case):
-    return pr.simulate(case.fitted, draws=50, rng=0).apply(lambda params: params.iloc[:, 0])
+    return case.call(pr.simulate, draws=50, rng=0).apply(lambda params: params.iloc[:, 0])
 
 
-SETS = ("matched sets", "choice", "nested logit")
-MEASURED = named("linear|Tobit|Weibull|Poisson|negative binomial|zero-inflated|hurdle|GLM|MixedLM")
+MATCHED = ("matched sets", "statsmodels ConditionalLogit", "xlogit")
+SETS = (*MATCHED, "choice", "nested logit")
+MEASURED = named(
+    "linear|Tobit|Weibull|Poisson|negative binomial|zero-inflated|hurdle|GLM|OLS|MixedLM"
+)
 MULTILEVEL, MIXTURES, POOLED = named("multilevel|MixedLM"), named("mixture"), named("pooled")
 REFUSALS = [
     Refusal(
@@ -522,7 +554,7 @@ REFUSALS = [
         "Calibration is for a categorical outcome with one row for each observation. Use `check`.",
     ),
     Refusal(
-        ("matched sets",),
+        MATCHED,
         (marginal_effects, simulate),
         "other rows of its set",
         by_draws,
@@ -536,6 +568,13 @@ REFUSALS = [
         marginal_effects,
         "A value given to every alternative changes nothing. Use `marginal_effects`, which changes "
         "one alternative at a time.",
+    ),
+    Refusal(
+        ("scikit-learn", "glum", "xlogit"),
+        (run_study,),
+        "or a fitted model",
+        None,
+        "A study needs a model that keeps its rows. Fit the same one with `pr.fit`.",
     ),
     Refusal(
         (*named("heteroskedastic|partial|absorbed|GEE"), *SETS, *MEASURED, *MULTILEVEL, *MIXTURES),

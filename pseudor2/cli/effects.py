@@ -96,8 +96,8 @@ def effects(data: str, formula: str, **given: Any) -> None:
     import pseudor2 as pr
 
     (model,), _ = fit_models(data, [formula], given, also=given["by"] or ())
-    options = {name: given[name] for name in ("variables", "change", "at", "others", "by", "level")}
-    options["unconditional"] = given["unconditional"]
+    options = {name: given[name] for name in ("variables", "change", "others", "by", "level")}
+    options |= {"at": given["at"] or None, "unconditional": given["unconditional"]}
     found = pr.marginal_effects(model, **options)
     result = found.differences() if given["differences"] else found
     emit(result, given["format"], given["out"], given["digits"])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -14,10 +14,13 @@ from ..core.frames import category_code
 from ..core.sample import Sample
 from ..core.sets import Sets
 from ..core.solver import solve
-from ..errors import OptionError, check_choice, listing
+from ..errors import ModelError, OptionError, check_choice, listing
 from .choice import CHOICE_OPTIONS, Choice
 from .conditional import sets_of
 from .registry import register_family
+
+if TYPE_CHECKING:
+    from ..core.problem import Problem
 
 
 class _Tree(NamedTuple):
@@ -52,11 +55,23 @@ class _Tree(NamedTuple):
         return self.choosers.sums(loglik) - self.log_sums, by_nest, by_scaled
 
 
+def _in_nests(problem: "Problem", **columns: Any) -> "Problem":
+    problem = CHOICE_OPTIONS["arrange"](problem, **columns)
+    sample, family = problem.sample, cast(Choice, problem.family)
+    varies = sample.design.n_columns or np.ptp(sample.parts[0].dense(), axis=-1).any()
+    if not varies and (sets_of(sample).sizes == len(family.alternatives)).all():
+        raise ModelError(
+            "The constants alone reproduce every alternative's share, so nothing is left to "
+            "estimate lambda from. Add a predictor, or leave nests out."
+        )
+    return problem
+
+
 @register_family(
     "conditional",
     when=["groups", "alternative", "nests"],
     settings=["base", "nests", "shared_lambda"],
-    **CHOICE_OPTIONS,
+    **(CHOICE_OPTIONS | {"arrange": _in_nests}),
 )
 @dataclass(frozen=True)
 class NestedLogit(Choice):

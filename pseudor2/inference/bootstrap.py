@@ -92,7 +92,9 @@ def bootstrap_params(fitted: Model, *, draws: int, cluster: Any = None, rng: Any
             again = refit(fits, variance.reweight(fits.sample, size, rng, times))
         found.append(fits.params + (again.params[again.finite] - fits.params) * times**0.5)
     params = np.concatenate(found)
-    lost = f"{draws - len(params):,} of {draws:,} resamples were separated or lacked a category"
+    lost = (
+        f"{draws - len(params):,} of {draws:,} resamples had no valid maximum, or lacked a category"
+    )
     if len(params) < max(0.8 * draws, 2):
         raise ModelError(
             f"Cannot bootstrap this fit: {lost}. Merge rare levels, or use normal draws."

@@ -203,3 +203,12 @@ def test_nests_that_the_data_reject_are_named():
         choose(
             long, "I(depvar == mode) ~ ic + oc", groups="idcase", nests=nests, shared_lambda=True
         )
+
+
+def test_constants_alone_cannot_identify_nests():
+    picks = np.repeat([0, 1, 2], [44, 32, 44])
+    long = {"id": np.repeat(np.arange(120), 3), "mode": ["bus", "car", "rail"] * 120}
+    long["y"] = np.eye(3, dtype=int)[picks].ravel()
+    nests = {"private": ["car"], "public": ["bus", "rail"]}
+    with pytest.raises(pr.ModelError, match="constants alone"):
+        pr.fit("y ~ 1", long, family="conditional", groups="id", alternative="mode", nests=nests)
