@@ -27,7 +27,7 @@ def share_explained(variance: Array, fits: Fits) -> Array:
     families=["categorical", "tobit"],
     interval="latent",
     formula="V / (V + s)",
-    reference="McKelvey and Zavoina (1975); per equation, Langer (2016)",
+    reference="McKelvey and Zavoina (1975)",
 )
 def mckelvey_zavoina(fits: Fits) -> Array:
     return share_explained(fits.predictor_variance, fits)

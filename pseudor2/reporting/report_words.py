@@ -93,6 +93,9 @@ def methods(models: Mapping[str, Model], results: Results, level: float) -> tupl
             f"Fit is measured by {_series(dict.fromkeys(named))}. Intervals are at the "
             f"{100 * level:g}% level."
         )
+        entries = [e for stats in found["fit"] for e in stats.entries]
+        if any(e.measure == "mckelvey_zavoina" and e.equation is not None for e in entries):
+            sentences.append("McKelvey-Zavoina R² is given for each equation (Langer 2016).")
     if found["checks"]:
         run = [
             TESTS[t]

@@ -125,3 +125,10 @@ def test_the_opening_sentences_suit_the_model():
     assert "of the outcome's variance" in opening(mixed)
     fresh = {name: values[::2] for name, values in rows.items()}
     assert "200 new observations. Its McFadden" in opening(pr.fit("y ~ x", rows), fresh)
+
+
+def test_langer_is_cited_only_for_several_equations(anes):
+    for outcome, family in ("vote", "binary"), ("party", "multinomial"):
+        model = pr.fit(f"{outcome} ~ selfLR", anes, family=family)
+        text = pr.report(model, sections=["fit"], measures=["mckelvey_zavoina"]).to_text()
+        assert ("Langer (2016)" in text) == (family == "multinomial")
