@@ -115,7 +115,7 @@ def sparse_cells(fits: Fits, layout: Layout) -> Iterator[Statistic]:
             cases = {0: "no case", 1: "one case"}.get(smallest[0], f"{smallest[0]:g} cases")
             meaning = f"A level of {term.name} has {cases} of some outcome"
             firth = fits.takes_firth and fits.penalty is None
-            words = "merge levels, or use penalty='firth'" if firth else "merge levels"
+            words = "merge levels, or use pr.fit(..., penalty='firth')" if firth else "merge levels"
             advice = Advice(meaning, words=words)
             few = smallest < FEW_IN_CELL
             yield Statistic(smallest, term=term.name, reason="", advice=advice, caution=few)

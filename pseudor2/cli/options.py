@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -197,5 +195,9 @@ def emit(result: Result, format: str, out: str | None, digits: int | None) -> No
 def _table(result: Result, digits: int | None) -> Table:
     """The result's table, with its advice in the words of the command."""
     table = result.table() if digits is None else result.table(digits=digits)
-    reword = partial(calls_as_options, command=click.get_current_context().command)
-    return replace(table, lead=[*map(reword, table.lead)], notes=[*map(reword, table.notes)])
+    return table.reworded(as_typed)
+
+
+def as_typed(text: str) -> str:
+    """Write the calls that a text suggests as options of the running command."""
+    return calls_as_options(text, click.get_current_context().command)

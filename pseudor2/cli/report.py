@@ -6,7 +6,7 @@ import click
 from click import option
 
 from .models import fit_models, model_options
-from .options import check_targets, list_option
+from .options import as_typed, check_targets, list_option
 
 
 @click.command()
@@ -39,7 +39,7 @@ def report(data: str, formulas: tuple[str, ...], **given: Any) -> None:
         name: given[name] or None for name in ("names", "sections", "measures")
     }
     options = {name: given[name] for name in ("title", "level", "exponentiate", "digits")}
-    made = pr.report(models, rng=given["seed"], **lists, **options)
+    made = pr.report(models, rng=given["seed"], **lists, **options).reworded(as_typed)
     for note in notes:
         click.echo(f"Note: {note}", err=True)
     if given["out"] is None:

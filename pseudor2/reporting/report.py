@@ -70,6 +70,11 @@ class Report:
             pd.concat(frames, names=["model", "section"]).reset_index([0, 1]).reset_index(drop=True)
         )
 
+    def reworded(self, reword: Callable[[str], str]) -> "Report":
+        """Apply a function to each line above and under its tables."""
+        parts = (part.reworded(reword) if isinstance(part, Table) else part for part in self._parts)
+        return replace(self, _parts=tuple(parts))
+
     def to_html(self) -> str:
         """Render as one page that needs no other file."""
         return document.to_page(self._parts, self.title)

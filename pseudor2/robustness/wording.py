@@ -84,7 +84,10 @@ def doubts(tally: Tally, terms: Sequence[str], family: Family) -> list[str]:
 def caveats(problem: Problem, tally: Tally, run: Run, max_vif: float | None) -> list[str]:
     found = []
     if is_linear_probability(problem):
-        found.append("Coefficients are changes in probability. For logits, pass family='logit'.")
+        found.append(
+            "Coefficients are changes in probability. For logits, use "
+            "pr.extreme_bounds(..., family='logit')."
+        )
     over = tally.statistics()["n_over_vif"].sum()
     if over:
         found.append(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
 
 from ..errors import OptionError, check_choice, check_count, listing
 from . import csv, excel, frames, html, latex, markdown, text, word
@@ -68,6 +69,10 @@ class Table(Grid):
     N    944
     --------------
     """
+
+    def reworded(self, reword: Callable[[str], str]) -> Self:
+        """Apply a function to each line above and under the table."""
+        return replace(self, lead=[*map(reword, self.lead)], notes=[*map(reword, self.notes)])
 
     @classmethod
     def from_frame(

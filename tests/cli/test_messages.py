@@ -64,6 +64,12 @@ def test_the_suggested_mend_is_a_command_that_runs(anes, tmp_path):
     assert CliRunner().invoke(main, words).exit_code == 0
 
 
+def test_a_report_suggests_commands_too(anes, tmp_path):
+    anes.to_csv(path := str(tmp_path / "d.csv"), index=False)
+    words = ["report", path, "vote ~ selfLR + age + educ", "--sections", "checks"]
+    assert "Try: pseudor2 report DATA 'vote ~" in CliRunner().invoke(main, words).stdout
+
+
 def test_another_command_shares_the_model_options(anes, tmp_path):
     @click.command()
     @model_options
