@@ -71,9 +71,16 @@ class Report:
         )
 
     def reworded(self, reword: Callable[[str], str]) -> "Report":
-        """Apply a function to each line above and under its tables."""
-        parts = (part.reworded(reword) if isinstance(part, Table) else part for part in self._parts)
-        return replace(self, _parts=tuple(parts))
+        """Apply a function to each paragraph, list item and note."""
+
+        def changed(part: Part) -> Part:
+            if isinstance(part, str):
+                return reword(part)
+            if isinstance(part, Bullets):
+                return Bullets([*map(reword, part.items)])
+            return part.reworded(reword) if isinstance(part, Table) else part
+
+        return replace(self, _parts=tuple(map(changed, self._parts)))
 
     def to_html(self) -> str:
         """Render as one page that needs no other file."""
