@@ -570,13 +570,6 @@ REFUSALS = [
         "one alternative at a time.",
     ),
     Refusal(
-        ("scikit-learn", "glum", "xlogit"),
-        (run_study,),
-        "or a fitted model",
-        None,
-        "A study needs a model that keeps its rows. Fit the same one with `pr.fit`.",
-    ),
-    Refusal(
         (*named("heteroskedastic|partial|absorbed|GEE"), *SETS, *MEASURED, *MULTILEVEL, *MIXTURES),
         (run_study,),
         "as the truth of a study",

@@ -47,7 +47,6 @@ _run_options = option_group(
     option("--save-replications", is_flag=True, help="Also write every replication's values."),
     list_option("--figures", "pdf,svg", "Also save the figures in these formats."),
     option("--progress/--no-progress", default=None, help="Default: a bar in a terminal."),
-    plugin_option,
 )
 _RUN = (
     *("out", "rng", "scheduler", "replications", "measures", "ci", "draws"),
@@ -60,6 +59,7 @@ _RUN = (
 @option("--jobs", "n_jobs", default=-1, help="Processes to use; default -1, all cores.")
 @option("--generator", metavar="NAME", help="Draw the data with a plugin's generator.")
 @_run_options
+@plugin_option
 def run(source: str, **options: Any) -> None:
     """Run a bundled study or a TOML file, and print how its measures or tests did.
 

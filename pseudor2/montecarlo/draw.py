@@ -1,5 +1,6 @@
 """What every source of data gives: the built-in model, a user's generator, or a fit."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,16 @@ class Draw(NamedTuple):
 
     def own_sample(self, family: Family) -> Sample:
         return (self if self.own is None else self._replace(X=self.own)).sample(family)
+
+    def apart(self) -> Iterator["Draw"]:
+        """Each data set as a batch of its own."""
+        batched = {
+            name: part
+            for name, part in self._asdict().items()
+            if name != "cuts" and isinstance(part, np.ndarray) and len(part) > 1
+        }
+        for i in range(len(self.y)):
+            yield self._replace(**{name: part[i : i + 1] for name, part in batched.items()})  # type: ignore[arg-type]
 
     def standardised(self) -> "Draw":
         """Centre and scale the regressors, which changes no fit and keeps the solver exact."""

@@ -66,9 +66,10 @@ class Fitted:
         if fits.penalty is None:
             model.demand(purpose, "maximum")
             if not Fits.fit(family, sample, fits.params).finite.all():
+                firth = ", or refit with penalty='firth'" if fits.takes_firth else ""
                 raise ModelError(
                     f"Cannot {purpose}: its outcome is separated, so some estimates are infinite. "
-                    "Refit it with penalty='firth', or merge the levels that separate it."
+                    f"Merge the levels that separate it{firth}."
                 )
         check_size(round(model.nobs), sample.n_columns, family.n_categories, fits.n_params)
         observations = _observations(fits)

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..adapters.registry import as_model
+from ..adapters.registry import Given, as_model
 from ..core.runner import root_seed
 from ..core.variance import FEWEST_CLUSTERS
 from ..errors import OptionError, check_count, check_level, listing, unknown
 from ..inference.intervals import target
+from ..inference.lineup import with_data
 from ..measures.registry import MEASURES, Measure, select_measures
 from .cell import Cell, family_of, has_limit
 from .claims import Claim, read_claims
@@ -201,6 +202,8 @@ def make_plan(study: Any, *, rng: Any, generator: Any, **overrides: Any) -> Plan
 
 
 def _as_fitted(model: Any, generator: Any, tested: bool) -> Fitted:
+    if with_data(model):
+        model = as_model(model[0], Given(*model[1:]))
     if model is None or is_list(model) or isinstance(model, numbers.Number):
         raise OptionError(
             "A study is a dict, a TOML file's path, a bundled name or a fitted model, not "

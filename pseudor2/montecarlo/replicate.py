@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array, Mask, weigh
 from ..core.family import CategoricalFamily
+from ..core.few_clusters import between_clusters
 from ..core.fits import Fits, Known
 from ..core.information import invert
 from ..core.sample import Sample
@@ -64,7 +65,9 @@ def replicate(cell: Cell, block: range) -> Values:
     parts = []
     for batch in cell.batches(block):
         rng = cell.stream(batch, 1) if cell.ci else None
-        parts += [_measure(cell, draw, rng) for draw in cell.draw(batch)]
+        for draw in cell.draw(batch):
+            alike = draw.apart() if _needs_own_correction(cell, draw) else [draw]
+            parts += [_measure(cell, each, rng) for each in alike]
     arrays: Any = (np.concatenate(part) for part in zip(*(p[:5] for p in parts), strict=True))
     reasons = {key: reason for part in parts for key, reason in part.reasons.items()}
     tests = {
@@ -82,6 +85,25 @@ def limits(cell: Cell) -> Array:
     if cell.fit is None and cell.generator is None:
         return _limits(cell.population, cell.family, cell.measures)
     return _at_infinity(cell.family, cell.measures, cell.whole())
+
+
+def _needs_own_correction(cell: Cell, draw: Draw) -> bool:
+    """Whether a batch's fits could differ in their correction for few clusters.
+
+    It is chosen from the design, and a batch would go by its first. Tests add columns of their own.
+    """
+    if np.isinf(draw.variance.df):
+        return False
+    if cell.tests or len(draw.X) == 1:
+        return bool(cell.tests)
+    params = np.zeros((1, cell.family.n_params(draw.sample(cell.family).n_columns)))
+    each = (
+        Fits(cell.family, d.sample(cell.family), params, variance=d.variance) for d in draw.apart()
+    )
+    try:
+        return len({between_clusters(fits).marked for fits in each}) > 1
+    except np.linalg.LinAlgError:  # a collinear replication
+        return True
 
 
 def _measure(cell: Cell, draw: Draw, rng: np.random.Generator | None) -> Values:

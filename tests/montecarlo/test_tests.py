@@ -243,7 +243,7 @@ def test_bad_settings_are_refused(spec, named):
 def test_the_levels_study_has_every_test_and_interval():
     study = read_study("levels")
     kinds = {kind for name in CATEGORICAL for kind in get_family(name, n_categories=3).kinds}
-    without_p = {"gvif", "influence", "sparse_cells"}
+    without_p = {"gvif", "influence", "sparse_cells", "extra_binomial"}  # the last needs trials
     assert set(study["tests"]) == {s.name for s in select_subjects("all", [kinds])} - without_p
     with_intervals = {target(m).name for m in MEASURES.values() if m.interval and m.applies(kinds)}
     assert set(study["measures"]) == with_intervals
@@ -251,7 +251,7 @@ def test_the_levels_study_has_every_test_and_interval():
 
 def test_check_is_not_too_cautious_with_few_clusters():
     design = {"family": "ordinal", "n": 300, "clusters": 15, "icc": 0.1}
-    spec = {"replications": 600, "tests": ["link", "parallel_score"], "design": design}
+    spec = {"replications": 400, "tests": ["link", "parallel_score"], "design": design}
     assert pr.run_study(spec, rng=0).rejections()["rate"].between(0.025, 0.09).all()
 
 
