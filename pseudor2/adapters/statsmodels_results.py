@@ -163,7 +163,9 @@ def _glm(result: Any, weight_type: str | None) -> Reading:
         for name in ("n_trials", "freq_weights", "var_weights")
     ]
     weights = None
-    if any((part != 1).any() for part in parts):
+    if given := [part for part in parts if (part != 1).any()]:
+        for part in given[1:]:  # the first holds the trials
+            problem = problem.repeating(part)
         weights = np.prod([check_weights(part, len(y)) for part in parts], axis=0)
         y = np.where(weights > 0, y, 0.0)  # a cell with no trials has no proportion
         if (

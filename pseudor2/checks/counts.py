@@ -11,7 +11,7 @@ from ..core.arrays import Array, Indices, group_sums
 from ..core.design import Design
 from ..core.family import Family
 from ..core.fits import Fits
-from ..core.variance import Robust
+from ..core.variance import Robust, Scaled
 from ..families.negative_binomial import NegativeBinomial
 from ..families.poisson import Poisson
 from ..families.two_part import (
@@ -64,7 +64,7 @@ def dispersion(fits: Fits, layout: Layout) -> Statistic:
     Where the zeros have an equation of their own, only the counts above 0 are judged.
     """
     family, y = fits.family, fits.y
-    if family.n_ancillary:
+    if family.n_ancillary or isinstance(fits.variance, Scaled):
         return Statistic(np.nan, reason="the model estimates its own dispersion")
     own, mu = scorer(fits), np.exp(fits.linear_predictor[:, 0])
     judged, factor, odds = np.full(y.shape, True), np.ones(1), np.zeros(1)
@@ -108,7 +108,9 @@ def excess_zeros(fits: Fits, layout: Layout) -> Statistic:
     seen, expected = (fits.mean(values) * fits.nobs for values in (zero, chance))
     meaning = f"There are {seen[0]:,.0f} zeros where the model expects {expected[0]:,.0f}"
     # A Poisson model of a 0/1 outcome is a way to risk ratios, and makes no claim about the zeros.
-    found = replace(found, matters=fits.y.max(axis=1) > 1)
+    # Nor does a quasi-likelihood, which gives only a mean and a variance.
+    claims = (fits.y.max(axis=1) > 1) & (not isinstance(fits.variance, Scaled))
+    found = replace(found, matters=claims)
     if type(fits.family) is Poisson and seen[0] > expected[0]:
         found = replace(found, mend=partial(_refit_as, ZeroInflated()))
     cure = {"inflation" if seen[0] > expected[0] else "hurdle": "~ 1"}
@@ -167,9 +169,9 @@ def _rows_of_trials(fits: Fits, layout: Layout) -> Indices | None:
     if source.n_used == fits.sample.n_rows:
         return None
     codes = np.unique(source.positions, return_inverse=True)[1]
-    events, trials = np.bincount(codes, fits.y[0]), np.bincount(codes, fits.sample.row_weights)
+    events = np.bincount(codes, fits.y[0])
     if not ((events > 0) & (events < np.bincount(codes))).any():  # no row has both outcomes
         return None
-    if source.weights and not np.allclose(source.column(source.weights, "weights"), trials[codes]):
+    if source.repeated:
         raise NotTestable("each row stands for several groups of trials; give each group a row")
     return codes

@@ -110,6 +110,9 @@ def link_advice(fits: Fits) -> Advice:
 )
 def unequal_variance(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     """Each predictor in the log of the error's scale."""
+    if not (isinstance(fits.family, CategoricalFamily) or fits.family.n_ancillary):
+        yield Statistic(np.nan, reason="this family's mean fixes its variance")
+        return
     mended = _robust_errors_suffice(fits) and not fits.variance.trusts_model
     direction = scale_direction(fits)
     for term, *_ in layout.predictors.values():
@@ -121,8 +124,6 @@ def scale_direction(fits: Fits) -> Direction:
     own, family = scorer(fits), fits.family
     demand_steady_predictions(fits)
     if not isinstance(family, CategoricalFamily):
-        if not family.n_ancillary:
-            raise NotTestable("this family's mean fixes its variance")
         return own.coordinates(slice(-1, None))
     moves = np.zeros((len(own.scores), 1, *own.scores.shape[1:]))
     moves[:, 0, : own.m], moves[:, 0, own.m :] = -own.eta, -own.ancillary[:, :, None]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PREDICTORS = 6
+_LONGEST = 16  # characters in a row's label
 _GRID = 90
 _MOST_SERIES = 6
 
@@ -154,10 +155,21 @@ def _influence(values: Any, ax: "Axes") -> None:
     shown = np.unique(cells, return_index=True)[1]
     ax.plot(*points[shown].T, ".", ms=3, alpha=0.5, color=color(0))
     worst = np.argsort(-points[:, 1])[:4]
+    low, span, height = points.min(axis=0), np.ptp(points, axis=0) + 1e-300, np.inf
     for row in worst[:3]:
         if row == worst[0] or points[row, 1] > 1.15 * points[worst[-1], 1]:
-            look: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small"}
-            ax.annotate(plain(values.index[row]), tuple(points[row]), xytext=(3, 2), **look)
+            x, y = 0.05 + 0.9 * (points[row] - low) / span
+            height, name = min(max(y, 0.25), height - 0.1), str(values.index[row])
+            ax.annotate(  # each on a line of its own, running towards the middle
+                plain(name if len(name) <= _LONGEST else f"{name[:8]}…{name[9 - _LONGEST :]}"),
+                tuple(points[row]),
+                xytext=(x + np.copysign(0.05, 0.5 - x), height),
+                textcoords="axes fraction",
+                ha="left" if x <= 0.5 else "right",
+                va="center",
+                fontsize="small",
+                arrowprops={"arrowstyle": "-", "color": "0.6", "lw": 0.5},
+            )
     ax.locator_params(nbins=4)
     ax.ticklabel_format(scilimits=(-3, 4))
     ax.set(xlabel="Leverage", ylabel="Cook's distance", title="Influence")

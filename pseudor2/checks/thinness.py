@@ -10,6 +10,7 @@ from ..core.arrays import Array, Indices, group_sums, total
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.source import Term
+from ..core.variance import Scaled
 from .layout import Layout, in_working_terms, patterns
 from .registry import Advice, NotTestable, Statistic, register_test
 from .scoring import row_covariance, scorer
@@ -167,8 +168,9 @@ def influence(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         # With few cases the other rows' fitted chances are too rough to sharpen the bound.
         ample = fits.counts.min(axis=1) >= 2 * FEW_FOR_EACH_SLOPE * sample.n_columns
         p = chance + fits.nobs * np.where(ample, fits.mean(as_rare.sum(axis=1)), chance)
-    else:
-        p = 2 * fits.nobs * chance
+    else:  # a quasi-likelihood is the log-likelihood over its scale
+        scale = fits.variance.scale if isinstance(fits.variance, Scaled) else 1
+        p = 2 * fits.nobs * chance ** (1 / scale)
     moved = [
         t.name for t, at in zip(layout.chosen, places, strict=True) if shifts[0].argmax() in at
     ]

@@ -130,6 +130,12 @@ class Problem(Setup):
         )
         return problem if weights.all() else problem.keep(np.flatnonzero(weights))
 
+    def repeating(self, weights: Array) -> Self:
+        """Note any weights that multiply rows of counts, which then hide their groups' sizes."""
+        if np.isin(weights, (0, 1)).all():
+            return self
+        return replace(self, source=replace(self.source, repeated=True))
+
     def grouped(self, shares: Array, trials: Array, weight_type: str = "frequency") -> Self:
         """Split each row of a binary problem into its successes and its failures."""
         counts = np.column_stack([(1 - shares) * trials, shares * trials]).ravel()

@@ -35,6 +35,7 @@ class Source:
     columns : the names of the design's columns.
     constant : the design's column of ones, which new rows may leave out.
     offset, weights : the names of the columns that hold these, if they were given by name.
+    repeated : whether weights make a row of grouped counts stand for several groups of trials.
     absorbed : the names of the columns that hold absorbed factors.
     where : the condition that selected a subpopulation, if it was given as text.
     left_out : how many rows were left out for each cause other than missing values, each cause
@@ -49,6 +50,7 @@ class Source:
     constant: int | None = None
     offset: str | None = None
     weights: str | None = None
+    repeated: bool = False
     absorbed: tuple[str, ...] = ()
     where: str | None = None
     left_out: Mapping[str, int] = field(default_factory=dict)

@@ -161,6 +161,7 @@ def with_counts(
     shares = successes / np.where(trials > 0, trials, 1)
     if weights is not None:
         weights = check_weights(weights, n_rows)
+        problem = problem.repeating(weights)
         trials, weight_type = trials * weights, weight_type_of(weights, weight_type)
     elif is_whole(trials):
         weight_type = weight_type or "frequency"
