@@ -178,6 +178,10 @@ class Family(ABC):
         """The family that it becomes as its further blocks run to infinity, where no χ² holds."""
         return None
 
+    def why_at_limit(self, sample: Sample, params: Array) -> str:
+        """A clause for the user, if a single fit has become the family `in_the_limit`."""
+        return ""
+
     def at_limit(self, y: Array) -> np.ndarray:
         """Which values of a continuous outcome have a probability, where others have a density."""
         return np.zeros(y.shape, dtype=bool)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import orth
 
 from .arrays import Array, Mask, weigh
 from .basis import Basis
@@ -18,13 +19,21 @@ from .solver import accumulate
 
 _CERTAIN = 1e-8  # a row whose log-likelihood is nearer to 0 is predicted perfectly
 _FREE = 1e-10  # the share of its ordinary information that an infinite direction may keep
+_MOST_TRIED = 100  # more infinite estimates are the levels of a factor, and keep their signs
+_REACHES = np.array([[1.0], [30.0]])
+_NO_LOSS = 1e-4
+_FAR = 1e6  # a solver can drift much further where the likelihood is flat
 
 
 class Limit(NamedTuple):
-    """Which of the user's parameters (k,) are infinite, and the inverse with those pinned."""
+    """Which of the user's parameters (k,) are infinite, and the inverse with those pinned.
+
+    `directions` (some, working parameters) span the moves that the data leave free.
+    """
 
     infinite: Mask
     inverse: Inverse
+    directions: Array
 
 
 def uncertain_rows(fits: Fits, certain: float = _CERTAIN) -> Array:
@@ -56,9 +65,48 @@ def find_limit(fits: Fits, basis: Basis) -> Limit:
     else:
         information, (directions,) = _pin(np.asarray(information), np.asarray(ordinary))
     inverse = invert_any(information, concave=family.concave)[0]
-    moves = basis.restore(directions[directions.any(axis=1)])
+    directions = directions[directions.any(axis=1)]
+    moves = basis.restore(directions)
     moved = np.einsum("dk,dk->k", moves, moves) > 1e-9 * basis.restore_variances(inverse)
-    return Limit(moved | (basis.restore(flags)[0] > 0), inverse)
+    return Limit(moved | (basis.restore(flags)[0] > 0), inverse, directions)
+
+
+def limit_signs(fits: Fits, basis: Basis, limit: Limit, slopes: Mask) -> Array:
+    """The sign of each infinite estimate (k,); NaN for one that is only unidentified.
+
+    That is one which can stay finite while the likelihood still reaches its limit, as the slopes
+    of an alternative that nobody chose can. Each is tried at 0, `slopes` and later terms first,
+    so that a constant or a main effect is what stays infinite. A perfect fit keeps all its signs.
+    """
+    estimates, held, places = (
+        basis.restore(fits.params)[0],
+        list[int](),
+        np.flatnonzero(limit.infinite),
+    )
+    signs = np.copysign(1, estimates)
+    if len(places) > _MOST_TRIED or abs(fits.loglik[0]) < _NO_LOSS:
+        return signs
+    alone = places[np.abs(basis.restore(limit.directions)[:, places]).sum(axis=0) < 1e-12]
+    single = basis.reduce(np.equal.outer(alone, np.arange(len(signs))).astype(float))
+    free = orth(np.vstack([limit.directions, single]).T).T
+    moves = basis.restore(free)
+    lengths = np.linalg.norm(moves, axis=0) + 1e-300
+    moves /= lengths
+    estimates = np.where(limit.infinite, estimates.clip(-_FAR * lengths, _FAR * lengths), estimates)
+    for j in [*places[slopes[places]][::-1], *places[::-1]]:  # holding one can free another
+        if j in held:
+            continue
+        fixed = [*held, j]
+        undo = np.linalg.pinv(moves[:, fixed], 1e-7)
+        start = estimates - (estimates / lengths)[fixed] @ undo @ moves * lengths
+        onward = free @ basis.reduce(start[None])[0]
+        onward = (onward - onward @ moves[:, fixed] @ undo) @ moves
+        tries = basis.reduce(start + _REACHES * onward * lengths)
+        with np.errstate(all="ignore"):
+            reached = Fits(fits.family, fits.sample, tries).loglik > fits.loglik - _NO_LOSS
+        if reached.any() and (np.abs(start / lengths)[fixed] < 1e-4).all():
+            held, signs = fixed, np.where(np.abs(onward) > 1e-3, np.sign(onward), np.nan)
+    return np.where(limit.infinite, signs, 1)
 
 
 def _pin(matrices: Array, ordinary: Array) -> tuple[Array, Array]:

@@ -48,6 +48,8 @@ class Model(Setup, Result):
         Another library's covariance of `estimates`, which is used in place of our own.
     infinite : (k,)
         Which estimates separation makes infinite. They are held at large, finite values.
+    signs : (k,)
+        The signs of those, with NaN for one that separation leaves unidentified.
     lacks
         What this fit cannot offer, each with its reason.
     fit_notes
@@ -64,6 +66,7 @@ class Model(Setup, Result):
     basis: Basis | None = None
     reported: Array | None = None
     infinite: Mask | None = None
+    signs: Array | None = None
     name: str = ""
     lacks: Lacks = field(default_factory=dict)
     fit_notes: tuple[str, ...] = ()
@@ -315,7 +318,7 @@ class Model(Setup, Result):
                 problem if factors.all() else problem.keep(np.flatnonzero(factors))
             )
         factors *= check_weights(self.source.column(weights, "weights"), len(factors))
-        weight_type = self.weight_type or "frequency"
+        weight_type, problem = self.weight_type or "frequency", problem.repeating(factors)
         return self.estimator(problem.weighted(factors * self.sample.row_weights, weight_type))
 
     def with_ddof(self, ddof: int) -> Self:
@@ -424,5 +427,6 @@ class Model(Setup, Result):
         if self.basis is not None:
             shown[self.basis.aliased & (shown == 0)] = np.nan
         if self.infinite is not None:
-            shown[self.infinite] = np.copysign(np.inf, shown[self.infinite])
+            signs = np.copysign(1, shown) if self.signs is None else self.signs
+            shown[self.infinite] = np.inf * signs[self.infinite]
         return shown

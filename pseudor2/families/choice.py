@@ -108,7 +108,15 @@ class Choice(Conditional):
             raise DataError(f"The model has no constant for the alternative {new}. Drop its rows.")
         side = {"alternative": np.array(places)[codes][None]}
         sample = replace(super().complete(sample, data), side=side)
-        self._check_offers(sample, new_column(data, self.groups, "groups").to_numpy())
+        choosers = new_column(data, self.groups, "groups").to_numpy()
+        self._check_offers(sample, choosers)
+        assert sample.sets is not None
+        sets = Sets(sample.sets)
+        if (mixed := sets.sums(sets.varies(sample.parts[0].dense()[0]).any(axis=0)) > 0).any():
+            raise DataError(
+                f"{_choosers(sets.firsts[mixed], choosers)} a trait in case_specific= that varies "
+                "between the alternatives. Give it one value in all the rows of a chooser."
+            )
         return sample
 
     def silent_sets(self, problem: "Problem", sets: Sets) -> np.ndarray:

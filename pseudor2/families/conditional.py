@@ -48,7 +48,11 @@ class Conditional(CategoricalFamily):
     link, n_categories = LINKS["logit"], 2
     blocks = (Block(constant="none"),)
     silence = "whose outcome does not vary"
-    fit_notes = ("N counts sets. In the null, all rows of a set are equally likely to be cases.",)
+    fit_notes = (
+        "N counts sets. In the null, all rows of a set are equally likely to be cases.",
+        "Cox-Snell and Nagelkerke are per set, so large sets push them towards 1 even if each row "
+        "is predicted poorly. McFadden does not depend on N.",
+    )
 
     @classmethod
     def create(cls, link: str | None, n_categories: int, base: int, **options: Any) -> Self:

@@ -12,7 +12,7 @@ from ..core.information import Inverse
 from ..core.links import LINKS
 from ..core.sample import Sample
 from ..core.solver import solve
-from ..errors import DataError
+from ..errors import DataError, sentence
 from .binary import Binary
 from .measured import MeasuredFamily
 from .negative_binomial import NegativeBinomial
@@ -115,13 +115,16 @@ class ZeroInflated(TwoPart):
         return "zero part: the log-odds of an excess zero"
 
     def remarks(self, sample: Sample, params: Array) -> list[str]:
-        notes = super().remarks(sample, params)
-        if self.predictors(sample, params)[0, 1].max() < -12:
-            notes.append(
-                "There are no excess zeros: their probability runs to 0, and the fit is that of "
-                "the plain counts. Leave inflation out."
-            )
-        return notes
+        notes, why = super().remarks(sample, params), self.why_at_limit(sample, params)
+        return [*notes, sentence(why)] if why else notes
+
+    def why_at_limit(self, sample: Sample, params: Array) -> str:
+        if self.predictors(sample, params)[0, 1].max() >= -12:
+            return ""
+        return (
+            "there are no excess zeros: their probability runs to 0, so its log-odds are infinite, "
+            "and the fit is that of the plain counts. Leave inflation out"
+        )
 
     def advice(self, sample: Sample, params: Array) -> str:
         return "The zeros may be too few for so many terms. Give inflation= fewer, or use hurdle=."

@@ -77,9 +77,9 @@ def maximum_likelihood(problem: Problem, foreign: Foreign | None = None) -> Mode
     lacks, structure = _structure(problem, basis)
     notes += structure + family.remarks(fits.sample, fits.params)
     doubts = [incidental_bias(problem, float(fits.nobs[0]))]
-    params, reported, infinite = basis.restore(fits.params)[0], None, None
+    params, reported, infinite, signs = basis.restore(fits.params)[0], None, None, None
     if limit is not None:
-        fits, infinite = limit.fits, limit.infinite
+        fits, infinite, signs = limit.fits, limit.infinite, limit.signs
         lacks |= limit.lacks
         doubts.append(sentence(limit.reason.text))
     elif foreign is not None and fits.loglik[0] - start_value < STALE:
@@ -88,7 +88,8 @@ def maximum_likelihood(problem: Problem, foreign: Foreign | None = None) -> Mode
     elif foreign is not None:
         doubts.append(_stale(foreign, start_value, fits.loglik[0]))
     for doubt in filter(None, doubts):
-        notes.append(doubt)
+        if doubt not in notes:
+            notes.append(doubt)
         warn(doubt)
     if sample.absorbed:
         lacks["mckelvey_zavoina_adj"] = _NOISY_EFFECTS
@@ -102,7 +103,7 @@ def maximum_likelihood(problem: Problem, foreign: Foreign | None = None) -> Mode
         reported = reported.copy()  # the library treats the scale as known
         reported[-1, -1] = fits.sampling_covariance[0, -1, -1]
     fields = {"estimates": params, "basis": basis, "reported": reported, "infinite": infinite}
-    return _model(problem, fits, lacks, notes, estimator=estimate, **fields)
+    return _model(problem, fits, lacks, notes, estimator=estimate, signs=signs, **fields)
 
 
 def as_given(

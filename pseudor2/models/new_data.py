@@ -64,7 +64,11 @@ def on_new_data(fitted: Model, given: Given) -> Model:
         known = Known(n_params=fitted.fits.n_params)
         fits = problem.fits(fitted.estimates[None], at_maximum=False, known=known)
         same = fits.nobs == fitted.nobs and np.isclose(fits.loglik, fitted.loglik, 1e-10, 0)
-        fields |= {"estimates": fitted.estimates, "infinite": fitted.infinite}
+        fields |= {
+            "estimates": fitted.estimates,
+            "infinite": fitted.infinite,
+            "signs": fitted.signs,
+        }
     else:  # a multilevel model or a mixture, which is judged by its predictions
         means = fitted.forecast(problem)
         fits = from_means(problem, means).knowing(n_params=fitted.fits.n_params)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Mask
+from ..core.arrays import Array, Mask
 from ..core.basis import Basis
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
-from ..core.limits import find_limit, uncertain_rows
+from ..core.limits import find_limit, limit_signs, uncertain_rows
 from ..core.problem import Problem
 from ..core.reasons import Reason
 from ..core.separation import separating_columns
@@ -25,6 +25,7 @@ class Separation(NamedTuple):
 
     fits: Fits
     infinite: Mask
+    signs: Array
     reason: Reason
 
     @property
@@ -59,26 +60,38 @@ def without_extremes(problem: Problem, basis: Basis, fits: Fits) -> tuple[Basis,
 
 def separation(problem: Problem, basis: Basis, fits: Fits) -> Separation | None:
     """The limit of a fit whose estimates kept running; None if they are finite after all."""
-    infinite, inverse = find_limit(fits, basis)
+    limit = find_limit(fits, basis)
     # A dispersion that falls to 0 lies on its boundary, of which the family tells the user.
-    infinite &= [label.kind != "scale" for label in problem.labels]
+    infinite = limit.infinite & [label.kind != "scale" for label in problem.labels]
     if not infinite.any():
         return None
     blocks = problem.family.chain(problem.sample).coefficients(infinite[None])  # type: ignore[arg-type]
     equations = np.concatenate([block[0].any(axis=1) for block in blocks])
+    slopes = np.isin(
+        np.arange(len(infinite)), [j for t in problem.terms.values() for j in t.columns]
+    )
+    signs = limit_signs(fits, basis, limit._replace(infinite=infinite), slopes)
+    why = "" if blocks[0].any() else problem.family.why_at_limit(fits.sample, fits.params)
+    why = why or _why(problem, fits, infinite, np.isnan(signs))
+    fits = fits.knowing(inverse=limit.inverse, infinite_equations=equations[None])
+    return Separation(fits, infinite, signs, Reason("separation", why))
+
+
+def _why(problem: Problem, fits: Fits, infinite: Mask, unidentified: Mask) -> str:
+    names, unknown = _names(problem, infinite & ~unidentified), _names(problem, unidentified)
+    cure = "drop or merge those terms or levels"
+    if not names:
+        return f"no row has information on {_listed(unknown)}, so there is no estimate; {cure}"
     kind = "complete" if abs(fits.loglik[0]) < 1e-4 else "quasi-complete"
     causes = _empty_cells(problem, infinite)
-    names = _names(problem, infinite)
     cause = f" ({'; '.join(causes)})" if causes else ""
     if not causes and (culprits := _culprits(problem)):
         cause = f" by {culprits}"
-    cure = "drop or merge those terms or levels"
     if fits.takes_firth:
         cure += ", or use pr.fit(..., penalty='firth')"
     counted = f"{len(names):,} estimates" if len(names) > 1 else "1 estimate"
-    why = f"{kind} separation{cause} makes {counted} infinite: {_listed(names)}; {cure}"
-    fits = fits.knowing(inverse=inverse, infinite_equations=equations[None])
-    return Separation(fits, infinite, Reason("separation", why))
+    rest = f"; it leaves no information on {_listed(unknown)}" if unknown else ""
+    return f"{kind} separation{cause} makes {counted} infinite: {_listed(names)}{rest}; {cure}"
 
 
 def incidental_bias(problem: Problem, n_observations: float) -> str:

@@ -45,6 +45,7 @@ class Estimate:
 
 OMITTED = "collinear with other columns"
 INFINITE = "infinite, as the outcome is separated"
+UNIDENTIFIED = "no row has information on it"
 
 
 @dataclass(frozen=True)
@@ -133,12 +134,16 @@ def estimates_of(model: Model, level: float) -> list[Estimate]:
     reason = model.lacks.get("covariance")
     if reason and reason.code == "separation" and model.infinite is None:  # any may be infinite
         return [Estimate(e.equation, e.term, e.kind, note=reason.text) for e in estimates]
-    return [_explained(e) for e in estimates]
+    places = [] if model.signs is None else np.flatnonzero(np.isnan(model.signs))
+    unidentified = {model.labels[j] for j in places}
+    return [_explained(e, (e.equation, e.term, e.kind) in unidentified) for e in estimates]
 
 
-def _explained(e: Estimate) -> Estimate:
+def _explained(e: Estimate, unidentified: bool) -> Estimate:
     if math.isfinite(e.estimate):
         return e
+    if unidentified:
+        return replace(e, note=UNIDENTIFIED)
     return replace(e, note=OMITTED if math.isnan(e.estimate) else INFINITE)
 
 
