@@ -120,12 +120,16 @@ NO_VALUE = (
 
 
 class Built(NamedTuple):
-    """A design, its recipe and its outcomes, without the `dropped` rows that have no value."""
+    """A design, its recipe and its outcomes, without the `dropped` rows that have no value.
+
+    `constant` holds the codes of the transformations that give every row the same value.
+    """
 
     design: Design
     recipe: Recipe
     outcomes: list[pd.Series]
     dropped: Indices
+    constant: tuple[str, ...]
 
 
 def build_design(
@@ -175,7 +179,13 @@ def build_design(
     design = recipe._assemble(values, scope.columns.n_rows)
     if not _is_finite(design):
         _blame_infinite(values)
-    return Built(design, recipe, left, dropped)
+    constant = tuple(c for c, v in values.items() if c not in recipe.bare and _is_constant(v))
+    return Built(design, recipe, left, dropped, constant)
+
+
+def _is_constant(value: Numbers | Levels) -> bool:
+    columns = [value.places] if isinstance(value, Levels) else value.columns.values()
+    return all((column == column[:1]).all() for column in columns)
 
 
 def _evaluate(

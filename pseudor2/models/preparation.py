@@ -19,7 +19,7 @@ from .columns import Columns, snapshot
 from .formula import Built, Recipe, build_design
 from .non_response import check_amounts, check_scale
 from .outcomes import as_series, check_event, check_measured, code_categories
-from .parsing import Parsed, caller_context, parse
+from .parsing import Parsed, caller_context, mentions, parse
 from .recipe import FormulaSource, take_probe
 
 
@@ -89,6 +89,10 @@ def prepare(
             "log of a negative number, say), so they were left out.",
         )
         warn(notes[0])
+    for code in dict.fromkeys(code for each in built for code in each.constant):
+        if doubt := _constant(code, read.tidy(rows)):
+            notes += (doubt,)
+            warn(doubt)
     for each in built:
         notes += _one_sided(each.recipe, read)
 
@@ -215,6 +219,21 @@ def _check_sides(formulas: Sequence[str], parsed: Sequence[Parsed], takes_counts
                 f"The formula {text!r} holds {listing(outcome)}, so the outcome would predict "
                 "itself. List the predictors, as in '~ a + b'."
             )
+
+
+def _constant(code: str, columns: Columns) -> str:
+    """Name a transformation that does not vary, and the values that its variables do take."""
+    seen = [
+        f"{name} takes {listing(pd.unique(np.asarray(columns.values[name])), 6)}"
+        for name in dict.fromkeys(mentions(code))
+        if name in columns.values
+    ]
+    if not seen:
+        return ""
+    return (
+        f"{code} is the same in every fitted row, so its effect cannot be estimated. In those "
+        f"rows, {'; '.join(seen)}. Check the term against these values, or drop it."
+    )
 
 
 def _one_sided(recipe: Recipe, read: Columns) -> tuple[str, ...]:

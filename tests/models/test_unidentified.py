@@ -81,3 +81,18 @@ def test_a_panel_says_why_cox_snell_is_large():
     found = pr.fitstat(pr.fit("y ~ x", data, family="conditional", groups="id"))
     assert found.cox_snell > 0.95 > 0.3 > found.mcfadden
     assert "large sets push them towards 1" in " ".join(str(found).split())
+
+
+@pytest.mark.parametrize(
+    ("term", "seen"),
+    [
+        ("I(sex == 'male')", "sex takes 'Male', 'Female'"),
+        ("x:I(sex == 'male')", "sex takes 'Male', 'Female'"),
+        ("C(x > 5)", "x takes 0, 1, 2"),
+        ("I(x == '1')", "x takes 0, 1, 2"),
+    ],
+)
+def test_a_transformation_that_does_not_vary(term, seen):
+    data = {"y": [0, 1, 1, 0, 1] * 6, "x": [0, 1, 2] * 10, "sex": ["Male", "Female"] * 15}
+    with pytest.warns(FitWarning, match=f"same in every fitted row.*{seen}"):
+        pr.fit(f"y ~ x + {term}", data)
