@@ -19,6 +19,7 @@ Names = dict[str, dict[Any, int]]
 """For each way to write a coefficient, its place in each equation that has it."""
 
 _EXAMPLE = "Write terms, or equations among coefficients such as 'a = b' or '2*a - b = 1'."
+_SHIFTED = re.compile(r"[-+]\s*[01]\s*$|^\s*-?\s*[01]\s*\+")
 _PLACEHOLDER = "\N{GREEK SMALL LETTER BETA}"
 
 
@@ -27,7 +28,8 @@ def read_hypothesis(model: Model, parts: Sequence[str]) -> Hypothesis:
     names, parameters = _names(model), Parameters(model)
     terms, rows = [], []
     for text in parts:
-        if term := find_term(model, text):
+        # As a formula, "a - 1" would be read as the term a.
+        if not _SHIFTED.search(text) and (term := find_term(model, text)):
             terms.append(term)
         else:
             rows += _equations(model, text, names)
@@ -63,10 +65,12 @@ def _equations(model: Model, text: str, names: Names) -> list[Array]:
     """Rows (k + 1,) that are 0 when multiplied by the parameters and a final 1."""
     used, code = _with_placeholders(text, names)
     try:
-        chains = [
-            [_linear(ast.parse(side.strip(), mode="eval").body, len(used)) for side in sides]
-            for sides in (re.split("==?", clause) for clause in re.split("[,;]", code))
+        clauses = [
+            [ast.parse(side.strip(), mode="eval").body for side in re.split("==?", clause)]
+            for clause in re.split("[,;]", code)
         ]
+        unclear = any(len(sides) == 1 and _n_added(sides[0]) > 1 for sides in clauses)
+        chains = [] if unclear else [[_linear(s, len(used)) for s in sides] for sides in clauses]
     except (SyntaxError, ValueError, ArithmeticError, RecursionError):
         raise OptionError(f"Cannot read {text!r} as a linear hypothesis. {_EXAMPLE}") from None
     except KeyError as error:
@@ -80,6 +84,11 @@ def _equations(model: Model, text: str, names: Names) -> list[Array]:
         choices = dict.fromkeys([*model.terms, *(label.term for label in model.labels)])
         name = text.strip() if _PLACEHOLDER in name else name
         raise OptionError(unknown("term or coefficient", name, choices)) from None
+    if unclear:
+        raise OptionError(
+            f"{text!r} could be a joint test or a test of the sum. For the first, give a list, as "
+            "in ['a', 'b']. For the second, write an equation, as in 'a + b = 0'."
+        )
     rows = []
     for chain in chains:
         for form in [a - b for a, b in pairwise(chain)] or chain:
@@ -106,6 +115,13 @@ def _with_placeholders(text: str, names: Names) -> tuple[list[str], str]:
         text.replace("^", "**"),
     )
     return found, code
+
+
+def _n_added(node: ast.expr) -> float:
+    """How many names an expression adds up, as a formula would; NaN if it does anything else."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        return _n_added(node.left) + _n_added(node.right)
+    return 1 if isinstance(node, ast.Name | ast.Call | ast.Subscript) else np.nan
 
 
 def _linear(node: ast.expr, n: int) -> Array:

@@ -14,6 +14,7 @@ from ..core.model import Model
 from ..core.solver import evaluate
 from ..errors import DataError, OptionError, unknown
 from ..models.parsing import parse
+from ..models.recipe import FormulaSource
 
 _ROUNDING = 1e-7
 DETERMINED = "the model's other terms determine it, so nothing is left to test"
@@ -129,7 +130,10 @@ def _plain_labels(model: Model) -> list[Label]:
 
 
 def find_term(model: Model, text: str) -> str | None:
-    """The model's name for a term, whatever its spacing or the order of its factors."""
+    """The model's name for a term, whatever its spacing or the order of its factors.
+
+    A variable that enters in only one way stands for that, as "race" does for "C(race)".
+    """
     if text in model.terms:
         return text
     if model.source.frame is None:
@@ -140,9 +144,21 @@ def find_term(model: Model, text: str) -> str | None:
         return None
     if len(written) != 1:
         return None
-    factors = {"".join(factor.expr.split()) for factor in written[0].factors}
+    factors = {"".join(_only_form(model, f.expr).split()) for f in written[0].factors}
     spelled = {name: {"".join(f.split()) for f in t.factors} for name, t in model.terms.items()}
     return next((name for name, own in spelled.items() if own == factors), None)
+
+
+def _only_form(model: Model, name: str) -> str:
+    """The one factor that reads a variable, if it reads no other; or else the name itself."""
+    forms = {
+        code: set(names)
+        for source in model.sources
+        if isinstance(source, FormulaSource)
+        for code, names in source.mentioned.items()
+        if name in names and any(code in term.factors for term in source.terms)
+    }
+    return next(iter(forms)) if list(forms.values()) == [{name}] else name
 
 
 def term_named(model: Model, text: str) -> str:

@@ -49,7 +49,7 @@ class FormulaSource(Source):
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for names in self._mentions.values() for name in names))
+        return tuple(dict.fromkeys(name for names in self.mentioned.values() for name in names))
 
     @property
     def learned(self) -> tuple[str, ...]:
@@ -73,7 +73,7 @@ class FormulaSource(Source):
         """The variables that each column of the design depends on."""
         reads = [frozenset[str]()] * len(self.columns)
         for term in self.terms:
-            names = frozenset(name for code in term.factors for name in self._mentions[code])
+            names = frozenset(name for code in term.factors for name in self.mentioned[code])
             for j in term.columns:
                 reads[j] = names
         return tuple(reads)
@@ -149,7 +149,7 @@ class FormulaSource(Source):
         return Columns.read(self.frame, self.variables).tidy(self.rows)
 
     @cached_property
-    def _mentions(self) -> dict[str, list[str]]:
+    def mentioned(self) -> dict[str, list[str]]:
         """The variables in each factor's code."""
         assert self.frame is not None
         columns, bare = self.frame.columns, self.recipe.bare
