@@ -49,6 +49,22 @@ def needs_correction(fits: Fits, n_tested: int) -> bool:
     return wanted > df or (n_tested > 0 and _crowded(fits)) or between_clusters(fits).marked
 
 
+def caution(fits: Fits, n_tested: int) -> str:
+    """A note where a survey's tests leave R's formulas unasked, or keep misleading ones."""
+    chosen = fits.variance.small_sample
+    if "survey" not in fits.variance.kinds or chosen or not needs_correction(fits, n_tested):
+        return ""
+    if chosen is None:
+        return (
+            "The few-cluster correction is in force, so results can differ from R's; "
+            "small_sample=False in pr.Survey gives R's."
+        )
+    return (
+        "The clusters are too few here for R's survey tests to hold their level. "
+        "Leave small_sample out of pr.Survey to correct them."
+    )
+
+
 def testable(fits: Fits, n_tested: int) -> bool:
     """Whether the design effects of so many coefficients have a known sum.
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from .arrays import Array
-from .few_clusters import between_clusters, corrects, denominator_df, needs_correction, testable
+from .few_clusters import between_clusters, corrects, denominator_df, testable
 from .fits import Fits
 from .information import rows_times
 from .leverage import effective_df, has_leverage, unbiased_covariance
@@ -108,17 +108,6 @@ def score(fits: Fits, restrictions: Array) -> Test:
     if np.isinf(design_df := fits.variance.df):
         return refer(chi2, df, denominator_df(fits))
     return _hotelling(chi2, df, design_df, design_df)
-
-
-def caution(fits: Fits, restrictions: Array) -> str:
-    """A note for a survey fit that was told to keep R's formulas where they mislead."""
-    n_tested = restrictions.shape[-2]
-    if fits.variance.small_sample is not False or not needs_correction(fits, n_tested):
-        return ""
-    return (
-        "The clusters are too few here for R's survey tests to hold their level. "
-        "Leave small_sample out of pr.Survey to correct them."
-    )
 
 
 def design_effects(

@@ -15,7 +15,7 @@ from .arrays import Array, Mask
 from .basis import Basis
 from .coefficients import coefficient_frame, coefficient_rows
 from .family import CategoricalFamily
-from .few_clusters import coefficient_df
+from .few_clusters import caution, coefficient_df
 from .fits import Fits
 from .frames import as_frame, category_code, is_frame, numeric, value_labels
 from .problem import Problem, Setup
@@ -225,6 +225,8 @@ class Model(Setup, Result):
             return Table(["", ""], [], title=self.title, lead=lead, notes=notes)
         if "likelihood" not in self.lacks:
             lead.append(f"Log-likelihood: {format_number(self.loglik, digits)}")
+        if self.variance.small_sample is None and (corrected := caution(self.fits, 1)):
+            notes.insert(0, corrected)
         if np.ndim(self.df) == 0 and self.df < self.variance.df < np.inf:
             notes.insert(0, f"The predictors leave the t tests {self.df:g} degrees of freedom.")
         if not self.variance.trusts_model:

@@ -12,7 +12,7 @@ from ..adapters.predictions import from_predictions
 from ..adapters.registry import as_model
 from ..adapters.summaries import from_counts, from_likelihoods
 from ..core.arrays import Array
-from ..core.hypotheses import caution
+from ..core.few_clusters import caution
 from ..core.model import Model
 from ..core.restrictions import to_null
 from ..core.thin_cells import THIN
@@ -235,8 +235,9 @@ def _dependence_notes(fitted: Model, names: set[str]) -> list[str]:
         notes.append(
             f"The LR test is Rao and Scott's, to match the standard errors: {variance.describe()}."
         )
-        if "survey" in variance.kinds and has_slopes(fitted.fits):
-            notes += filter(None, [caution(fitted.fits, to_null(fitted.fits))])
+    if "survey" in variance.kinds and has_slopes(fitted.fits) and names & {"lr_p", "aic", "bic"}:
+        n_tested = to_null(fitted.fits).shape[-2] if names & {"lr_p", "bic"} else 0
+        notes += filter(None, [caution(fitted.fits, n_tested)])
     if fitted.fits.design_based and names & {"aic", "bic"}:
         notes.append("The information criteria allow for the design effects.")
     if "survey" in variance.kinds and "bic" in names:

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from ..core.coefficients import boundary_p
-from ..core.hypotheses import caution, rao_scott
+from ..core.few_clusters import caution
+from ..core.hypotheses import rao_scott
 from ..core.model import Model
 from ..core.restrictions import to_nested
 from ..core.thin_cells import THIN, score_p, too_thin
@@ -107,7 +108,8 @@ def _rao_scott(small: Model, large: Model, chi2: float, df: float) -> Likelihood
     if _on_boundary(small, large) and df == 1:
         p = p / 2 if boundary_p(chi2, df) < 1 else 1.0
         note += "; it is halved, as a variance of 0 lies on the boundary"
-    if doubt := caution(fits, restrictions):
+    # An automatic correction is named among the notes of the models' own statistics.
+    if fits.variance.small_sample is False and (doubt := caution(fits, restrictions.shape[1])):
         note += f". {doubt.removesuffix('.')}"
     return LikelihoodRatio(chi2, df, p, note)
 

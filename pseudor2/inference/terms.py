@@ -1,6 +1,6 @@
 """Tests of whole terms, of linear hypotheses, and of combining two categories."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -131,7 +131,6 @@ def anova(
         for names in sets:
             tests[", ".join(names)] = one(names, containing(fitted, names))
             advance(1)
-    notes.append(caution(fitted, copies[0].parameters.zero(places_of(fitted, fitted.terms))))
     if any(containing(fitted, names) for names in sets):
         notes.append("Each term is tested without the interactions that contain it (type II).")
     return TermTests(tests, test, *_wording(fitted, test, tests.values(), "tests of terms", notes))
@@ -162,9 +161,8 @@ def wald_test(
     if not parts or not all(isinstance(part, str) for part in parts):
         raise OptionError("The hypothesis must be text or a list of texts, such as 'a = b'.")
     require_covariance(fitted)
-    read = read_hypothesis(fitted, parts)
-    tests, notes = {", ".join(parts): wald(fitted, read)}, [caution(fitted, read.matrix)]
-    return WaldTest(tests, "wald", *_wording(fitted, "wald", tests.values(), "joint test", notes))
+    tests = {", ".join(parts): wald(fitted, read_hypothesis(fitted, parts))}
+    return WaldTest(tests, "wald", *_wording(fitted, "wald", tests.values(), "joint test"))
 
 
 def combine_categories(
@@ -196,10 +194,7 @@ def combine_categories(
         else:
             pairs = [(own.without([]), own.combining(a, b)) for own in copies]
             tests[name] = ratio_test(copies, pairs, matrix)
-    notes = [
-        "A small p says that the predictors tell the two categories apart.",
-        caution(fitted, copies[0].parameters.zero(places_of(fitted, fitted.terms))),
-    ]
+    notes = ["A small p says that the predictors tell the two categories apart."]
     wording = _wording(fitted, test, tests.values(), "can two categories be combined?", notes)
     return TermTests(tests, test, *wording)
 
@@ -224,7 +219,7 @@ def _chosen(model: Model, test: str | None, no_ratio: str) -> str:
 
 
 def _wording(
-    model: Model, test: str, tests: Iterable[Tested], subject: str, notes: Sequence[str] = ()
+    model: Model, test: str, tests: Collection[Tested], subject: str, notes: Sequence[str] = ()
 ) -> tuple[str, str, tuple[str, ...], tuple[str, ...]]:
     """The statistic's symbol, the title, the lines under it, and the notes."""
     by_f = any(np.isfinite(own.denominator_df) for own in tests)
@@ -241,5 +236,5 @@ def _wording(
         symbol,
         f"{model.title}: {subject}",
         model.describe(),
-        (*filter(None, notes), *method, *model.notes),
+        (*filter(None, [caution(model, tests), *notes]), *method, *model.notes),
     )

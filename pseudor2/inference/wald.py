@@ -1,13 +1,13 @@
 """The Wald test of a linear hypothesis, in any model that has a covariance."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ..core import hypotheses
+from ..core import few_clusters, hypotheses
 from ..core.arrays import Array
-from ..core.few_clusters import corrects
 from ..core.model import Model
 from ..errors import ModelError
 from . import rubin
@@ -51,12 +51,13 @@ def wald(model: Model, hypothesis: Hypothesis) -> Tested:
     return as_tested(test)
 
 
-def caution(model: Model, matrix: Array) -> str:
-    """A warning where a survey's usual tests of these restrictions reject too often."""
+def caution(model: Model, tests: Iterable[Tested]) -> str:
+    """A note where a survey's clusters are too few for the usual form of any of these tests."""
+    n_tested = int(max((test.df for test in tests if test.df > 0), default=0))
     single = model.copies[0] if model.copies else model
-    if "survey" not in single.kinds or type(single) is not Model or not len(matrix):
+    if type(single) is not Model or not n_tested:
         return ""
-    return hypotheses.caution(single.fits, on_working(single, matrix))
+    return few_clusters.caution(single.fits, n_tested)
 
 
 def as_tested(test: hypotheses.Test) -> Tested:
@@ -75,7 +76,11 @@ def adjusted_for(model: Model, matrix: Array, given: Array) -> Array:
         return matrix
     both, h = np.vstack([given, matrix]), len(given)
     covariance = _covariance(model, both)
-    if type(model) is Model and model.basis is not None and corrects(model.fits, len(both)):
+    if (
+        type(model) is Model
+        and model.basis is not None
+        and few_clusters.corrects(model.fits, len(both))
+    ):
         covariance = both @ model.basis.restore_covariance(model.fits.covariance[0]) @ both.T
     scale = np.sqrt(np.maximum(np.diag(covariance)[:h], 1e-300))
     cosines = covariance[:h, :h] / np.outer(scale, scale)

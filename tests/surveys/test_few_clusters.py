@@ -99,3 +99,30 @@ def test_the_table_states_the_degrees_of_freedom_that_its_tests_use(anes):
     model = pr.fit("vote ~ age + unit", anes, survey=pr.Survey(clusters="unit"))
     assert model.df < 29 and f"t tests {model.df:g} degrees" in str(model)
     assert "t tests" not in str(pr.fit("vote ~ age", anes, cluster="unit"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "small_sample", "told"),
+    [("y ~ x + z", None, 1), ("y ~ x + age", None, 0), ("y ~ x + z", True, 0)],
+)
+def test_an_automatic_correction_is_named_once(people, formula, small_sample, told):
+    model = pr.fit(formula, people, survey=replace(DESIGN, small_sample=small_sample))
+    aic = pr.fitstat(model, measures=["aic"])
+    for result in [model, pr.anova(model), pr.wald_test(model, "x"), pr.fitstat(model), aic]:
+        assert str(result).count("small_sample=False") == told
+
+
+def test_a_comparison_names_the_correction(people):
+    model = pr.fit("y ~ x + z", people, survey=DESIGN)
+    assert str(pr.compare(model.refit(drop=["z"]), model)).count("small_sample=False") == 1
+
+
+def test_aic_scales_the_weights_over_the_rows_used(people):
+    """R's svyglm scales them over the incomplete rows too, which only rescales the criterion."""
+    gaps = people.assign(x=people.x.mask((people.w > people.w.median()) & (people.age % 2 < 1)))
+    found = pr.fitstat(pr.fit("y ~ x", gaps, survey=DESIGN), measures=["aic", "effective_params"])
+    used = gaps.dropna(subset="x")
+    chances = pr.fit("y ~ x", used, weights="w", weight_type="sampling").predict().to_numpy()
+    loglik = np.log(chances[np.arange(len(used)), used.y.astype(int)]) @ (used.w / used.w.mean())
+    assert len(used) < len(gaps)
+    assert found.aic == pytest.approx(-2 * loglik + 2 * found.effective_params)

@@ -58,6 +58,8 @@ def test_wald_and_rao_scott(case):
     test = hypotheses.rao_scott(model.fits, restrictions, chi2)
     assert (chi2, test.denominator_df[0]) == near((wanted["chi2"], wanted["df2"]))
     assert test.p == pytest.approx(wanted["p_saddlepoint"], rel=1e-4)
+    (whole,) = pr.anova(model, terms=[terms]).tests.values()
+    assert whole.p == pytest.approx(wanted["p_saddlepoint"], rel=1e-4)
 
 
 @pytest.mark.parametrize("case", CASES)
