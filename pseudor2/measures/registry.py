@@ -103,6 +103,13 @@ class Measure:
 
 
 MEASURES: dict[str, Measure] = {}
+SYNONYMS = {
+    "nakagawa_marginal": "r2_marginal",
+    "nakagawa_conditional": "r2_conditional",
+    "icc_adjusted": "icc",
+    "icc_latent": "icc",
+}
+"""Other names under which the literature and R know a measure."""
 
 
 def register_measure(
@@ -171,9 +178,9 @@ def register_measure(
 
 
 def get_measure(name: str) -> Measure:
-    if not isinstance(name, str) or name not in MEASURES:
+    if not isinstance(name, str) or (name not in MEASURES and name not in SYNONYMS):
         raise OptionError(unknown("measure", name, MEASURES))
-    return MEASURES[name]
+    return MEASURES.get(name) or MEASURES[SYNONYMS[name]]
 
 
 def select_measures(names: str | Iterable[str] | None, kinds: Iterable[str]) -> list[Measure]:
@@ -184,4 +191,4 @@ def select_measures(names: str | Iterable[str] | None, kinds: Iterable[str]) -> 
         found = [m for m in found if m.default or names]
         return sorted(found, key=lambda measure: order.index(measure.group))
     names = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
-    return list({name: get_measure(name) for name in map(str, names)}.values())
+    return list({m.name: m for m in map(get_measure, map(str, names))}.values())

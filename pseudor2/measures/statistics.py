@@ -12,7 +12,7 @@ from ..core.arrays import Array
 from ..errors import ModelError, OptionError, sentence, unknown
 from ..tables import Result, Section, Table, format_number, format_p
 from .pairwise import Pairwise
-from .registry import GROUPS, MEASURES, Measure
+from .registry import GROUPS, MEASURES, SYNONYMS, Measure
 
 _WHOLE = ("nobs", "n_groups", "n_params", "lr_df", "deviance_df", "design_df", "n_replicates")
 
@@ -160,6 +160,7 @@ class FitStats(Result, Mapping[str, Any]):
         )
 
     def _entries(self, name: str) -> list[Entry]:
+        name = name if name in self.labels else SYNONYMS.get(name, name)
         if name in self.labels:
             return [entry for entry in self.entries if entry.measure == name]
         if name in MEASURES:

@@ -189,6 +189,9 @@ class _OrderedCurve(Curve):
         self.ordered, self.gaps, link = ordered, gaps, ordered.link
         cuts = np.concatenate([[-_FAR], ordered.steps @ gaps, [_FAR]])
         low, high = self.edges = cuts[ordered.y] - eta, cuts[1:][ordered.y] - eta
+        if eta.min() < -_FAR / 2 or eta.max() > _FAR / 2:  # an open end stays beyond any row
+            np.copyto(low, np.minimum(high, 0) - _FAR, where=ordered.y == 0)
+            np.copyto(high, np.maximum(low, 0) + _FAR, where=ordered.y == len(ordered.steps))
         (under, at_low, slope_low), (below, at_high, slope_high) = map(link.curves, self.edges)
         probability = np.subtract(below, under, out=below)
         small = np.nonzero(probability < 1e-5)  # the difference has lost its digits: use logs

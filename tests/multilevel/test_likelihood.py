@@ -189,9 +189,28 @@ def test_complete_separation_is_refused(data):
         fit("I(x > 0) ~ x + (1 | g)", data)
 
 
-def test_one_huge_value_that_is_predicted_right_changes_nothing(data):
-    row = data.index[data["y"] == 1][0]
-    huge = data.assign(x=data["x"].mask(data.index == row, 1e10))
-    a, b = fit("y ~ x + (1 | g)", huge), fit("y ~ x + (1 | g)", data.drop(row))
+@pytest.mark.parametrize(
+    ("outcome", "category", "value", "options"),
+    [
+        ("y", 1, 1e10, {}),
+        ("y", 0, -1e10, {"link": "probit"}),
+        ("grade", 3, 1e10, {"family": "ordinal"}),
+        ("grade", 3, 999, {"family": "ordinal"}),
+        ("grade", 0, -1e10, {"family": "ordinal", "link": "probit"}),
+    ],
+)
+def test_one_huge_value_that_is_predicted_right_changes_nothing(
+    data, outcome, category, value, options
+):
+    row, formula = data.index[data[outcome] == category][0], f"{outcome} ~ x + (1 | g)"
+    huge = data.assign(x=data["x"].mask(data.index == row, value))
+    a, b = fit(formula, huge, **options), fit(formula, data.drop(row), **options)
     assert a.loglik == pytest.approx(b.loglik, abs=1e-4)
     np.testing.assert_allclose(a.to_frame().iloc[:, 1:5], b.to_frame().iloc[:, 1:5], atol=1e-3)
+
+
+def test_measures_answer_to_their_other_names(data):
+    model = fit("y ~ x + (1 | g)", data)
+    found = pr.fitstat(model, measures=["nakagawa_marginal", "icc_adjusted", "icc"])
+    assert list(found) == ["r2_marginal", "icc"]
+    assert found["nakagawa_marginal"] == pr.fitstat(model).r2_marginal
