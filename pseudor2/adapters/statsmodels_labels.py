@@ -20,6 +20,7 @@ from ..errors import DataError
 from ..models.outcomes import plain
 from ..models.recipe import FormulaSource, take_probe
 from .foreign_recipe import ForeignRecipe
+from .statsmodels_slips import with_slips_noted
 
 _LEVEL = re.compile(r"(.*?)\[(?:T\.)?(.*)\]", re.DOTALL)
 
@@ -40,12 +41,13 @@ def base_problem(
     offset = None
     if parts and family.blocks[0].n_equations == 1:
         offset = np.sum([np.broadcast_to(part, len(y)) for part in parts], axis=0)[None]
-    return Problem(
+    problem = Problem(
         family=family,
         sample=Sample(y[None], Design(X.T[None]), offset=offset),
         source=source(model, X.T, first_name),
         **{"outcome": outcome(model), **fields},
     )
+    return with_slips_noted(problem, model)
 
 
 def declared_type(weights: Array) -> str:

@@ -17,7 +17,7 @@ from .parsing import mentions, ranked
 
 def check_scale(name: str, categories: Sequence[Any], counts: np.ndarray, labels: Labels) -> None:
     """Refuse an ordinal outcome with such a code among its categories."""
-    if strays := _stray_categories(categories, counts, labels):
+    if strays := stray_categories(categories, counts, labels):
         raise DataError(
             f"The outcome {name!r} holds {_spell(strays, labels)}, which does not look like a "
             "point of its scale. If it means no answer, set it to missing. If it belongs, list "
@@ -40,7 +40,7 @@ def check_amounts(columns: Columns, amounts: Collection[str], factors: Collectio
             used = {code: labels[code] for code in labels.keys() & found}
             strays = [code for _, code, _ in suspects(pd.Series(found), used)]
         else:
-            strays = _stray_categories(found, np.bincount(places), labels)
+            strays = stray_categories(found, np.bincount(places), labels)
         named = {*re.findall(r"(?<![\w.])-?\d+", " ".join(own))}
         strays = [
             code
@@ -59,7 +59,7 @@ def _spell(codes: Sequence[Any], labels: Labels) -> str:
     return ", ".join(f"{code} ({labels[code]})" if code in labels else str(code) for code in codes)
 
 
-def _stray_categories(categories: Sequence[Any], counts: np.ndarray, labels: Labels) -> list[Any]:
+def stray_categories(categories: Sequence[Any], counts: np.ndarray, labels: Labels) -> list[Any]:
     """The codes that lie far off a scale, or whose labels say that they are not on it."""
     code_of = {label: code for code, label in labels.items()}
     codes = [code_of.get(category, category) for category in categories]

@@ -64,6 +64,7 @@ def _parse(formula: str, available: tuple[Any, ...]) -> Parsed:
     if "1" in columns and re.search(r"`1`|~\s*\.|\+\s*\.(?!\d)", text):
         raise DataError("A column named '1' would be taken for the intercept. Rename it.")
     _check_powers(text)
+    _check_products(text)
     _check_minus(text)
     for factor in (*factors[0], *factors[1]):
         if factor.eval_method.value == "lookup" and factor.expr not in columns:
@@ -93,6 +94,21 @@ def _check_powers(formula: str) -> None:
                 f"In a formula, {power} crosses a term with itself, which adds nothing. "
                 f"For the power, write I({power})."
             )
+
+
+def _check_products(formula: str) -> None:
+    """Refuse ``x * x`` and ``x:x``, which Stata reads as a square. A formula keeps only ``x``."""
+    factors: list[str] = []
+    for token in tokenize(formula):
+        if token.kind in (token.Kind.NAME, token.Kind.PYTHON):
+            if (name := _spell(token)) in factors:
+                raise DataError(
+                    f"In a formula, crossing {name} with itself adds nothing. For the square, "
+                    f"write I({name}**2)."
+                )
+            factors.append(name)
+        elif token.token not in ("*", ":"):
+            factors = []
 
 
 def _check_minus(formula: str) -> None:

@@ -18,6 +18,10 @@ _THRESHOLDS = (
     "Among its coefficients, statsmodels lists the first cut-point and then the logarithms of "
     "the gaps. Report the table of cut-points instead."
 )
+_DESIGN = (
+    "The errors and the likelihood that statsmodels lists do not treat the weights as sampling "
+    "weights. Report the design-based errors instead."
+)
 
 
 def summary(
@@ -36,8 +40,8 @@ def summary(
     """Return statsmodels' summary of a fit, with the fit statistics and their notes appended.
 
     The result is a statsmodels ``Summary``, with `as_text`, `as_html`, `as_latex` and `as_csv`.
-    An ordinal model also gets its true cut-points, and a model that has no summary of its own
-    gets its coefficients.
+    An ordinal model also gets its true cut-points, a fit with sampling weights its design-based
+    errors, and a model that has no summary of its own its coefficients.
 
     Parameters
     ----------
@@ -70,7 +74,10 @@ def summary(
     estimates = estimates_of(model, level)
     notes = lineup.remarks(stats, chosen, cautions(model))
     title = options.get("title") or describe(model, Labels()).rstrip(".")
-    if original is not None:
+    if original is not None and model.sample.sampling and model.reported is None:
+        title = "Estimates with design-based errors"
+        notes.insert(0, _DESIGN)
+    elif original is not None:
         estimates, title = [e for e in estimates if e.kind == "cut"], "Cut-points"
         if estimates:
             notes.insert(0, _THRESHOLDS)

@@ -113,3 +113,12 @@ def test_a_number_and_its_text_are_not_two_levels(data):
 def test_sparse_columns(data):
     sparse = data.astype({"y": "Sparse[int]", "real": "Sparse[float]"})
     np.testing.assert_allclose(pr.fit("y ~ real", sparse).params, pr.fit("y ~ a", data).params)
+
+
+@pytest.mark.parametrize("terms", ["x*x", "x + x:x", "z*x*x", "np.abs(x):z:np.abs(x)"])
+def test_a_variable_crossed_with_itself_is_no_square(terms):
+    rng = np.random.default_rng(0)
+    data = {"y": rng.integers(0, 2, 50), "x": rng.normal(size=50), "z": rng.normal(size=50)}
+    with pytest.raises(pr.DataError, match=r"with itself .* I\(.*\*\*2\)"):
+        pr.fit(f"y ~ {terms}", data)
+    assert len(pr.fit("y ~ x + x:z + z * I(x * x)", data).params) == 6
