@@ -183,7 +183,7 @@ def extreme_bounds(
     doubts = wording.doubts(tally, names, problem.family)
     if not tally.by_status[Status.OK]:
         raise ModelError(f"No specification could be estimated. {' '.join(doubts)}")
-    doubts = [*wording.lost_rows(pool, common), *doubts]
+    doubts = [*wording.lost_rows(pool, common), *wording.certain_rows(pool), *doubts]
     if doubts:
         warn(" ".join(doubts))
     variables = pool.names[:n_variables]

@@ -1,5 +1,6 @@
 """Build the columns of every term once, and say which rows were lost to missing values."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from ..core.arrays import Array, Indices
 from ..core.design import Design
+from ..core.family import CategoricalFamily
 from ..core.problem import Problem
 from ..errors import DataError
 from ..models.columns import Columns, complete_rows
@@ -16,10 +18,11 @@ from ..models.dependence import Dependence
 from ..models.formula import build_design
 from ..models.parsing import caller_context, parse
 from ..models.preparation import prepare
+from ..models.recipe import FormulaSource
 from .terms import Term, Terms
 
 MOST_COLUMNS = 3000
-_UNDEFINED = "a transformation"
+_LOST = "a transformation"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,8 @@ class Pool:
     widths : how many columns each term of the pool has.
     missing : for each variable or term that has gaps, `rows` that miss it, and the rows that
         miss `only` it.
+    certain : for each factor of the core with levels that predict the outcome perfectly, how many
+        rows those levels lost.
     """
 
     problem: Problem
@@ -39,6 +44,7 @@ class Pool:
     n_core: int
     widths: Indices
     missing: pd.DataFrame
+    certain: Mapping[str, int]
 
 
 def build(
@@ -57,9 +63,18 @@ def build(
     context = caller_context(mentioned - set(frame.columns), context)
     also = [*named, *variables] if common else named
     undefined: dict[str, np.ndarray] = {}
-    while True:  # a second round only if a transformation has no value in some rows
-        problem = prepare(terms.formula, frame, context=context, also=also, **options)
+    certain: Counter[str] = Counter()
+    lost = np.zeros(len(frame), dtype=bool)
+    while True:  # a further round only if some rows have to go
+        if lost.any():
+            frame = frame.assign(**{_LOST: np.where(lost, np.nan, 0)})
+        needed = [*also, _LOST] if lost.any() else also
+        problem = prepare(terms.formula, frame, context=context, also=needed, **options)
         rows, place = np.unique(problem.source.positions, return_inverse=True)
+        if found := _certain_rows(problem):
+            certain[found[0]] += len(found[1])
+            lost[found[1]] = True
+            continue
         plain = _code_columns(terms, frame, rows, context)
         coded = [plain.get(t.name) or _code(t, terms, frame, rows, context) for t in terms.pool]
         gaps = {t.name: np.isnan(X[0]) for t, (_, X) in zip(terms.pool, coded, strict=True)}
@@ -67,8 +82,7 @@ def build(
             break
         for name, gap in gaps.items():
             undefined.setdefault(name, np.zeros(len(frame), dtype=bool))[rows[gap]] = True
-        frame = frame.assign(**{_UNDEFINED: np.where(np.any([*undefined.values()], 0), np.nan, 0)})
-        also = [*also, _UNDEFINED]
+            lost[rows[gap]] = True
 
     lead = int(problem.family.has_intercept)
     names = (*problem.columns[lead:], *(name for labels, _ in coded for name in labels))
@@ -93,7 +107,29 @@ def build(
         len(problem.columns) - lead,
         np.array([len(X) for X in pool]),
         _blame(absent),
+        certain,
     )
+
+
+def _certain_rows(problem: Problem) -> tuple[str, Indices] | None:
+    """A factor of the core, and the rows of its levels that hold only one end of the outcome.
+
+    Their own dummies predict them perfectly, so they say nothing about any other term.
+    """
+    source, y = problem.source, problem.sample.y[0]
+    if not isinstance(problem.family, CategoricalFamily) or not isinstance(source, FormulaSource):
+        return None
+    top = problem.family.n_categories - 1
+    for term in source.terms:
+        name, *others = sorted(source.reads[term.columns[0]]) or [""]
+        levels = source.levels.get(name, ())
+        if others or len(term.factors) > 1 or not 2 < len(levels) <= len(term.columns) + 1:
+            continue
+        codes = pd.factorize(source.column(name, "levels"))[0]
+        varied = (np.bincount(codes, y > 0) > 0) & (np.bincount(codes, y < top) > 0)
+        if 1 < varied.sum() < len(varied):
+            return name, np.unique(source.positions[~varied[codes]])
+    return None
 
 
 def _code_columns(

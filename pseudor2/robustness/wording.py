@@ -54,10 +54,19 @@ def lost_rows(pool: Pool, common: bool) -> list[str]:
     if len(counts) > 6:
         blame += f" and {len(counts) - 6} more have gaps"
     source = pool.problem.source
-    lost = f"{source.n_given - len(np.unique(source.positions)):,} of {source.n_given:,} rows"
+    n_lost = source.n_given - len(np.unique(source.positions)) - sum(pool.certain.values())
+    lost = f"{n_lost:,} of {source.n_given:,} rows"
     if common:
         return [f"To keep one common sample, {lost} were left out: {blame}."]
     return [f"Each specification uses its own complete rows, so samples can differ: {blame}."]
+
+
+def certain_rows(pool: Pool) -> list[str]:
+    return [
+        f"{count:,} rows were left out because the outcome is constant in their level of {name!r}, "
+        "so that they say nothing about the other terms."
+        for name, count in pool.certain.items()
+    ]
 
 
 def doubts(tally: Tally, terms: Sequence[str], family: Family) -> list[str]:

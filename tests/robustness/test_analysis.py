@@ -222,3 +222,20 @@ def test_plots(survey):
     single = run(survey, size=0)
     assert len(single.plot().figure.axes) == len(single.plot_curve().figure.axes) == 1
     plt.close("all")
+
+
+@pytest.mark.parametrize("family", ["binary", "ordinal"])
+@pytest.mark.parametrize("empty", [0, 3])
+def test_a_core_level_without_events_costs_only_its_rows(family, empty):
+    data = noise(400, 3).assign(state=np.arange(400) % 5)
+    data["y"] = np.digitize(data["y"] + data["v0"], [0] if family == "binary" else [0, 1])
+    data.loc[data["state"] == empty, "y"] = 0
+    options = {"focus": "v0", "candidates": ["v1", "v2"], "size": 1, "family": family}
+    with pytest.warns(pr.FitWarning, match="80 rows were left out .* level of 'state'"):
+        found = pr.extreme_bounds("y ~ C(state)", data, **options).to_frame()
+    with pytest.warns(pr.FitWarning, match="separation"):
+        slopes = [
+            pr.fit(f"y ~ C(state) + v0 + {v}", data, family=family).params["v0"]
+            for v in ("v1", "v2")
+        ]
+    assert found["min_coef"].iloc[-1] == pytest.approx(min(slopes), abs=1e-6)
