@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from .arrays import Array, Mask, weigh
+from .arrays import Array, Indices, Mask, weigh
 from .basis import Basis
 from .fits import Fits
 from .information import Arrow, Information, Inverse, invert_any
+from .sets import Sets
 from .solver import accumulate
 
 _CERTAIN = 1e-8  # a row whose log-likelihood is nearer to 0 is predicted perfectly
@@ -41,10 +42,23 @@ def uncertain_rows(fits: Fits, certain: float = _CERTAIN) -> Array:
     return weigh((np.abs(fits.pointwise_loglik) > certain).astype(float), fits.sample.weights)
 
 
+def rows_in_doubt(fits: Fits, certain: float = _CERTAIN) -> Indices:
+    """The positions of those rows. In a set, one row can be certain while the others are not."""
+    sample, doubtful = fits.sample, uncertain_rows(fits, certain)[0] > 0
+    if sample.sets is not None:
+        doubtful &= np.abs(sample.y[0] - fits.probabilities[0, 1]) > _CERTAIN
+        sets = Sets(sample.sets)
+        cases, others = (sets.sums(doubtful & (sample.y[0] == y)) for y in (1, 0))
+        doubtful &= sets.spread((cases > 0) & (others > 0))
+    return np.flatnonzero(doubtful)
+
+
 def find_limit(fits: Fits, basis: Basis) -> Limit:
     """Examine a single fit that has been run as far as its likelihood rises."""
     family, sample = fits.family, replace(fits.sample, weights=uncertain_rows(fits))
     information: Information = accumulate(family, sample, fits.params).information
+    if sample.sets is not None and len(rows := rows_in_doubt(fits)):
+        sample = sample.rows(rows)
     ordinary = accumulate(
         family, replace(sample, effects=None), family.start(fits.sample)
     ).information

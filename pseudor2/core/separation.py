@@ -18,7 +18,10 @@ _MOST_SEARCHES = 8
 
 
 def separating_columns(family: CategoricalFamily, sample: Sample) -> Indices:
-    """The columns of a single fit's design that separate its outcome; empty if none do."""
+    """The columns of a single fit's design that separate its outcome.
+
+    The answer is empty if none do, or if they do so in too many ways to find them all.
+    """
     X = sample.design.dense()[0]
     varies = np.ptp(X, axis=1) > 0
     shift = X.mean(axis=1) * varies if not (family.has_intercept and varies.all()) else 0 * varies
@@ -35,6 +38,8 @@ def separating_columns(family: CategoricalFamily, sample: Sample) -> Indices:
         if not size.any():
             break
         found |= size > 1e-7 * size.max()
+    else:
+        found[:] = False
     return np.flatnonzero(found)
 
 

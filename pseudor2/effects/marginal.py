@@ -33,9 +33,9 @@ _REASONS = {
     "average. Ask for a change of some size, as in change=1.",
     "tied": "The effect of {} is not determined: in the data, other columns are tied to it.",
     "escapes": "The effect of {} is not determined in every case: separation makes estimates "
-    "infinite. Merge the separated levels, or fit with penalty='firth'.",
+    "infinite. {cure}",
     "limit": "Separation puts a level of {} at a limit, such as a probability of 0, so its "
-    "contrast has no error. A fit with penalty='firth' gives one.",
+    "contrast has no error. {cure}",
 }
 
 
@@ -148,7 +148,8 @@ def marginal_effects(
     doubts += remarks.left_behind(observed, [(plan.name,) for plan in plans])
     for reason, text in _REASONS.items():
         names = [name for each in found for _, own in each for name in own.get(reason, ())]
-        doubts += [text.format(listing(dict.fromkeys(names)))] if names else []
+        if names:
+            doubts.append(text.format(listing(dict.fromkeys(names)), cure=probes.cure(first)))
     for doubt in doubts:
         warn(doubt)
     quantities = Linearised(values.reshape(len(fits), -1, values.shape[-1]), sources)

@@ -22,14 +22,20 @@ _NO_LOSS = 1e-5
 
 UNDETERMINED = (
     "Separation leaves some results undetermined, and they are missing: they depend on how fast "
-    "the infinite estimates grow. Merge the separated levels, or fit with penalty='firth'."
+    "the infinite estimates grow."
 )
-
 
 AT_LIMIT = (
     "‡ Separation makes a probability or a mean exactly 0 or 1 here, as it is in the sample. The "
-    "draws cannot show its uncertainty; a fit with penalty='firth' can."
+    "draws cannot show its uncertainty."
 )
+
+
+def cure(model: Model) -> str:
+    """What would make a separated model's estimates finite."""
+    if model.fits.takes_firth and "multilevel" not in model.kinds:
+        return "Merge the separated levels, or fit with penalty='firth'."
+    return "Merge the separated levels."
 
 
 def is_separated(model: Model) -> bool:

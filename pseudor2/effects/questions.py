@@ -44,6 +44,7 @@ class Simulation(Result):
     notes: tuple[str, ...]
     variable_labels: Mapping[str, str]
     refusal: str
+    cure: str
     others: str
     level: float
     seed: int
@@ -369,9 +370,10 @@ class Simulation(Result):
         labels = (detail,) if detail else outcome.labels
         doubts = remarks.doubts(self.variables, sides)
         if undetermined.any():
-            doubts.append(probes.UNDETERMINED)
+            doubts.append(f"{probes.UNDETERMINED} {self.cure}")
         for doubt in doubts if sides else ():
             warn(doubt)
+        at_limit = [f"{probes.AT_LIMIT} {self.cure}"] if limit.any() else []
         treatment = remarks.treatment(self.variables, sides, others or self.others, kind)
         values.flags.writeable = False
         settings = tuple(
@@ -391,7 +393,7 @@ class Simulation(Result):
             name=outcome.name,
             categories=self.categories,
             lead=self.lead,
-            notes=(*treatment, *doubts, *([probes.AT_LIMIT] if limit.any() else []), *self.notes),
+            notes=(*treatment, *doubts, *at_limit, *self.notes),
             origin=self._token,
         )
 

@@ -152,6 +152,7 @@ def simulate(
         notes=tuple(notes),
         variable_labels=variable_labels(first),
         refusal=refusal_of_scenarios(first),
+        cure=probes.cure(first),
         others=others,
         level=level,
         seed=seed,

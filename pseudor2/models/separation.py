@@ -9,7 +9,7 @@ from ..core.arrays import Array, Mask
 from ..core.basis import Basis
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
-from ..core.limits import find_limit, limit_signs, uncertain_rows
+from ..core.limits import find_limit, limit_signs, rows_in_doubt
 from ..core.problem import Problem
 from ..core.reasons import Reason
 from ..core.separation import separating_columns
@@ -41,12 +41,8 @@ def without_extremes(problem: Problem, basis: Basis, fits: Fits) -> tuple[Basis,
 
     A huge value that is predicted right adds nothing to the likelihood, yet stalls the solver.
     """
-    rows = np.flatnonzero(uncertain_rows(fits, 1e-3)[0])
-    if (
-        not 0 < len(rows) < problem.sample.n_rows
-        or problem.sample.sets is not None
-        or fits.sample.absorbed
-    ):
+    rows = rows_in_doubt(fits, 1e-3)
+    if not 0 < len(rows) < problem.sample.n_rows or fits.sample.absorbed:
         return basis, fits
     narrow = Basis.of(problem.family, problem.sample.rows(rows))
     if narrow.n_params < basis.n_params:
@@ -84,6 +80,8 @@ def _why(problem: Problem, fits: Fits, infinite: Mask, unidentified: Mask) -> st
         return f"no row has information on {_listed(unknown)}, so there is no estimate; {cure}"
     kind = "complete" if abs(fits.loglik[0]) < 1e-4 else "quasi-complete"
     causes = _empty_cells(problem, infinite)
+    if len(causes) > 4:
+        causes[3:] = [f"and likewise for {len(causes) - 3:,} more variables"]
     cause = f" ({'; '.join(causes)})" if causes else ""
     if not causes and (culprits := _culprits(problem)):
         cause = f" by {culprits}"

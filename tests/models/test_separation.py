@@ -121,3 +121,35 @@ def test_firth_maximises_the_likelihood_times_jeffreys_prior(family):
         assert abs(rise) < 1e-7
     covariance = invert(objective(model.estimates)[1][None])[0][0]
     np.testing.assert_allclose(model.covariance, covariance, rtol=1e-4, atol=1e-7)
+
+
+def test_some_of_many_separating_columns_do_not_pass_for_all():
+    data = draw(600, categories=2)
+    dummies = {f"d{j}": 1.0 * (np.arange(600) // 4 == j) for j in range(30)}
+    data.loc[:119, "y"] = 0
+    with pytest.warns(pr.FitWarning, match="separation makes 30 estimates infinite"):
+        pr.fit(f"y ~ x + {' + '.join(dummies)}", data.assign(**dummies))
+
+
+@pytest.mark.filterwarnings("ignore:.*eparation")
+@pytest.mark.parametrize("family", ["binary", "poisson"])
+def test_effects_suggest_firth_only_where_it_is_accepted(family):
+    data = draw(300, categories=2)
+    data.loc[data["g"] == 1, "y"] = 0
+    model = pr.fit("y ~ x + C(g)", data, family=family)
+    for result in (pr.marginal_effects(model), pr.simulate(model, rng=0).expected({"g": 1})):
+        assert ("firth" in str(result)) == (family == "binary")
+
+
+@pytest.mark.parametrize("value", [1e4, 1e9, 1e13])
+@pytest.mark.parametrize("cases", [1, 2])
+def test_a_huge_value_that_rules_a_row_out_of_its_set_changes_nothing(cases, value):
+    data = draw(600).assign(set=np.arange(600) // 4)
+    utility = data["x"] + np.random.default_rng(1).gumbel(size=600)
+    data["y"] = utility.groupby(data["set"]).rank(ascending=False) <= cases
+    row = data.index[~data["y"]][0]
+    plain = pr.fit("y ~ x + g", data.drop(row), family="conditional", groups="set")
+    data.loc[row, "x"] = -value
+    model = pr.fit("y ~ x + g", data, family="conditional", groups="set")
+    assert model.loglik == pytest.approx(plain.loglik, abs=1e-6)
+    np.testing.assert_allclose(model.se, plain.se, rtol=1e-5)
