@@ -108,8 +108,9 @@ class Check(Result):
         if self._frame.p_adjusted.isna().all():
             if self._named:
                 return ""
-            other = " pr.calibration can test its predictions." if self.model.categories else ""
-            return f"No test could be run, so the model is unchecked.{other}"
+            other = " In Python, pr.calibration can test its predictions."
+            verdict = "No test could be run, so the model is unchecked."
+            return verdict + other if self.model.categories else verdict
         return "These tests found no sign of misfit. That does not prove the model right."
 
     def _in_brief(self, own: pd.DataFrame, digits: int) -> list[str]:

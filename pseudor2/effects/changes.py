@@ -53,7 +53,7 @@ def plan_effects(model: Model, observed: Variables, variables: Any, change: Any)
         changes = {observed.find(name): size for name, size in change.items()}
     for name in changes.keys() & observed.levels.keys():
         raise OptionError(
-            f"{name!r} is a factor, whose levels are compared. Leave it out of change."
+            f"{name!r} is a factor, whose levels are compared. Leave it out of change=."
         )
     plans = [
         _levels(model, observed, name)

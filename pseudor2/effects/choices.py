@@ -1,7 +1,7 @@
 """Marginal effects in a model of choices: on each alternative's share of the choosers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -45,13 +45,17 @@ def choice_effects(
         )
     markets = [_Market.of(fit, context) for fit in fits]
     observed = variables_of(fits[0], [market.population for market in markets])
-    plans = plan_effects(fits[0], observed, variables, change)
     offered, sets = fits[0].sample.side["alternative"][0], sets_of(fits[0].sample)
+    once = np.tile(np.bincount(sets.firsts, minlength=len(offered)), len(markets))
+    choosers = replace(observed, weights=observed.weights * once)  # for the SD of a trait
+    plans = (plan_effects(fits[0], each, variables, change) for each in (observed, choosers))
     moves = []
-    for plan in (plan for plan in plans if plan.name != family.alternative):
+    for plan, as_trait in zip(*plans, strict=True):
+        if plan.name == family.alternative:
+            continue
         codes = markets[0].population.frame[plan.name].factorize()[0]
         if not sets.varies(codes).any():
-            moves.append((plan, "", np.ones(len(offered), dtype=bool)))
+            moves.append((as_trait, "", np.ones(len(offered), dtype=bool)))
             continue
         moves += [(plan, f" of {a}", offered == j) for j, a in enumerate(family.alternatives)]
     if not moves:

@@ -30,7 +30,7 @@ from .subjects import read_fits, refusal_of_scenarios
 _PURPOSE = "find marginal effects"
 _REASONS = {
     "steps": "The formula uses {} in steps, or with an infinite slope, so there is no slope to "
-    "average. Ask for a change of some size, as in change=1.",
+    "average. Ask for a change of some size, as in marginal_effects(..., change=1).",
     "tied": "The effect of {} is not determined: in the data, other columns are tied to it.",
     "escapes": "The effect of {} is not determined in every case: separation makes estimates "
     "infinite. {cure}",

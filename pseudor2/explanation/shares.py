@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.model import Model
+from ..effects.remarks import variable_labels
 from ..errors import OptionError, unknown
 from ..measures.registry import Measure
 from ..tables import Result, Section, Spanner, Table, format_number
@@ -76,7 +78,11 @@ class Importance(Result):
             if equation is not None:
                 rows.append(Section(self._heading(equation)))
             for row in part.sort_values("general", ascending=False, kind="stable").itertuples():
-                cells = [row.term, format_number(row.general, digits), _percent(row.share)]
+                cells = [
+                    self._label(row.term),
+                    format_number(row.general, digits),
+                    _percent(row.share),
+                ]
                 if self.level:
                     cells.append(f"[{_percent(row.lower)}, {_percent(row.upper)}]")
                 if self.n_orders:
@@ -128,7 +134,8 @@ class Importance(Result):
             if self.level:
                 ends = rows[[f"{prefix}lower", f"{prefix}upper"]].replace({-np.inf: -1, np.inf: 2})
                 ax.hlines(at, *ends.to_numpy().T, color="0.15")
-        ax.set_yticks(range(len(order)), [plain((labels or {}).get(term, term)) for term in order])
+        names = [(labels or {}).get(term, self._label(term)) for term in order]
+        ax.set_yticks(range(len(order)), [*map(plain, names)])
         ax.tick_params(axis="y", length=0)
         ax.axvline(0, color="0.45", linewidth=0.8)
         what = f"{'Share of' if shared else 'Gain in'} {plain(self.measure.label)}"
@@ -138,6 +145,10 @@ class Importance(Result):
         if len(parts) > 1:
             ax.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
         return ax
+
+    def _label(self, term: Any) -> str:
+        """The label that the data give the term's variable, or else the term."""
+        return variable_labels(self.model).get(variable_of(term), term)
 
     def _parts(self) -> list[tuple[Any, pd.DataFrame]]:
         size = len(self._frame) // len(self._ends)
@@ -154,6 +165,11 @@ class Importance(Result):
     def _why_no_shares(self) -> list[str]:
         lost = self._frame["share"].isna() & self._frame["general"].notna()
         return ["There are no shares where the terms together gain nothing."] if lost.any() else []
+
+
+def variable_of(term: str) -> str:
+    """A term without the ``C()`` around its variable."""
+    return re.sub(r"^C\(([^,()]+)(,.*)?\)$", r"\1", term)
 
 
 def _percent(share: float) -> str:

@@ -8,8 +8,6 @@ import pandas as pd
 from ..core.model import Model
 from ..errors import DataError, listing
 
-_CURE = "Fit every model to the same rows"
-
 
 def require_same_rows(models: Sequence[Model], names: Sequence[str] | None = None) -> None:
     """Raise a `DataError` that names the cause, unless rows, outcomes and weights all agree.
@@ -24,6 +22,13 @@ def require_same_rows(models: Sequence[Model], names: Sequence[str] | None = Non
             raise DataError(f"Models {names[0]} and {name} cannot be compared: {cause}.")
 
 
+def _wording(a: Model, b: Model) -> tuple[str, str]:
+    """How the models came by their rows, and how to give them the same."""
+    if a.held_out or b.held_out:
+        return "are judged on", "Pair every model with the same rows"
+    return "were fitted to", "Fit every model to the same rows"
+
+
 def _rows(a: Model, b: Model, name_a: str, name_b: str) -> str:
     labelled = a.source.index is not None and b.source.index is not None
     if labelled:
@@ -35,8 +40,9 @@ def _rows(a: Model, b: Model, name_a: str, name_b: str) -> str:
         return ""
     only_a, only_b = (x[~x.isin(y)].unique() for x, y in ((rows_a, rows_b), (rows_b, rows_a)))
     if known and len(rows_a) == len(rows_b) and not len(only_a) and not len(only_b):
-        return "their rows come in a different order. Sort the data once, and fit both to it"
+        return "their rows come in a different order. Sort the data once, and give it to both"
 
+    how, cure = _wording(a, b)
     sizes = f"{a.nobs:,.10g} and {b.nobs:,.10g} observations"
     gaps = {name_a: _missing(a, only_b), name_b: _missing(b, only_a)} if labelled else {}
     if any(gaps.values()):
@@ -45,16 +51,16 @@ def _rows(a: Model, b: Model, name_a: str, name_b: str) -> str:
         )
         columns = list(dict.fromkeys(name for found in gaps.values() for name in found))
         return (
-            f"they were fitted to different rows ({sizes}), because {', and '.join(lost)}. "
-            f"{_CURE}, such as data.dropna(subset={columns})"
+            f"they {how} different rows ({sizes}), because {', and '.join(lost)}. "
+            f"{cure}, such as data.dropna(subset={columns})"
         )
     if known and (len(only_a) or len(only_b)):
         name, only = (name_a, only_a) if len(only_a) else (name_b, only_b)
         return (
-            f"they were fitted to different rows ({sizes}); only {name} has the rows labelled "
-            f"{listing(only, 3)}. {_CURE}"
+            f"they {how} different rows ({sizes}); only {name} has the rows labelled "
+            f"{listing(only, 3)}. {cure}"
         )
-    return f"they were fitted to different rows ({sizes}). {_CURE}, grouped in the same way"
+    return f"they {how} different rows ({sizes}). {cure}, grouped in the same way"
 
 
 def _relabelled(a: Model, b: Model) -> bool:
@@ -88,7 +94,8 @@ def _outcomes(a: Model, b: Model) -> str:
         same = np.allclose(_values(a), _values(b), rtol=1e-7, atol=0)
     if not same:
         named = "" if a.outcome == b.outcome else f" ({a.outcome!r} and {b.outcome!r})"
-        return f"their outcomes{named} have different values. {_CURE} and the same outcome"
+        _, cure = _wording(a, b)
+        return f"their outcomes{named} have different values. {cure} and the same outcome"
     for name in a.sample.side.keys() | b.sample.side.keys():
         censors = not a.categories  # a categorical model's side data are predictors
         if censors and not _agree(a.sample.side.get(name), b.sample.side.get(name)):

@@ -200,7 +200,7 @@ def explained(what: str, hint: str = "", code: str = "") -> Iterator[None]:
         if not isinstance(error, DataError) and (instead := advice(code)):
             hint = f"{instead} {hint}"
         elif isinstance(error, NameError) or isinstance(error.__cause__, NameError):
-            hint = "Check the spelling, and pass your own functions in context={...}."
+            hint = "Check the spelling. In Python, pass your own functions in context={...}."
         elif "outermost knots" in reason or "beyond upper" in reason:  # patsy's and formulaic's
             reason = "A B-spline has no value beyond the range that it was fitted on."
             hint = "Stay within it, or refit with wider lower_bound= and upper_bound= in bs()."

@@ -39,6 +39,10 @@ COMPARED = (
     *("loglik", "aic", "bic", "dic", "waic", "looic", "n_params", "nobs"),
 )
 _GRADES = ((10, "very strong"), (6, "strong"), (2, "positive"), (0, "weak"))  # Raftery (1995)
+_TWO_CONCORDANCES = (
+    "Concordance is Harrell's c for ordered categories and Hand and Till's mean area for unordered "
+    "ones, so the two are not subtracted."
+)
 
 
 def compare(
@@ -112,7 +116,11 @@ def compare(
         Step(
             model=new,
             against=old,
-            differences=tuple(_differences(stats[old], stats[new], chosen, ranges)),
+            differences=tuple(
+                _differences(
+                    stats[old], stats[new], _alike(chosen, fitted[old], fitted[new]), ranges
+                )
+            ),
             test=ratio(fitted[old], fitted[new]),
             bic=bics[new] - bics[old],
         )
@@ -123,6 +131,8 @@ def compare(
         *lineup.merge_notes({k: [describe(r, words), *_errors(r)] for k, r in fitted.items()}),
         *lineup.merge_notes({k: lineup.remarks(stats[k], chosen) for k in fitted}),
     ]
+    if any(_alike(chosen, *pair) != chosen for pair in pairwise(fitted.values())):
+        notes.append(_TWO_CONCORDANCES)
     return Comparison(stats, {m.name: m.label for m in chosen}, steps, tuple(notes))
 
 
@@ -251,6 +261,12 @@ def _on_one_base(fitted: Mapping[str, Model]) -> dict[str, Model]:
         else r
         for name, r in fitted.items()
     }
+
+
+def _alike(measures: list[Measure], a: Model, b: Model) -> list[Measure]:
+    """The measures that mean the same in both models."""
+    ordered = {getattr(m.family, "ordered", False) or len(m.categories) == 2 for m in (a, b)}
+    return [m for m in measures if m.name != "concordance" or len(ordered) == 1]
 
 
 def _differences(

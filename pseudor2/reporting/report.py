@@ -18,7 +18,7 @@ from ..errors import OptionError, Pseudor2Error, check_choice, check_count, chec
 from ..explanation import importance
 from ..inference.bootstrap import MOST_DRAWS
 from ..inference.fitstat import fitstat
-from ..inference.lineup import Names, as_list, records_of
+from ..inference.lineup import Names, as_list, named, records_of, with_data
 from ..measures.registry import select_measures
 from ..tables import Table, document, write_file
 from ..tables.document import Bullets, Heading, Part, Picture
@@ -154,7 +154,10 @@ def report(
     wanted = list(SECTIONS) if sections is None else as_list(sections)
     for section in wanted:
         check_choice("section", section, SECTIONS)
-    fitted = records_of(models if X is None else (models, X, y), names)
+    if X is not None:
+        models = (models, X) if y is None else (models, X, y)
+    given = named(models, names)
+    fitted = records_of(given)
     if measures is not None:
         measures = (
             [measure.name for measure in select_measures(measures, ())]
@@ -179,14 +182,22 @@ def report(
             "exponentiate": exponentiate,
             "measures": ["nobs"],
         }
-        columns = fitted if len(fitted) > 1 else {"Estimate": next(iter(fitted.values()))}
+        columns = {  # coefficients and their errors belong to the fitted rows
+            name: each[0]
+            if fitted[name].held_out and with_data(each) and len(each) == 2
+            else fitted[name]
+            for name, each in given.items()
+        }
+        if len(columns) == 1:
+            columns = {"Estimate": next(iter(columns.values()))}
         coefficients = _or_reason(partial(regression_table, columns, show="interval", **options))
         body += [Heading(SECTIONS["coefficients"]), *_shown(coefficients, digits)]
     with progress_bar(progress, len(chosen) * len(fitted), "section") as advance:
         for section in chosen:
             body.append(Heading(SECTIONS[section]))
             if section == "fit" and len(fitted) > 1:
-                body += _shown(_or_reason(partial(compare, fitted, measures=measures)), digits)
+                compared = partial(compare, fitted, measures=measures)
+                body += _shown(_or_reason(compared, "The comparison"), digits)
             for name, model in fitted.items():
                 result = _or_reason(partial(steps[section], model))
                 body += [Heading(words.called(name), 3)] if len(fitted) > 1 else []
@@ -217,11 +228,11 @@ def _importance(model: Model, seed: int) -> Any:
     return importance(model, orders=orders, rng=seed, progress=False)
 
 
-def _or_reason(compute: Callable[[], Any]) -> Any:
+def _or_reason(compute: Callable[[], Any], part: str = "This part") -> Any:
     try:
         return compute()
     except Pseudor2Error as error:
-        return f"This part is left out. {error}"
+        return f"{part} is left out. {error}"
 
 
 def _described(models: Mapping[str, Model]) -> Iterator[Part]:

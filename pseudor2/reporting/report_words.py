@@ -10,6 +10,8 @@ from .. import __version__
 from ..checks.registry import TESTS
 from ..core.model import Model
 from ..effects.remarks import variable_labels
+from ..explanation.shares import variable_of
+from ..inference.likelihood_ratio import value_of
 from ..measures.registry import MEASURES
 from ..measures.statistics import FitStats
 from ..tables import format_number
@@ -51,6 +53,8 @@ def summary(models: Mapping[str, Model], results: Results, level: float) -> list
             sentences = [f"{subject} is judged on {model.nobs:,.0f} new {units}."]
         if "finite" in model.lacks:
             sentences.append("Some of its estimates are infinite.")
+        elif doubt := getattr(model, "doubt", ""):
+            sentences.append(f"It has no standard errors, because {doubt}.")
         if "fit" in own:
             sentences.append(_fit(model, own["fit"], level))
         if "importance" in own:
@@ -138,6 +142,8 @@ def _fit(model: Model, stats: FitStats, level: float) -> str:
                 f"{e.estimate:.0%} ({e.equation} against {stats.base})" for e in (low, high)
             )
             return f"By the {label}, its predictors explain from {least} to {most} {share_of}."
+        if not model.terms and abs(low.estimate) < 1e-9:
+            return "It has no predictors."
         asides = []
         if np.isfinite(low.lower + low.upper):
             lower, upper = (format_number(limit, 2) for limit in (low.lower, low.upper))
@@ -156,7 +162,9 @@ def _leading_term(model: Model, importance: Any) -> str:
     shares = frame.groupby("term", sort=False)["share"].mean().dropna()
     if len(shares) < 2:
         return ""
-    term = _label(model, re.sub(r"^C\(([^,()]+)(,.*)?\)$", r"\1", shares.idxmax()))
+    if MEASURES["lr_p"].applies(model.kinds) and value_of(model, "lr_p") > 0.05:
+        return "Together its predictors do not beat chance at the 5% level, so none leads."
+    term = _label(model, variable_of(shares.idxmax()))
     averaged = " on average over the equations" if len(frame) > len(shares) else ""
     return f"The largest part of the fit, {shares.max():.0%}{averaged}, comes from {term}."
 
