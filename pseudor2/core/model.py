@@ -294,13 +294,22 @@ class Model(Setup, Result):
         scores = Fits(self.family, sample, self._known_estimates()[None]).scores.dense()[0]
         return pd.DataFrame(scores.T, index=self.source.labels, columns=self._index)
 
-    def refit(self, *, weights: Any = None, rows: Any = None, drop: Iterable[str] = ()) -> "Model":
+    def refit(
+        self,
+        *,
+        weights: Any = None,
+        weight_type: str | None = None,
+        rows: Any = None,
+        drop: Iterable[str] = (),
+    ) -> "Model":
         """Fit the model again in the same way.
 
         Parameters
         ----------
         weights
             A factor for each row's weight: a column name, or one value a row.
+        weight_type
+            What the weights mean, as in `fit`. A model that has weights keeps their meaning.
         rows
             Which rows to keep: a column name, or True or False for each row.
         drop
@@ -320,7 +329,7 @@ class Model(Setup, Result):
                 problem if factors.all() else problem.keep(np.flatnonzero(factors))
             )
         factors *= check_weights(self.source.column(weights, "weights"), len(factors))
-        weight_type, problem = self.weight_type or "frequency", problem.repeating(factors)
+        weight_type, problem = weight_type or self.weight_type, problem.repeating(factors)
         return self.estimator(problem.weighted(factors * self.sample.row_weights, weight_type))
 
     def with_ddof(self, ddof: int) -> Self:

@@ -48,7 +48,8 @@ class NegativeBinomial(Poisson):
         return np.exp(-ancillary)
 
     def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:
-        y, mu, r = sample.y, np.exp(eta[:, 0]), self.shape(ancillary)
+        y, r = sample.y, self.shape(ancillary)
+        mu = np.exp(np.maximum(eta[:, 0], -300))  # a mean of exactly 0 would give 0 / 0
         counts, place = distinct(y)
         peak, first, second = (np.take_along_axis(t, place, axis=1) for t in _peak(counts, r))
         # The log-likelihood is its value at mu = y, less half the deviance.

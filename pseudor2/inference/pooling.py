@@ -190,9 +190,9 @@ class Pooled(Model):
     def scores(self) -> pd.DataFrame:
         raise ModelError("A row has a score in each imputation. Ask each of model.copies.")
 
-    def refit(self, *, weights: Any = None, rows: Any = None, drop: Iterable[str] = ()) -> Model:
+    def refit(self, *, drop: Iterable[str] = (), **options: Any) -> Model:
         drop = [drop] if isinstance(drop, str) else list(drop)
-        each = [copy.refit(weights=weights, rows=rows, drop=drop) for copy in self.copies]
+        each = [copy.refit(drop=drop, **options) for copy in self.copies]
         return pool(each, r2_variance=self.r2_variance)
 
     def with_copies(self, change: Callable[[Model], Model]) -> Self:

@@ -136,6 +136,13 @@ def _with_penalty(problem: Problem) -> Model:
     basis, sample, known = _condition(problem)
     traits = {"variance": problem.variance, "penalty": problem.penalty, "known": known}
     fits = Fits.fit(problem.family, sample, **traits)  # type: ignore[arg-type]
+    plain = Fits.fit(problem.family, sample)
+    if not plain.loglik[0] < fits.loglik[0] + basis.n_params:
+        # A huge value gives the penalty a second peak, where its slope is all but 0.
+        narrow, plain = without_extremes(problem, basis, plain)
+        if narrow is not basis or plain.finite[0]:
+            nearby = fits.refit(plain.sample, start=plain.params)
+            basis, fits = (narrow, nearby) if nearby.usable[0] else (basis, fits)
     if not fits.usable[0]:
         raise ModelError("Firth's fit did not converge. Use fewer predictors, or the logit link.")
     lacks, notes = _structure(problem, basis)

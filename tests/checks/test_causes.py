@@ -132,7 +132,7 @@ def test_repeated_rows_of_counts_are_known_however_they_are_weighted(herds):
     shares = "I(incidence / size) ~ period"
     for model in [
         pr.fit(formula, herds, weights=k, weight_type="frequency"),
-        pr.fit(formula, herds).refit(weights=k),
+        pr.fit(formula, herds).refit(weights=k, weight_type="frequency"),
         glm(formula).fit(),
         glm(shares, var_weights=herds["size"]).fit(),
     ]:

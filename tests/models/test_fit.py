@@ -207,3 +207,13 @@ def test_mistakes_are_named(anes, formula, options, message):
     anes["typed"] = anes.age.astype(str).mask(anes.index == 5, "refused")
     with pytest.raises(pr.Pseudor2Error, match=message):
         pr.fit(formula, anes, **options)
+
+
+def test_a_refit_reads_new_weights_as_a_fit_does():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"y": rng.integers(0, 2, 200), "x": rng.normal(size=200)})
+    model, whole = pr.fit("y ~ x", data), rng.integers(500, 5000, 200)
+    with pytest.raises(pr.OptionError, match="weight_type"):
+        model.refit(weights=whole)
+    for options in ({"weights": whole + 0.5}, {"weights": whole, "weight_type": "frequency"}):
+        np.testing.assert_allclose(model.refit(**options).se, pr.fit("y ~ x", data, **options).se)

@@ -153,3 +153,21 @@ def test_a_huge_value_that_rules_a_row_out_of_its_set_changes_nothing(cases, val
     model = pr.fit("y ~ x + g", data, family="conditional", groups="set")
     assert model.loglik == pytest.approx(plain.loglik, abs=1e-6)
     np.testing.assert_allclose(model.se, plain.se, rtol=1e-5)
+
+
+@pytest.mark.parametrize("value", [1e5, 1e9])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"family": "negative_binomial"},
+        {"family": "ordinal", "penalty": "firth"},
+        {"family": "multinomial", "penalty": "firth"},
+    ],
+)
+def test_a_huge_value_leaves_counts_and_penalised_fits_alone(options, value):
+    data = draw(500, categories=3)
+    if "penalty" not in options:
+        data["y"] *= np.random.default_rng(0).integers(1, 9, 500)
+    plain = pr.fit("y ~ x + g", data, **options)
+    data.loc[500] = {"x": -value, "g": 1, "y": 0}
+    np.testing.assert_allclose(pr.fit("y ~ x + g", data, **options).params, plain.params, atol=1e-5)

@@ -148,3 +148,11 @@ def test_given_priors_apply_unscaled(data):
     assert frame.loc["x", "sd"] == pytest.approx(1e-4, rel=0.15)
     assert frame.loc["sd_intercept", "mean"] == pytest.approx(1e-3 * np.sqrt(2 / np.pi), rel=0.15)
     assert list(model.priors["prior"]) == ["Normal(0, 3)", "Normal(0, 0.0001)", "HalfNormal(0.001)"]
+
+
+def test_a_long_tail_does_not_shrink_its_slope():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(sigma=2.5, size=600)
+    data = {"x": x, "g": np.arange(600) % 20, "y": 0.5 * x - 1 + rng.logistic(size=600) > 0}
+    plain, model = pr.fit("y ~ x", data), pr.fit_multilevel("y ~ x + (1 | g)", data, rng=0)
+    assert model.params["x"] == pytest.approx(plain.params["x"], abs=0.5 * plain.se["x"])

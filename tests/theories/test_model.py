@@ -44,7 +44,7 @@ def test_refit_equals_a_fresh_fit(draw):
     data = draw(units=100, size=3).sample(frac=1, random_state=0)
     data["n"] = 1 + data["g"] % 3
     mix = fit(data, theories={"a": "y ~ x1 + x3", "b": "y ~ x2 + x3"}, groups="g")
-    refitted = mix.refit(rows=data["g"] > 9, drop=["x3", "w"], weights="n")
+    refitted = mix.refit(rows=data["g"] > 9, drop=["x3", "w"], weights="n", weight_type="frequency")
     options = {"groups": "g", "mixing": None, "weights": "n", "weight_type": "frequency"}
     fresh = fit(data[data["g"] > 9], **options)
     pd.testing.assert_frame_equal(refitted.to_frame(), fresh.to_frame(), rtol=1e-4)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Mask
 from ...errors import OptionError, unknown
 from ..grouping import Grouping
 from ..hierarchy import Hierarchy
@@ -16,6 +16,7 @@ from ..hierarchy import Hierarchy
 _SLOPE_SD = 2.5
 _STEP_SD = 5.0
 _SPREAD_SD = 2.5
+_OUTLYING = 10  # interquartile ranges of a column's distinct values, from their median
 _CENTRED = " at the predictors' means"
 
 
@@ -146,7 +147,8 @@ def check_terms(priors: Priors, hierarchy: Hierarchy) -> None:
 def resolve(priors: Priors, hierarchy: Hierarchy) -> Prior:
     """Fill in the defaults for this model."""
     terms, unit = hierarchy.problem.columns, hierarchy.unit
-    contrasts, mean, sd = _default_coefficients(hierarchy)
+    rows = _typical_rows(hierarchy)
+    contrasts, mean, sd = _default_coefficients(hierarchy, rows)
     given = _by_term(priors.coef_sd, terms)
     constants = [j for j, term in enumerate(terms) if term == "Intercept"]
     constants += range(len(terms), len(sd))
@@ -154,12 +156,12 @@ def resolve(priors: Priors, hierarchy: Hierarchy) -> Prior:
         given |= dict.fromkeys(constants, stated)
     for j, value in given.items():
         contrasts[j], mean[j], sd[j] = np.arange(len(sd)) == j, 0.0, value
-    groups = tuple(_group_prior(priors, grouping, unit) for grouping in hierarchy.groupings)
+    groups = tuple(_group_prior(priors, g, rows, unit) for g in hierarchy.groupings)
     return Prior(contrasts, mean, sd, groups, priors.sigma_sd or _SPREAD_SD * unit)
 
 
-def _group_prior(priors: Priors, grouping: Grouping, unit: float) -> GroupPrior:
-    Z, contrasts, given = grouping.Z.copy(), np.eye(len(grouping.Z)), priors.group_sd
+def _group_prior(priors: Priors, grouping: Grouping, rows: Mask | slice, unit: float) -> GroupPrior:
+    Z, contrasts, given = grouping.Z[:, rows].copy(), np.eye(len(grouping.Z)), priors.group_sd
     if isinstance(given, Mapping) and grouping.name in given:
         given = given[grouping.name]
     unstated = given is None and priors.wishart is None and priors.lkj == 1
@@ -174,9 +176,9 @@ def _group_prior(priors: Priors, grouping: Grouping, unit: float) -> GroupPrior:
     return GroupPrior(contrasts, sd, priors.lkj, priors.wishart)
 
 
-def _default_coefficients(hierarchy: Hierarchy) -> tuple[Array, Array, Array]:
+def _default_coefficients(hierarchy: Hierarchy, rows: Mask | slice) -> tuple[Array, Array, Array]:
     """Scale each slope by the spread that other columns leave it, so that x and x² both fit."""
-    X, terms, kept = hierarchy.X, hierarchy.problem.columns, hierarchy.kept
+    X, terms, kept = hierarchy.X[:, rows], hierarchy.problem.columns, hierarchy.kept
     p, centres = len(terms), X.mean(axis=1)
     contrasts, mean, sd = np.eye(p), np.zeros(p), np.full(p, _STEP_SD)
     measured = [j for j in kept if not hierarchy.indicators[j] and np.ptp(X[j]) > 0]
@@ -211,6 +213,25 @@ def _default_coefficients(hierarchy: Hierarchy) -> tuple[Array, Array, Array]:
         sizes = np.where(hierarchy.indicators, 1, np.sqrt(np.vecdot(X, X) / X.shape[1]))
         sd[kept] = np.hypot(sd[kept], reach / sizes[kept])
     return contrasts, mean, sd
+
+
+def _typical_rows(hierarchy: Hierarchy) -> Mask | slice:
+    """The rows that hold no far outlier, which would shrink a slope's prior towards 0.
+
+    In a linear model an outlier widens the outcome's unit as much, so all rows count. So they do
+    if a varying term would be left constant.
+    """
+    if hierarchy.linear:
+        return slice(None)
+    columns = [hierarchy.X[j] for j in np.flatnonzero(~hierarchy.indicators)]
+    varying = [column for grouping in hierarchy.groupings for column in grouping.Z]
+    typical = np.ones(len(hierarchy.y), dtype=bool)
+    for column in (*columns, *varying):
+        low, middle, high = np.quantile(np.unique(column), [0.25, 0.5, 0.75])
+        typical &= np.abs(column - middle) <= _OUTLYING * (high - low)
+    if not 0.5 < typical.mean() < 1 or any(np.ptp(z) > np.ptp(z[typical]) == 0 for z in varying):
+        return slice(None)
+    return typical
 
 
 def _by_term(given: Any, terms: tuple[str, ...]) -> dict[int, float]:
