@@ -112,7 +112,7 @@ class Choice(Conditional):
         self._check_offers(sample, choosers)
         assert sample.sets is not None
         sets = Sets(sample.sets)
-        if (mixed := sets.sums(sets.varies(sample.parts[0].dense()[0]).any(axis=0)) > 0).any():
+        if (mixed := sets.sums(sets.varies(sample.parts[0].dense()[0]).sum(axis=0)) > 0).any():
             raise DataError(
                 f"{_choosers(sets.firsts[mixed], choosers)} a trait in case_specific= that varies "
                 "between the alternatives. Give it one value in all the rows of a chooser."

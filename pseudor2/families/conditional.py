@@ -49,9 +49,9 @@ class Conditional(CategoricalFamily):
     blocks = (Block(constant="none"),)
     silence = "whose outcome does not vary"
     fit_notes = (
-        "N counts sets. In the null, all rows of a set are equally likely to be cases.",
-        "Cox-Snell and Nagelkerke are per set, so large sets push them towards 1 even if each row "
-        "is predicted poorly. McFadden does not depend on N.",
+        "N counts sets. In the null, all rows of a set are equally likely to be cases. Cox-Snell "
+        "and Nagelkerke are per set, so large sets push them towards 1 even if each row is "
+        "predicted poorly. McFadden does not depend on N.",
     )
 
     @classmethod

@@ -134,7 +134,7 @@ def estimates_of(model: Model, level: float) -> list[Estimate]:
     reason = model.lacks.get("covariance")
     if reason and reason.code == "separation" and model.infinite is None:  # any may be infinite
         return [Estimate(e.equation, e.term, e.kind, note=reason.text) for e in estimates]
-    places = [] if model.signs is None else np.flatnonzero(np.isnan(model.signs))
+    places = np.flatnonzero([] if model.signs is None else np.isnan(model.signs))
     unidentified = {model.labels[j] for j in places}
     return [_explained(e, (e.equation, e.term, e.kind) in unidentified) for e in estimates]
 
