@@ -7,7 +7,7 @@ coefficient of 0 for the columns of other blocks.
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -186,19 +186,11 @@ def is_bayesian(model: Any) -> bool:
     return getattr(model, "posterior", None) is not None
 
 
-@dataclass(frozen=True, eq=False)
-class _Builder:
-    """Builds some of a source's columns, and remembers the part of a formula that they need."""
-
-    source: Source
-    parts: dict[bytes, Source] = field(default_factory=dict)
-
-    def __call__(self, frame: pd.DataFrame, columns: Indices) -> Design:
-        if not isinstance(self.source, FormulaSource):
-            return self.source.design(frame).keep(columns)
-        if (key := columns.tobytes()) not in self.parts:
-            self.parts[key] = self.source.only(columns.tolist())
-        return self.parts[key].design(frame)
+def _build(source: Source, frame: pd.DataFrame, columns: Indices) -> Design:
+    """Some of a source's columns, from only the part of a formula that they need."""
+    if isinstance(source, FormulaSource):
+        return source.only(columns.tolist()).design(frame)
+    return source.design(frame).keep(columns)
 
 
 def _variables(source: Source, design: Design) -> dict[str, Any]:
@@ -228,7 +220,7 @@ def _block(source: Source, design: Design, context: Mapping[str, Any] | None) ->
         if not own and j != source.constant and np.ptp(design.keep([j]).dense()):
             reads[j] = FIXED
             _check_outside(source.columns[j], source.variables)
-    return Piece(design, reads, _Builder(source))
+    return Piece(design, reads, partial(_build, source))
 
 
 def _check_outside(column: str, variables: Sequence[str]) -> None:

@@ -140,10 +140,10 @@ def _difference(
     steps = step * np.where((x > 0) & (extent.low >= 0), np.minimum(x, extent.sd), extent.sd)
     above, below = x + steps, x - steps
     try:
-        up, down = (population.code({name: side}, columns) for side in (above, below))
+        up, down = population.code_pair(name, (above, below), columns)
     except DataError:  # a root or a spline may end where the data do
         above, below = np.minimum(above, np.maximum(x, extent.high)), np.maximum(below, extent.low)
-        up, down = (population.code({name: side}, columns) for side in (above, below))
+        up, down = population.code_pair(name, (above, below), columns)
     gap = np.nan_to_num(above - below, nan=1.0)
     factors = tuple(
         replace(a, values=(_values(a) - _values(b)) / np.where(a.codes == b.codes, gap, np.nan))

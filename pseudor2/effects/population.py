@@ -85,10 +85,15 @@ class Population:
         design = side_by_side(parts).keep(np.argsort(np.append(observed, rebuilt)))
         return replace(self, frame=frame, design=design, weights=weights, shares=shares)
 
-    def code(self, values: Setting, columns: Indices) -> Design:
-        """Some columns of the design, with some variables given one value for each row."""
-        frame = _assign(self.frame, values, self.coding.variables(columns))
-        return self._code(frame, columns, self.shares)
+    def code_pair(
+        self, name: str, sides: Sequence[Array], columns: Indices
+    ) -> tuple[Design, Design]:
+        """Some columns of the design at two values of a variable for each row, built together."""
+        n, names = len(self.frame), self.coding.variables(columns)
+        twice = {v: values_of(self.frame[v]).take(np.arange(2 * n) % n) for v in names - {name}}
+        frame = pd.DataFrame({**twice, name: np.concatenate(sides)}, copy=False)
+        both = self._code(frame, columns, self.shares)
+        return both.rows(slice(n)), both.rows(slice(n, None))
 
     def blocks(self, settings: Sequence[Setting], rows: Indices | None = None) -> Iterator[Block]:
         """Cover every pair of a scenario and a row.

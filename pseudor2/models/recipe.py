@@ -118,8 +118,12 @@ class FormulaSource(Source):
 
     def only(self, columns: Sequence[int]) -> Self:
         """As `select`, but it reads and builds no more than these columns need."""
-        source = self.select(columns)
-        return replace(source, recipe=self.recipe.only(source.columns))
+        if (key := tuple(columns)) not in self._parts:
+            source = self.select(columns)
+            part = self._parts[key] = replace(source, recipe=self.recipe.only(source.columns))
+            # Finding the levels again would take a pass over every row.
+            vars(part)["levels"] = {n: self.levels[n] for n in part.variables if n in self.levels}
+        return self._parts[key]
 
     def outcome(self, data: Any) -> Any:
         """The outcome's values among new rows; successes and failures come as two columns.
@@ -141,6 +145,10 @@ class FormulaSource(Source):
             for factor in parsed.outcomes
         ]
         return values[0] if len(values) == 1 else pd.concat(values, axis=1)
+
+    @cached_property
+    def _parts(self) -> dict[tuple[int, ...], Self]:
+        return {}
 
     @cached_property
     def _fitted(self) -> Columns:
@@ -186,12 +194,14 @@ class FormulaSource(Source):
                 return False
         return True
 
+    @cached_property
+    def _names(self) -> set[str]:
+        """Every name in the transformations."""
+        return {name for code in self.factors.keys() - self.recipe.bare for name in mentions(code)}
+
     def _build(self, columns: Columns) -> Design:
-        recipe = self.recipe
-        names = [name for code in self.factors.keys() - recipe.bare for name in mentions(code)]
-        design = recipe.design(
-            columns, caller_context(set(names) - {*columns.values}, self.context)
-        )
+        recipe, outside = self.recipe, self._names - {*columns.values}
+        design = recipe.design(columns, caller_context(outside, self.context))
         if recipe.columns == self.columns:
             return design
         place = {name: j for j, name in enumerate(recipe.columns)}

@@ -168,3 +168,16 @@ def test_array_fits_match_columns_by_name(anes):
     result = sm.Logit(anes["vote"], sm.add_constant(anes[["age", "educ"]])).fit(disp=0)
     design = as_model(result).source.design(pd.DataFrame({"educ": [3], "age": [40]}))
     assert design.dense()[0].T.tolist() == [[1, 40, 3]]
+
+
+def test_a_part_of_a_formula_builds_its_columns_as_the_whole_does():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"y": rng.integers(2, size=90), "x": rng.normal(size=90), "g": [*"abc"] * 30}
+    )
+    source = pr.fit("y ~ g * x + I(x**2)", data).source
+    for columns in ([1, 2], [3, 4], [3, 5, 6], [1, 2]):
+        whole = source.design(data[:2]).dense()[:, columns]
+        assert np.array_equal(source.only(columns).design(data[:2]).dense(), whole)
+    with pytest.raises(pr.DataError, match="'d'"):
+        source.only([1, 2]).design(data.assign(g="d"))
