@@ -1,6 +1,6 @@
 """Array kernels shared by every family. The batch axis comes first and rows come last."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import numpy as np
@@ -137,3 +137,15 @@ def group_sums(values: Array, groups: Indices, n_groups: int) -> Array:
         return by_run
     sums = [np.bincount(groups, row, n_groups) for row in flat]
     return np.reshape(sums, (*values.shape[:-1], n_groups))
+
+
+def typical_rows(columns: Iterable[Array], n_rows: int) -> Mask | slice:
+    """The rows in which no column holds a far outlier; all rows, unless most are such.
+
+    That is a value more than ten interquartile ranges from the median of the distinct values.
+    """
+    typical = np.ones(n_rows, dtype=bool)
+    for column in columns:
+        low, middle, high = np.quantile(np.unique(column), [0.25, 0.5, 0.75])
+        typical &= np.abs(column - middle) <= 10 * (high - low)
+    return typical if 0.5 < typical.mean() < 1 else slice(None)

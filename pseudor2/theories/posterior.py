@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg, special
 
-from ..core.arrays import CACHE_FLOATS, Array, total
+from ..core.arrays import CACHE_FLOATS, Array, total, typical_rows
 from ..core.chain import Derivatives
 from ..core.information import dense
 from ..core.sample import Sample
@@ -55,6 +55,8 @@ def _null_information(family: Family, sample: Sample) -> tuple[Array, Array]:
     constant = np.linalg.solve(design.gram(ones)[0, 0], design.project(ones)[0, 0])
     beta = intercepts.sum(axis=2, keepdims=True) * constant
     params = np.hstack([beta.reshape(1, -1), ancillary])
+    if not family.least_squares:  # a far outlier would pin its slope to 0
+        sample = sample.rows(typical_rows(design.numbers[0], sample.n_rows))
     information = evaluate(family, sample, params).information[0] / sample.size[0]
     if family.has_intercept:  # a scale is independent of the mean
         information[: beta.size, beta.size :] = information[beta.size :, : beta.size] = 0

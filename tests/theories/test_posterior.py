@@ -102,3 +102,13 @@ def test_a_smooth_curve_follows_a_wave_and_a_line(draw):
         mix.mixing_curve("w", [9], smooth=True)
     with pytest.raises(pr.DataError, match="varies within groups"):
         fit(draw(units=50, size=4), groups="g").mixing_curve("x3", smooth=True)
+
+
+def test_one_huge_value_does_not_shrink_its_slope(draw):
+    data = draw("binary", units=60, size=8, seed=1)
+    options = {"family": "binary", "groups": "g", "method": "bayes"}
+    plain = fit(data, **options)
+    row = data.index[(data["y"] == 1) & (data["x1"] > 1)][0]
+    data.loc[row, "x1"] = 999
+    slope = ("a", "x1")
+    assert abs(fit(data, **options).params[slope] - plain.params[slope]) < plain.se[slope] / 2

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.arrays import Array, Mask
+from ...core.arrays import Array, Mask, typical_rows
 from ...errors import OptionError, unknown
 from ..grouping import Grouping
 from ..hierarchy import Hierarchy
@@ -16,7 +16,6 @@ from ..hierarchy import Hierarchy
 _SLOPE_SD = 2.5
 _STEP_SD = 5.0
 _SPREAD_SD = 2.5
-_OUTLYING = 10  # interquartile ranges of a column's distinct values, from their median
 _CENTRED = " at the predictors' means"
 
 
@@ -225,13 +224,8 @@ def _typical_rows(hierarchy: Hierarchy) -> Mask | slice:
         return slice(None)
     columns = [hierarchy.X[j] for j in np.flatnonzero(~hierarchy.indicators)]
     varying = [column for grouping in hierarchy.groupings for column in grouping.Z]
-    typical = np.ones(len(hierarchy.y), dtype=bool)
-    for column in (*columns, *varying):
-        low, middle, high = np.quantile(np.unique(column), [0.25, 0.5, 0.75])
-        typical &= np.abs(column - middle) <= _OUTLYING * (high - low)
-    if not 0.5 < typical.mean() < 1 or any(np.ptp(z) > np.ptp(z[typical]) == 0 for z in varying):
-        return slice(None)
-    return typical
+    rows = typical_rows([*columns, *varying], len(hierarchy.y))
+    return slice(None) if any(np.ptp(z) > np.ptp(z[rows]) == 0 for z in varying) else rows
 
 
 def _by_term(given: Any, terms: tuple[str, ...]) -> dict[int, float]:
