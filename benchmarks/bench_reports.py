@@ -1,4 +1,4 @@
-"""Regression tables, comparisons, summaries and plots of models that are already fitted."""
+"""Reports, regression tables, comparisons, summaries and plots, in Python and as commands."""
 
 import subprocess
 import sys
@@ -97,7 +97,23 @@ def of_logits(n, p):
     )
 
 
+def reports():
+    formula = formulas(12)[-1]
+    with tempfile.TemporaryDirectory() as folder:
+        path, page = Path(folder, "survey.csv"), Path(folder, "report.html")
+        for n in (200, 5_000, 50_000):
+            data, size = survey(n, 12), f"{n:,} x 12"
+            data.to_csv(path, index=False)
+            yield Case(
+                "report", size, lambda data=data: pr.report(pr.fit(formula, data)).save(page)
+            )
+            for name, *options in (["check"], ["effects"], ["report", "--out", page]):
+                job = command(name, path, formula, *options)
+                yield Case(f"pseudor2 {name}", size, job, memory=False)
+
+
 def cases():
+    yield from reports()
     for n, p in ((200, 4), (5_000, 12), (50_000, 12), (5_000, 120)):
         yield from of_logits(n, p)
 
