@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
+from .sampling import clustered
 
 
 def probabilities(gains: Array, nested: float) -> Array:
@@ -19,19 +20,25 @@ def probabilities(gains: Array, nested: float) -> Array:
     return special.softmax(utilities, axis=1)
 
 
-def nest(rng: np.random.Generator, errors: Array, nested: float) -> Array:
+def nest(
+    rng: np.random.Generator, errors: Array, nested: float, codes: Indices | None, icc: float
+) -> Array:
     """Give the last two of some Gumbel errors (batch, categories, rows) this correlation, in place.
 
     Scaling both, and adding the log of one positive stable variable (Kanter 1975), keeps each
-    Gumbel and makes the choice a nested logit.
+    Gumbel and makes the choice a nested logit. That variable clusters as the errors do.
     """
     if nested:
         scale, shape = np.sqrt(1 - nested), errors[:, :1].shape
-        angle = np.pi * (1 - rng.random(shape))
+        if icc:
+            scores = clustered(rng, rng.standard_normal((2, *shape)), codes, icc)
+            angle, exponential = np.pi * special.ndtr(scores[0]), -special.log_ndtr(scores[1])
+        else:
+            angle, exponential = np.pi * (1 - rng.random(shape)), rng.standard_exponential(shape)
         errors[:, -2:] *= scale
         errors[:, -2:] += (
             scale * np.log(np.sin(scale * angle))
-            + (1 - scale) * np.log(np.sin((1 - scale) * angle) / rng.standard_exponential(shape))
+            + (1 - scale) * np.log(np.sin((1 - scale) * angle) / exponential)
             - np.log(np.sin(angle))
         )
     return errors

@@ -227,7 +227,7 @@ class Population:
         else:
             errors = law.draw(rng, shape)
         if several:
-            errors = choices.nest(rng, errors, self.nested)
+            errors = choices.nest(rng, errors, self.nested, sampling.codes(n), sampling.icc)
             errors = errors[:, 1:] - errors[:, :1]
         return errors, weights
 

@@ -122,3 +122,12 @@ def test_a_generator_gives_weights_and_clusters_that_change():
     assert data["cluster"].nunique() == 12
     refit = pr.fitstat(pr.fit("y ~ x1", data, weights="weight", weight_type="sampling"))
     assert study.replications()["mcfadden"][2] == pytest.approx(refit["mcfadden"], abs=1e-6)
+
+
+def test_a_nest_does_not_dilute_the_clusters():
+    design = {"family": "multinomial", "true_r2": 0, "clusters": 15_000, "icc": 0.5}
+    data = run(n=30_000, nested=0.9, **design).data()
+    errors = data["latent2"]
+    assert np.corrcoef(errors[::2], errors[1::2])[0, 1] == pytest.approx(0.5, abs=0.04)
+    assert errors.var() == pytest.approx(np.pi**2 / 3, rel=0.05)
+    np.testing.assert_allclose(np.bincount(data["y"]) / len(data), 1 / 3, atol=0.015)
