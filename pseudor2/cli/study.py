@@ -95,7 +95,9 @@ def fit(data: str, formula: str, n: list[str] | None, **given: Any) -> None:
 def _run(source: Any, out: str | None, figures: Any, **options: Any) -> None:
     from ..montecarlo import run_study
 
-    options |= {name: "all" for name in ("measures", "tests") if options[name] == ["all"]}
+    for name in ("measures", "tests"):
+        if [each.lower() for each in options[name] or ()] == ["all"]:
+            options[name] = "all"
     try:
         result = run_study(source, out=out, figures=figures or (), **options)
     except KeyboardInterrupt:

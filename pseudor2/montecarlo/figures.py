@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..errors import OptionError, check_choice, sentence
+from ..errors import OptionError, sentence
 from ..measures.registry import Measure
 from ..tables.style import COLORS, axes, color, plain
 from .cell import estimates_r2
 from .grid import spell
 from .laws import has_wrong_link
+from .names import choose
 from .plan import Plan
 
 if TYPE_CHECKING:
@@ -61,7 +62,8 @@ def along(
     plan: Plan, results: pd.DataFrame, statistic: str, by: str, measure: str | None, ax: Axes | None
 ) -> Axes:
     """A statistic along one factor, whose values are evenly spaced."""
-    levels = plan.levels(check_choice("factor", by, plan.factors))
+    by = choose("factor", by, plan.factors)
+    levels = plan.levels(by)
     if all(isinstance(level, int | float) for level in levels):
         levels.sort()
     series = list(_series(plan, results, measure, by))
@@ -167,7 +169,7 @@ def _series(
         for place, each in enumerate(filter(estimates_r2, plan.measures)):
             yield place, each.label, results[results["measure"] == each.name]
         return
-    check_choice("measure", measure, [each.name for each in plan.measures])
+    measure = choose("measure", measure, [each.name for each in plan.measures])
     names = _lines(plan, results, by)
     labels = [", ".join(_label(name, cell.get(name)) for name in names) for cell in plan.grid]
     rows = results[results["measure"] == measure]
@@ -191,7 +193,8 @@ def draw_line(ax: Axes, place: int, label: str, line: Any, dots: Any) -> None:
 
 def _finished(ax: Axes, plan: Plan, measure: str | None, own: bool) -> Axes:
     if measure is not None:
-        ax.set_title(plain(next(m.label for m in plan.measures if m.name == measure)), fontsize=9.5)
+        labels = {each.name: each.label for each in plan.measures}
+        ax.set_title(plain(labels[choose("measure", measure, labels)]), fontsize=9.5)
     if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
         beside: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if own else {}
         ax.legend(frameon=False, fontsize=8, **beside)

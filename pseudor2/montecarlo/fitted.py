@@ -104,10 +104,18 @@ class Fitted:
 
     def digest(self) -> str:
         """What tells this fit from another. Rounding spares it the solver's last digits."""
-        rows = self.rows
-        parts = rows.y, rows.probabilities, rows.weights, self.units, [rows.X.shape[1]]
-        numbers = np.concatenate([np.ravel(part) for part in parts if part is not None])
-        return hashlib.sha256(numbers.astype(np.float16).tobytes()).hexdigest()[:16]
+        rows: Any = self.rows
+        variance, p = rows.variance, rows.probabilities[:, :1]
+        fits = Fits(self.family, rows.sample(self.family), rows.start, variance=variance)
+        spread = np.sqrt(np.abs(fits.variance_of_total(p - p.mean())) / self.n)
+        rounded = rows.probabilities, rows.weights, spread, [rows.X.shape[1]]
+        parts: list[Any] = [np.asarray(part, np.float16) for part in rounded if part is not None]
+        parts += [part for part in (rows.y, self.units) if part is not None]
+        if rows.own is not None:  # tests of terms depend on their coding
+            parts.append(rows.own.astype(np.float32))
+        names = variance.name, variance.small_sample, self.columns if self.layout else ()
+        data = b"".join([repr(names).encode(), *(part.tobytes() for part in parts)])
+        return hashlib.sha256(data).hexdigest()[:16]
 
     def draw(self, rng: np.random.Generator, batch: int, n: int, icc: float) -> list[Draw]:
         """New outcomes for the fit's own rows; at another `n`, for rows or clusters of it drawn

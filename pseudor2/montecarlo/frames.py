@@ -146,11 +146,10 @@ def regression(plan: Plan, tallies: list[Tally], benchmark: str) -> pd.DataFrame
 
 def value_columns(plan: Plan) -> list[str]:
     """The columns of `values`, the same for every block."""
-    by_family = {(c.family.name, c.family.n_equations, len(c.measures)): c for c in plan.cells}
-    equations = max(count for _, count, _ in by_family)
+    equations = max(cell.family.n_equations for cell in plan.cells)
     benchmarks = [name for name, _, _ in _benchmark_columns(equations)]
     ends = ["", "_lower", "_upper"] if plan.ci else [""]
-    measures = [_name(c) + end for cell in by_family.values() for c in cell.columns for end in ends]
+    measures = [_name(c) + end for cell in plan.cells for c in cell.columns for end in ends]
     # A test's terms are known only once it has run.
     pilots = (replace(cell, measures=(), ci=None) for cell in plan.cells if cell.tests)
     tests = [name for cell in pilots for name in _tested(cell, replicate(cell, range(_PILOT)))]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ..errors import OptionError, check_choice, sentence
+from ..errors import OptionError, sentence
 from ..tables.style import axes, plain
 from .figures import GUIDE, draw_line, files_of, words
 from .grid import WRONG_MODELS, spell
@@ -31,9 +31,7 @@ def curves(
     """A line for each test, through the term that it rejects most; or for each term of one."""
     if by is None and not plan.varying:
         raise OptionError("A power curve needs a factor with several values. Give one, such as n.")
-    by = check_choice(
-        "factor", (_steps(plan) or plan.varying)[0] if by is None else by, plan.factors
-    )
+    by = choose("factor", (_steps(plan) or plan.varying)[0] if by is None else by, plan.factors)
     names = [subject.name for subject in plan.tests]
     rates = _along(plan, rates, by).dropna(subset="rate")
     if test is None:

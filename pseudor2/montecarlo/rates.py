@@ -27,6 +27,8 @@ def overview(study: Study, digits: int) -> Table:
     """Every rate, if they are few; otherwise each test's range."""
     plan, rates = study.plan, _all_rates(study)
     lead = [f"How often each test rejects, or each interval misses, at {100 * plan.alpha:g}%."]
+    if (own_level := _level_of_measures(plan)) != plan.alpha:
+        lead.append(f"The measures' intervals should miss {100 * own_level:g}% of the time.")
     if len(rates) > _MOST_ROWS:
         rows = [
             [
@@ -92,7 +94,16 @@ def _all_rates(study: Study) -> pd.DataFrame:
 
 
 def _band(plan: Plan) -> str:
-    return " to ".join(f"{100 * plan.alpha * times:.3g}" for times in BAND) + "%"
+    tests, measures = (
+        " to ".join(f"{100 * min(level * times, 1):.3g}" for times in BAND) + "%"
+        for level in (plan.alpha, _level_of_measures(plan))
+    )
+    return tests if tests == measures else f"{tests} ({measures} for the measures' intervals)"
+
+
+def _level_of_measures(plan: Plan) -> float:
+    """How often their intervals should miss; that of the tests, if there are none."""
+    return round(1 - plan.ci, 12) if plan.ci and plan.measures else plan.alpha
 
 
 def _range(rates: pd.Series, digits: int) -> str:

@@ -34,21 +34,29 @@ _HEADINGS = {"rmse": "RMSE", "abs_bias": "Absolute bias", "bias": "Bias", "cover
 
 
 def overview(study: Study, digits: int) -> Table:
-    """The ranking, then the failures and the verdicts. With tests, their rates."""
+    """The ranking, or with tests their rates; then the failures and the verdicts."""
     if study.plan.tests:
         table = rates.overview(study, digits)
-        notes = [*table.notes, *caveats(study)]
-        return replace(table, title=study.plan.title, lead=[size(study), *table.lead], notes=notes)
-    ranking = _ranking(study, study.benchmark, digits)
+        table = replace(table, notes=[*table.notes, *_measures_in_words(study, digits)])
+    else:
+        table = _ranking(study, study.benchmark, digits)
     verdicts = [
         f"{c.verdict.capitalize()} ({c.met} of {c.cases}): {c.claim}"
         + (f" That depends on {c.depends_on}." if c.depends_on else "")
         for c in study.claims().itertuples()
     ]
-    notes = [*caveats(study), *verdicts]
-    return Table(
-        ranking.columns, ranking.rows, study.plan.title, [size(study), *ranking.lead], notes
-    )
+    notes = [*table.notes, *caveats(study), *verdicts]
+    return replace(table, title=study.plan.title, lead=[size(study), *table.lead], notes=notes)
+
+
+def _measures_in_words(study: Study, digits: int) -> Iterator[str]:
+    """The ranking, for a study whose table is taken by its tests."""
+    if not study.plan.measures:
+        return
+    for family, rows in study.ranking().dropna(subset="rmse").groupby("family", sort=False):
+        each = [f"{row.measure} {format_number(row.rmse, digits)}" for row in rows.itertuples()]
+        yield f"Mean RMSE in the {family} cells: {', '.join(each)}."
+    yield "The measures' own results are in to_frame() and ranking()."
 
 
 def caveats(study: Study) -> list[str]:

@@ -13,6 +13,7 @@ from ..errors import OptionError, check_choice, check_count
 from ..tables import Result, Table
 from . import figures, frames, power, rejections, report
 from .claims import Claim
+from .names import choose
 from .plan import Plan
 from .replicate import BENCHMARKS
 from .tally import Tally, run_block
@@ -64,7 +65,7 @@ class Study(Result):
         """
         if not self.plan.measures:
             return self.rejections()
-        if isinstance(benchmark, str) and benchmark == "all":
+        if isinstance(benchmark, str) and benchmark.lower() == "all":
             return pd.concat(map(self._against, BENCHMARKS), ignore_index=True)
         return self._against(benchmark).copy()
 
@@ -112,7 +113,7 @@ class Study(Result):
 
         A perfect stand-in has intercept 0, slope 1 and `r_squared` 1.
         """
-        check_choice("benchmark", benchmark, BENCHMARKS)
+        benchmark = choose("benchmark", benchmark, BENCHMARKS)
         return frames.regression(self.plan, self.tallies, benchmark)
 
     def claims(self) -> pd.DataFrame:
@@ -216,7 +217,7 @@ class Study(Result):
         return judge(claim, self.plan, self._against(claim.benchmark), self.tallies)
 
     def _against(self, benchmark: str | None) -> pd.DataFrame:
-        name = self.benchmark if benchmark is None else benchmark
-        if check_choice("benchmark", name, BENCHMARKS) not in self._results:
+        name = self.benchmark if benchmark is None else choose("benchmark", benchmark, BENCHMARKS)
+        if name not in self._results:
             self._results[name] = frames.results(self.plan, self.tallies, name)
         return self._results[name]
