@@ -184,19 +184,20 @@ def ranked(code: str) -> list[str]:
     ]
 
 
-def mentions(code: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def mentions(code: str) -> tuple[str, ...]:
     """The names that a Python expression reads, with those in backticks or in Q("...")."""
     tree = _tree(code)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     quoted = [c.args[0] for c in calls if getattr(c.func, "id", "") == "Q" and c.args]
     builtin = {id(c.func) for c in calls if getattr(c.func, "id", "") in TRANSFORMS}
     names = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and id(n) not in builtin]
-    return names + [str(node.value) for node in quoted if isinstance(node, ast.Constant)]
+    return (*names, *(str(node.value) for node in quoted if isinstance(node, ast.Constant)))
 
 
 def _mentions(factor: Any) -> list[str]:
     if factor.eval_method.value == "python":
-        return mentions(factor.expr)
+        return list(mentions(factor.expr))
     return [factor.expr] if factor.eval_method.value == "lookup" else []
 
 
