@@ -23,6 +23,7 @@ from .subsets import subsets, tilted
 if TYPE_CHECKING:
     from ..core.problem import Problem
 
+_HUGE = 100.0  # a difference in log-odds within a set
 _DETERMINED = 1e-10  # the share of a column's variation within sets that earlier columns leave
 
 
@@ -129,15 +130,18 @@ class Conditional(CategoricalFamily):
 
     def derivatives(self, sample: Sample, params: Array) -> Derivatives:
         """The information is the covariance of the cases' summed columns."""
-        sets, design, y = sets_of(sample), self.utility_design(sample), sample.y
+        sets, whole, y = sets_of(sample), self.utility_design(sample), sample.y
         weights = None if sample.weights is None else sample.weights[:, sets.firsts]
         single = _one_case_each(sets, y)
         # Measuring from a row of the set, and best from its case, keeps the variances' digits.
         origin = np.flatnonzero(y[0] != 0) if single and len(y) == 1 else sets.firsts
-        numbers = sets.spread(design.numbers.take(origin, axis=-1))
-        design = replace(design, numbers=np.subtract(design.numbers, numbers, out=numbers))
-        utility = design.times(params[:, None])[:, 0]
-        utility = utility if sample.offset is None else utility + sample.offset
+        design, utility = _measured_from(origin, sets, whole, params, sample.offset)
+        if not single and np.abs(utility).max() > _HUGE:
+            # A row whose outcome is certain adds nothing to the variances but rounding error.
+            doubtful = (tilted(sets, utility, sets.sums(y))[0] * (2.0 * y - 1) < 40).any(axis=0)
+            origin = sets.reduce(np.maximum, np.arange(sample.n_rows) * doubtful)
+            design, utility = _measured_from(origin, sets, whole, params, sample.offset)
+            design = replace(design, numbers=design.numbers * doubtful)
         if single:
             chances, log_sums = sets.softmax(utility)
             loglik, own, pairs = sets.sums(utility * y) - log_sums, chances, np.zeros(1)
@@ -208,6 +212,16 @@ def new_column(data: Any, name: str | None, option: str) -> pd.Series:
 
 def _one_case_each(sets: Sets, y: np.ndarray) -> bool:
     return bool((sets.sums(y) == 1).all())
+
+
+def _measured_from(
+    origin: np.ndarray, sets: Sets, design: Design, params: Array, offset: Array | None
+) -> tuple[Design, Array]:
+    """The design less one row of each set, and the utilities that it gives."""
+    numbers = sets.spread(design.numbers.take(origin, axis=-1))
+    design = replace(design, numbers=np.subtract(design.numbers, numbers, out=numbers))
+    utility = design.times(params[:, None])[:, 0]
+    return design, utility if offset is None else utility + offset
 
 
 def _several(

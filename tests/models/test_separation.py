@@ -142,14 +142,15 @@ def test_effects_suggest_firth_only_where_it_is_accepted(family):
 
 
 @pytest.mark.parametrize("value", [1e4, 1e9, 1e13])
-@pytest.mark.parametrize("cases", [1, 2])
-def test_a_huge_value_that_rules_a_row_out_of_its_set_changes_nothing(cases, value):
-    data = draw(600).assign(set=np.arange(600) // 4)
+@pytest.mark.parametrize(("cases", "size"), [(1, 4), (2, 4), (9, 20)])
+@pytest.mark.parametrize("case", [False, True])
+def test_a_huge_value_that_settles_a_row_of_a_set_changes_nothing(case, cases, size, value):
+    data = draw(600).assign(set=np.arange(600) // size)
     utility = data["x"] + np.random.default_rng(1).gumbel(size=600)
     data["y"] = utility.groupby(data["set"]).rank(ascending=False) <= cases
-    row = data.index[~data["y"]][0]
+    row = data.index[data["y"] == case][0]
     plain = pr.fit("y ~ x + g", data.drop(row), family="conditional", groups="set")
-    data.loc[row, "x"] = -value
+    data.loc[row, "x"] = value if case else -value
     model = pr.fit("y ~ x + g", data, family="conditional", groups="set")
     assert model.loglik == pytest.approx(plain.loglik, abs=1e-6)
     np.testing.assert_allclose(model.se, plain.se, rtol=1e-5)
