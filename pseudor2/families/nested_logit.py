@@ -71,7 +71,7 @@ def _in_nests(problem: "Problem", **columns: Any) -> "Problem":
     "conditional",
     when=["groups", "alternative", "nests"],
     settings=["base", "nests", "shared_lambda"],
-    **dict(CHOICE_OPTIONS, arrange=_in_nests),
+    **dict[str, Any](CHOICE_OPTIONS, arrange=_in_nests),
 )
 @dataclass(frozen=True)
 class NestedLogit(Choice):
