@@ -9,13 +9,13 @@ import numpy as np
 from ..core.arrays import Mask
 from ..core.model import Model
 from ..errors import ModelError, OptionError, listing, unknown
-from ..inference.lineup import records_of
+from ..inference.lineup import models_of
 from ..models.recipe import FormulaSource
 
 
 def regression(model: Any, purpose: str) -> Model:
     """The model, if it is one regression with coefficients and predictors."""
-    (fitted,) = records_of([model]).values()
+    (fitted,) = models_of([model]).values()
     if "mixture" in fitted.kinds:
         raise ModelError(
             f"Cannot {purpose}: each theory of a mixture has its own rows. Fit one with pr.fit."

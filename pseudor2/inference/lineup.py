@@ -58,7 +58,7 @@ def with_data(model: Any) -> bool:
     return is_frame(model[1]) or isinstance(model[1], list) or hasattr(model[1], "shape")
 
 
-def records_of(models: Any, names: Names = None, base: Any = None) -> dict[str, Model]:
+def models_of(models: Any, names: Names = None, base: Any = None) -> dict[str, Model]:
     """Adapt the models, each given alone or with the rows to judge it on, and set their base."""
     adapted = {
         name: as_model(model[0], Given(*model[1:]), pooled=True)

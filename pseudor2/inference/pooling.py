@@ -20,7 +20,7 @@ from . import rubin
 from .common_basis import on_one_basis
 from .fitstat import measure_entries
 from .linear_hypotheses import Tested
-from .lineup import records_of
+from .lineup import models_of
 from .pooled_results import imputation_noise, pooled_value
 from .pooled_tests import against_null
 from .restricted import at_pooled
@@ -57,7 +57,7 @@ def pool(models: Iterable[Any], *, r2_variance: str = "estimated") -> "Pooled":
     given = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else []
     if len(given) < 2:
         raise OptionError("pool needs a list of at least two fits, one to each imputed data set.")
-    copies = list(records_of(given).values())
+    copies = list(models_of(given).values())
     for number, copy in enumerate(copies, 1):
         if reason := _unpoolable(copy) or _difference(copies[0], copy):
             raise ModelError(f"Cannot pool fit {number}: {reason}.")

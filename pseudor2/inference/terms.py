@@ -15,7 +15,7 @@ from ..tables import Result, Table, format_number, format_p
 from .bootstrap import with_dependence
 from .hypothesis_text import read_hypothesis
 from .linear_hypotheses import Hypothesis, Tested, containing, places_of, term_named
-from .lineup import as_list, records_of
+from .lineup import as_list, models_of
 from .restricted import Submodels, ratio_test, terms_ratio, why_no_ratio
 from .wald import adjusted_for, caution, require_covariance, wald
 
@@ -202,7 +202,7 @@ def combine_categories(
 def _fitted(model: Any, X: Any, y: Any) -> Model:
     if isinstance(X, str):
         raise OptionError(f"Give the test by its name: test={X!r}.")
-    (fitted,) = records_of([model if X is None else (model, X, y)]).values()
+    (fitted,) = models_of([model if X is None else (model, X, y)]).values()
     if fitted.held_out:
         raise ModelError("Coefficients are tested on the rows that the model was fitted to.")
     return with_dependence(fitted)

@@ -89,7 +89,7 @@ def compare(
        lr_chi2   lr_p  evidence favours
     0    6.165  0.013  positive     (2)
     """
-    fitted = lineup.records_of(models[0] if len(models) == 1 else list(models), names, base)
+    fitted = lineup.models_of(models[0] if len(models) == 1 else list(models), names, base)
     if len(fitted) < 2:
         raise OptionError("compare needs at least two models. For a single one, use pr.fitstat.")
     require_same_rows(list(fitted.values()), list(fitted))

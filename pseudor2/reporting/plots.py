@@ -126,7 +126,7 @@ def _statistics(
         if options:
             raise OptionError(f"These measures are computed already. Give {[*options]} to fitstat.")
         return dict(models)
-    adapted = lineup.records_of(fitted, base=options.pop("base", None))
+    adapted = lineup.models_of(fitted, base=options.pop("base", None))
     return {**models, **lineup.measure_all(adapted, measures, PLOTTED, **options)[1]}
 
 

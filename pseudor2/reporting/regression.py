@@ -166,12 +166,12 @@ def regression_table(
 
 def _models(given: Mapping[str, Any], base: Any) -> tuple[dict[str, Model], dict[str, Model]]:
     """The models on the rows that they are judged on, and as they were fitted."""
-    judged = lineup.records_of(given, base=base) if given else {}
+    judged = lineup.models_of(given, base=base) if given else {}
     fitted = dict(judged)
     for name, model in given.items():
         if lineup.with_data(model) and len(model) == 2:
             own_base = None if judged[name].base is None else base
-            fitted |= lineup.records_of({name: model[0]}, base=own_base)
+            fitted |= lineup.models_of({name: model[0]}, base=own_base)
     return judged, fitted
 
 

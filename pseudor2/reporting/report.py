@@ -18,7 +18,7 @@ from ..errors import OptionError, Pseudor2Error, check_choice, check_count, chec
 from ..explanation import importance
 from ..inference.bootstrap import MOST_DRAWS
 from ..inference.fitstat import fitstat
-from ..inference.lineup import Names, as_list, named, records_of, with_data
+from ..inference.lineup import Names, as_list, models_of, named, with_data
 from ..measures.registry import select_measures
 from ..tables import Table, document, write_file
 from ..tables.document import Bullets, Heading, Part, Picture
@@ -157,7 +157,7 @@ def report(
     if X is not None:
         models = (models, X) if y is None else (models, X, y)
     given = named(models, names)
-    fitted = records_of(given)
+    fitted = models_of(given)
     if measures is not None:
         measures = (
             [measure.name for measure in select_measures(measures, ())]

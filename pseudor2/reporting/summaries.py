@@ -62,7 +62,7 @@ def summary(
     """
     from .statsmodels_summaries import FitSummary, own_summary
 
-    models = lineup.records_of({"": result}, base=base)
+    models = lineup.models_of({"": result}, base=base)
     model = models[""]
     chosen, found = lineup.measure_all(
         models, measures, COMPARED, ddof=ddof, ci=ci, cluster=cluster, draws=draws, rng=rng

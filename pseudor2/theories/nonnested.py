@@ -19,7 +19,7 @@ from ..core.sample import Sample
 from ..core.source import Source
 from ..core.variance import Clustered, Variance
 from ..errors import ModelError, OptionError, check_choice
-from ..inference.lineup import records_of
+from ..inference.lineup import models_of
 from ..inference.nesting import why_not_nested
 from ..inference.samples import require_same_rows
 from ..models.estimation import maximum_likelihood
@@ -88,7 +88,7 @@ def nonnested_test(
         raise OptionError(
             "correction is for Vuong's and Clarke's tests, and fitted for the J test."
         )
-    a, b = map(as_model, records_of([first, second]).values())  # which refuses pooled ones
+    a, b = map(as_model, models_of([first, second]).values())  # which refuses pooled ones
     if new_data:
         a, b = (m if m.held_out else as_model(m, Given(new_data=True)) for m in (a, b))
     require_same_rows([a, b])
