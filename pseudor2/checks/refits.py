@@ -73,9 +73,11 @@ def _pregibon(fits: Fits) -> tuple[Fits, Array, Extension]:
         raise NotTestable("it cannot allow for absorbed effects or sets; use the default tests")
     eta = fits.linear_predictor
     centre = eta.mean(axis=-1, keepdims=True)
-    square = (eta - centre) ** 2
-    columns = [np.ones_like(eta)] * fits.family.has_intercept + [eta - centre, square]
-    sample = replace(fits.sample, design=Design(np.concatenate(columns, axis=1)), offset=None)
+    powers = np.empty((len(eta), 3, eta.shape[-1]))
+    powers[:, 0] = 1
+    square = np.square(np.subtract(eta, centre, out=powers[:, 1:2]), out=powers[:, 2:])
+    design = Design(powers if fits.family.has_intercept else powers[:, 1:])
+    sample = replace(fits.sample, design=design, offset=None)
     start = None
     if fits.family.has_intercept and not (fits.family.n_ancillary or sample.parts):
         start = np.column_stack([centre[:, 0], np.ones(len(eta)), np.zeros(len(eta))])

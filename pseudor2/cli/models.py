@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -88,6 +90,21 @@ model_options = option_group(
 """What `fit_models` reads; collect them with ``**given``."""
 
 
+@cache
+def _load_library() -> None:
+    """Import what every fit needs, and keep the garbage collector off it.
+
+    Modules live until the process ends. Searching them for garbage, as they load and again on
+    the way out, would take a third of a small command's time.
+    """
+    gc.disable()
+    try:
+        import_module("..models.fitting", __package__)
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
 def fit_models(
     data: str, formulas: Sequence[str], given: dict[str, Any], also: Sequence[str] = ()
 ) -> tuple[list[Model], list[str]]:
@@ -98,6 +115,7 @@ def fit_models(
     """
     if given["weight_type"] and not given["weights"]:
         raise click.UsageError("--weight-type needs --weights COLUMN.")
+    _load_library()
     settings = _settings(formulas, given)
     named = [given[name] for name in (*_COLUMNS, "imputation")]
     named += [*given_of("columns", given).values(), *(given["absorb"] or ())]

@@ -13,6 +13,8 @@ Mask = NDArray[np.bool_]
 CACHE_FLOATS = 2**17
 """How many numbers one block of work may hold and still stay in the processor's cache."""
 
+_NARROW = 7
+
 
 def row_blocks(n_rows: int, width: int, least: int = 0) -> Iterator[slice]:
     """Cut rows into even blocks that fit the cache, for `width` numbers a row."""
@@ -69,6 +71,8 @@ def gram(X: Array, weights: Array) -> Array:
         return np.zeros((max(len(X), len(weights)), weights.shape[1], 0, 0))
     if _shared_widely(X, weights):
         return project(weights, _pairs(X))[..., triangle(X.shape[1])]
+    if X.shape[1] <= _NARROW and _long(X, weights):
+        return _narrow_gram(X, weights)
     if weights.shape[1] == 1 and X.shape[1] > 24 and weights.min() >= 0:
         scaled = X * np.sqrt(weights)  # a product with its own transpose takes half the work
         return (scaled @ scaled.mT)[:, None]
@@ -77,10 +81,21 @@ def gram(X: Array, weights: Array) -> Array:
     return np.stack([(X * weights[:, j, None]) @ X.mT for j in range(weights.shape[1])], axis=1)
 
 
+def _long(X: Array, weights: Array) -> bool:
+    return X.strides[-1] == X.itemsize and X.shape[-1] >= 200 and weights.size >= 4096
+
+
+def _narrow_gram(X: Array, weights: Array) -> Array:
+    """For a few long columns, dot products over one triangle beat a product of matrices."""
+    X, p = X[:, None], X.shape[1]
+    packed = [np.vecdot(X[:, :, j:], (X[:, :, j] * weights)[:, :, None]) for j in range(p)]
+    return np.concatenate(packed, axis=-1).take(triangle(p), axis=-1)
+
+
 def quadratic(X: Array, matrices: Array) -> Array:
     """Form x' A x for each row x and matrices (batch, m, p, p): (batch, m, rows)."""
     if _shared_widely(X, matrices):
-        first, second = np.triu_indices(X.shape[1])
+        first, second = upper_cells(X.shape[1])
         packed = matrices[..., first, second] + matrices[..., second, first] * (first != second)
         return combine(packed, _pairs(X))
     if X.strides[-1] > X.strides[-2] and matrices.shape[1] == 1:  # follow the memory's order
@@ -109,10 +124,17 @@ def _pairs(X: Array) -> Array:
 
 
 @cache
+def upper_cells(size: int) -> tuple[Indices, Indices]:
+    """The rows and the columns of a packed upper triangle's cells."""
+    rows, columns = np.triu_indices(size)
+    return rows, columns
+
+
+@cache
 def triangle(size: int) -> Indices:
     """Map each cell of a symmetric matrix to its place in the packed upper triangle."""
     places = np.zeros((size, size), dtype=np.intp)
-    places[np.triu_indices(size)] = np.arange(size * (size + 1) // 2)
+    places[upper_cells(size)] = np.arange(size * (size + 1) // 2)
     return np.maximum(places, places.T)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, Indices, bordered, triangle, weigh
+from .arrays import Array, Indices, bordered, triangle, upper_cells, weigh
 from .design import Design, Factor
 from .information import Arrow, ArrowInverse, Information, Inverse, Levels, dense
 
@@ -153,7 +153,7 @@ class Chain:
         if isinstance(covariance, ArrowInverse) and len(self.sizes) == 1:
             return self._spread_arrow(covariance.on_pattern())
         covariance, edge = dense(covariance), self.places[-1].stop
-        batch, first, second = len(covariance), *np.triu_indices(sum(self.sizes))
+        batch, first, second = len(covariance), *upper_cells(sum(self.sizes))
         if len(self.sizes) == 1:
             m, p = self.sizes[0], self.designs[0].n_columns
             blocks = covariance[:, :edge, :edge].reshape(batch, m, p, m, p).swapaxes(2, 3)
@@ -172,7 +172,7 @@ class Chain:
     def _spread_arrow(self, arrow: Arrow) -> Second:
         rest, factor, m = self.without(1), self.designs[0].factors[-1], self.sizes[0]
         among, cross, ancillary = rest.spread(arrow.corner)
-        first, second = np.triu_indices(m)
+        first, second = upper_cells(m)
         design, batch, edge = rest.designs[0], len(among), rest.places[0].stop
         shape = (batch, m, design.n_columns, m, factor.n_columns)
         border = arrow.border[:, :edge].reshape(shape).swapaxes(2, 3)
@@ -230,7 +230,7 @@ class Scores:
         if self.chain is None:
             return weighted @ values.mT
         m = sum(self.chain.sizes)
-        first, second = np.triu_indices(m)
+        first, second = upper_cells(m)
         among = weighted[:, first] * values[:, second]
         if m == values.shape[1]:
             return self.chain.gram(Second(among))

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import tee
 
 import numpy as np
 
-from .arrays import Array, Indices, total, triangle, weigh
+from .arrays import Array, Indices, total, triangle, upper_cells, weigh
 from .chain import Derivatives, Scores, Second
 from .family import CategoricalFamily
 from .information import invert
 from .sample import Sample
 from .solver import Solution, maximize
+
+Outcomes = Iterator[tuple[Array, Array, Array]]
 
 
 def solve_firth(
@@ -31,13 +35,18 @@ def solve_firth(
     solution = maximize(
         objective, start, tol=1e-18 if tol is None else min(tol, 1e-8), max_iter=1000
     )
-    rows = _row_information(family, sample, solution.params)
+    eta, ancillary = family.predictors(sample, solution.params), family.ancillary(solution.params)
+    rows = _row_information(_outcomes(family, sample, eta, ancillary))
     return replace(solution, inverse=invert(_summed(family, sample, rows, sample.weights))[0])
 
 
 def _penalised(family: CategoricalFamily, sample: Sample, params: Array) -> Derivatives:
     chain, weights, m = family.chain(sample), sample.weights, family.n_equations
-    rows = _row_information(family, sample, params)
+    eta, ancillary = family.predictors(sample, params), family.ancillary(params)
+    outcomes = partial(_outcomes, family, sample, eta, ancillary)
+    # Many categories would fill the memory, so theirs are worked out twice.
+    first, second = tee(outcomes()) if family.n_categories <= 3 else (outcomes(), outcomes())
+    rows = _row_information(first)
     fisher = _summed(family, sample, rows, weights)
     noise = chain.spread(invert(fisher)[0])
     covariance = np.empty(rows.shape)
@@ -46,9 +55,8 @@ def _penalised(family: CategoricalFamily, sample: Sample, params: Array) -> Deri
         covariance[:, :m, m:], covariance[:, m:, :m] = noise.cross, noise.cross.swapaxes(1, 2)
         covariance[:, m:, m:] = noise.ancillary[..., None]
 
-    eta, ancillary = family.predictors(sample, params), family.ancillary(params)
     pull = family.row_scores(sample, eta, ancillary)
-    for chance, scores, curvature in _outcomes(family, sample, params):
+    for chance, scores, curvature in second:
         spread = np.einsum("bijn,bjn->bin", covariance, scores)
         length = np.einsum("bin,bin->bn", spread, scores)[:, None]
         bend = np.einsum("bijn,bjn->bin", curvature[:, triangle(len(scores[0]))], spread)
@@ -63,30 +71,26 @@ def _penalised(family: CategoricalFamily, sample: Sample, params: Array) -> Deri
     )
 
 
-def _outcomes(
-    family: CategoricalFamily, sample: Sample, params: Array
-) -> Iterator[tuple[Array, Array, Array]]:
+def _outcomes(family: CategoricalFamily, sample: Sample, eta: Array, ancillary: Array) -> Outcomes:
     """For each category: its chance, and the scores and curvature had every row fallen in it."""
-    eta, ancillary = family.predictors(sample, params), family.ancillary(params)
     for category in range(family.n_categories):
         imagined = replace(sample, y=np.full((1, sample.n_rows), category, dtype=np.int16))
-        loglik, *derivatives = family.terms(imagined, eta, ancillary)
-        scores, curvature = (
-            np.nan_to_num(np.stack(np.broadcast_arrays(loglik, *each)[1:], axis=1))
-            for each in derivatives
-        )
-        yield np.exp(loglik)[:, None], scores, curvature
+        loglik, scores, curvature = family.terms(imagined, eta, ancillary)
+        found = np.empty((len(loglik), len(scores) + len(curvature), sample.n_rows))
+        for j, values in enumerate([*scores, *curvature]):
+            found[:, j] = values
+        found[~np.isfinite(found)] = 0  # where the category has no chance
+        yield np.exp(loglik)[:, None], found[:, : len(scores)], found[:, len(scores) :]
 
 
-def _row_information(family: CategoricalFamily, sample: Sample, params: Array) -> Array:
+def _row_information(outcomes: Outcomes) -> Array:
     """Each row's expected information in its predictors and the ancillary parameters."""
-    outcomes = _outcomes(family, sample, params)
     return sum((chance * s)[:, :, None] * s[:, None] for chance, s, _ in outcomes)  # type: ignore[return-value]
 
 
 def _summed(family: CategoricalFamily, sample: Sample, rows: Array, weights: Array | None) -> Array:
     m, rows = family.n_equations, rows if weights is None else rows * weights[:, None, None]
-    second = Second(rows[:, *np.triu_indices(m)])
+    second = Second(rows[:, *upper_cells(m)])
     if family.n_ancillary:
         second = Second(second.among, rows[:, :m, m:], rows[:, m:, m:].sum(axis=-1))
     return family.chain(sample).gram(second)

@@ -188,8 +188,7 @@ def invert(information: Array, *, concave: bool = True) -> tuple[Array, Mask]:
     matrix counts as singular.
     """
     identity = np.eye(information.shape[-1])
-    diagonal = np.abs(np.diagonal(information, axis1=1, axis2=2))
-    scale = np.maximum(diagonal, 1e-150) ** -0.5
+    scale = np.maximum(np.abs(information.diagonal(0, 1, 2)), 1e-150) ** -0.5
     outer = scale[:, :, None] * scale[:, None, :]
     with np.errstate(invalid="ignore"):
         scaled = information * outer + _RIDGE * identity
@@ -204,7 +203,7 @@ def invert(information: Array, *, concave: bool = True) -> tuple[Array, Mask]:
         values, vectors = np.linalg.eigh(scaled)
         inverse = (vectors / np.maximum(np.abs(values), _RIDGE)[:, None, :]) @ vectors.mT
         bent = broken | (values < 0).any(axis=1)
-    inflation = np.diagonal(inverse, axis1=1, axis2=2)
+    inflation = inverse.diagonal(0, 1, 2)
     singular = bent | ((inflation > _SINGULAR) | (inflation <= 0)).any(axis=1)
     inverse[broken] = np.nan
     return inverse * outer, np.asarray(singular)

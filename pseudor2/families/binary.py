@@ -55,20 +55,21 @@ class Binary(CategoricalFamily):
     def row_scores(self, sample: Sample, eta: Array, ancillary: Array) -> Array:
         if not isinstance(self.link, Logit):
             return super().row_scores(sample, eta, ancillary)
-        signs = (sample.y * 2 - 1).astype(eta.dtype)[:, None]
+        signs = _signs(sample, eta.dtype)[:, None]
         with np.errstate(over="ignore"):
             return signs / (1 + np.exp(signs * eta))
 
     def weighted(self, sample: Sample, eta: Array, ancillary: Array) -> Weighted:
         """Work with probabilities, which is quick, unless one is too small to trust."""
         link, weights = self.link, sample.weights
-        signs = _signs(sample).astype(eta.dtype, copy=False)
         if not link.symmetric:
             return super().weighted(sample, eta, ancillary)
+        signs = _signs(sample, eta.dtype)
+        towards = eta[:, 0] * signs
         if isinstance(link, Logit):
-            observed, ratio, curvature = logit_terms(eta[:, 0] * -signs)
+            observed, ratio, curvature = logit_terms(np.negative(towards, out=towards))
         else:
-            observed, ratio, slope = link.curves(eta[:, 0] * signs)
+            observed, ratio, slope = link.curves(towards)
             ratio /= observed
             curvature = ratio * (ratio - slope)
         if not observed.min() > _TINY:
@@ -184,5 +185,5 @@ def logit_terms(against: Array) -> tuple[Array, Array, Array]:
     return observed, miss, miss * observed
 
 
-def _signs(sample: Sample) -> Array:
-    return (sample.y * 2 - 1).astype(float)
+def _signs(sample: Sample, dtype: Any = float) -> Array:
+    return (sample.y * 2 - 1).astype(dtype)

@@ -1,5 +1,6 @@
 """`fitstat`: every measure of one fit."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -190,10 +191,10 @@ def measure_entries(fitted: Model, measure: Measure, level: float | None = None)
     found = fitted.own_value(measure, level) or (measure(fitted.fits)[0],)
     entries = [
         Entry(measure.name, equation, *values)
-        for equation, values in zip(equations, np.transpose(found).tolist(), strict=True)
+        for equation, values in zip(equations, np.array(found).T.tolist(), strict=True)
     ]
     remark = fitted.remark_on(measure)
-    if not remark and not any(np.isnan(entry.estimate) for entry in entries):
+    if not remark and not any(math.isnan(entry.estimate) for entry in entries):
         return entries
     why = measure.why_nan(fitted)
     return [replace(e, note=why if np.isnan(e.estimate) else remark) for e in entries]
