@@ -56,7 +56,7 @@ def diagnose(
         raise ModelError(_no_maximum(names, found))
     best = candidates[0]
     spare = _spare(likelihood, names, alone, found, best)
-    doubt = spare or _unbounded(names, best)
+    doubt = spare or _unbounded(names, alone, best)
 
     cautions, remarks = [], []
     if heaps:
@@ -119,9 +119,15 @@ def _no_maximum(names: tuple[Any, ...], found: Search) -> str:
     )
 
 
-def _unbounded(names: tuple[Any, ...], best: Peak) -> str:
+def _unbounded(names: tuple[Any, ...], alone: list[Solution], best: Peak) -> str:
     if best.status == REGULAR:
         return ""
+    if separated := [name for name, own in zip(names, alone, strict=True) if own.unbounded[0]]:
+        return (
+            f"some coefficients of {listing(separated)} are infinite: the outcome is separated "
+            "over all rows, as when a level has no events. pr.fit of that formula names the terms "
+            "or levels to drop or merge"
+        )
     if best.culprit == len(names):
         return (
             "the mixing coefficients have no finite, unique maximum: a mixing variable separates "

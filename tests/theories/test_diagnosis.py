@@ -91,6 +91,15 @@ def test_separation_within_a_theory(draw):
         assert_in_doubt(fit(data, family="binary", groups="g"))
 
 
+def test_a_level_without_events_is_not_blamed_on_the_grouping(draw):
+    data = draw("binary", units=40, size=30)
+    data["rare"] = (np.arange(len(data)) % 50 == 0) * 1
+    data["y"] = data["y"].mask(data["rare"] == 1, 0)
+    theories = {"a": "y ~ x1 + rare", "b": "y ~ x2 + rare"}
+    with pytest.warns(pr.FitWarning, match="separated over all rows"):
+        assert_in_doubt(fit(data, theories, family="binary", groups="g"))
+
+
 def test_binary_rows_with_only_dummies_are_not_identified(draw):
     data = draw("binary", units=3000)
     with pytest.warns(pr.FitWarning, match="no finite, unique maximum"):
