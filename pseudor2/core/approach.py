@@ -1,7 +1,7 @@
-"""Bring one large fit next to its maximum cheaply, so that Newton's method needs a single pass.
+"""Bring fits next to their maxima cheaply, so that Newton's method needs a single pass.
 
-The steps are quasi-Newton ones (BFGS), which need no second derivatives, and they read the design
-in single precision. Nothing but the starting point depends on them.
+The steps read the design in single precision. For one large fit they are quasi-Newton ones (BFGS),
+which need no second derivatives. Nothing but the starting point depends on them.
 """
 
 from collections.abc import Callable
@@ -9,15 +9,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, weigh
 from .chain import Scores
 from .family import Family
+from .information import invert, times
 from .sample import Sample
 
 Rough = Callable[[Array], Array]
 """Multiplies a vector (k,) by a rough covariance of the estimates."""
 
 _MOST_STEPS = 30
+_MOST_NEWTON_STEPS = 5
+_MOST_INFLATION = 1e4  # of the variances by collinearity, past which single precision fails
+_WORTH_A_COPY = 2**14  # fits times rows
 _LARGEST_COPY = 2**25  # a design of more numbers is read as it is, to spare the memory
 
 
@@ -39,6 +43,50 @@ def approach(family: Family, sample: Sample, start: Array, rough: Rough, tol: fl
             here, before, gradient = here + step, gradient, _gradient(family, blocks, here + step)
             history.append((step, before - gradient))
     return best[None]
+
+
+def approach_together(family: Family, sample: Sample, start: Array, tol: float) -> Array:
+    """Take Newton steps for a batch (batch, k). A fit that does not close in keeps its start."""
+    if (
+        family.rough_terms is None
+        or sample.design.factors
+        or sample.absorbed
+        or len(start) * sample.n_rows < _WORTH_A_COPY
+        or sample.design.numbers.size >= _LARGEST_COPY
+    ):
+        return start
+    y = sample.y.astype(np.float32)
+    weights = None if sample.weights is None else sample.weights.astype(np.float32)
+    single = _as(np.float32, replace(sample, y=y, weights=weights))
+    blocks = list(single.blocks(len(start)))
+    here, earlier, sound = start, np.full(len(start), np.inf), np.ones(len(start), dtype=bool)
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_NEWTON_STEPS):
+            gradient, information = _rough_derivatives(family.rough_terms, blocks, here)
+            inverse, singular = invert(information)
+            step = times(inverse, gradient)
+            gain = np.vecdot(step, gradient) / 2
+            inflation = np.einsum("bii,bii->b", inverse, information)
+            sound &= ~singular & (inflation < _MOST_INFLATION) & (gain < earlier / 2 + tol)
+            here, earlier = np.where(sound[:, None], here + step, start), gain
+            # The next gain would be about a hundredth of this one's square.
+            if np.count_nonzero(sound & (gain**2 > 100 * tol)) <= len(start) // 16:
+                break
+    return here
+
+
+def _rough_derivatives(
+    terms: Callable[[Array, Array], tuple[Array, Array]], blocks: list[Sample], at: Array
+) -> tuple[Array, Array]:
+    against, gradient, information = -at[:, None].astype(np.float32), np.zeros(1), np.zeros(1)
+    for block in blocks:
+        eta = block.design.times(against)
+        if block.offset is not None:
+            eta -= block.offset[:, None]
+        scores, curvature = terms(block.y[:, None], eta)
+        gradient = gradient + block.design.project(weigh(scores, block.weights))[:, 0]
+        information = information + block.design.gram(weigh(curvature, block.weights))[:, 0]
+    return gradient, information
 
 
 def _step(gradient: Array, history: list[tuple[Array, Array]], rough: Rough) -> Array:

@@ -117,7 +117,7 @@ def _shared_widely(X: Array, many: Array) -> bool:
 
 def _pairs(X: Array) -> Array:
     p = X.shape[1]
-    pairs, start = np.empty((1, p * (p + 1) // 2, X.shape[2])), 0
+    pairs, start = np.empty((1, p * (p + 1) // 2, X.shape[2]), X.dtype), 0
     for j in range(p):
         np.multiply(X[0, j], X[0, j:], out=pairs[0, start : (start := start + p - j)])
     return pairs

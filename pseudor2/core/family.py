@@ -5,7 +5,7 @@ ancillary parameters (batch, ancillary) are those that no design multiplies, suc
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
@@ -96,6 +96,8 @@ class Family(ABC):
     ancillary_names: tuple[str, ...] = ()
     concave = True
     """Whether the log-likelihood is concave in the parameters."""
+    rough_terms: Callable[[Array, Array], tuple[Array, Array]] | None = None
+    """For one equation: quick scores and curvatures in single precision, from y and -eta."""
     ratio_name: str | None = None
     """What the exponential of a coefficient is called, if it means anything."""
     traits: tuple[str, ...] = ()

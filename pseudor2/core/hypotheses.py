@@ -34,8 +34,9 @@ def refer(chi2: Any, df: Any, denominator: Any = np.inf) -> Test:
     """Refer a quadratic form to χ², or with a finite denominator its mean square to F."""
     chi2, df, denominator = np.broadcast_arrays(*map(np.atleast_1d, (chi2, df, denominator)))
     some, limit = np.where(df > 0, df, np.nan), np.isinf(denominator)
-    by_f = special.fdtrc(some, np.where(limit, 1, denominator), chi2 / some)
-    p = np.where(limit, special.chdtrc(some, chi2), by_f)
+    p = special.chdtrc(some, chi2)
+    if not limit.all():
+        p = np.where(limit, p, special.fdtrc(some, np.where(limit, 1, denominator), chi2 / some))
     return Test(np.where(limit, chi2, chi2 / some), df, denominator, p)
 
 

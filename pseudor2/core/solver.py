@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import absorption
-from .approach import approach
+from .approach import approach, approach_together
 from .arrays import Array, Indices, Mask, total
 from .chain import Derivatives
 from .family import Family
@@ -108,6 +108,8 @@ def solve(
     guessed = start is None
     start = _start(family, sample, tol) if start is None else start
     start = np.broadcast_to(start, (max(len(start), sample.batch), start.shape[1]))
+    if len(start) > 1 and tol <= _ROUGH:
+        start = approach_together(family, sample, start, tol)
     solution = _climb(family, sample, start, tol, max_iter)
     if guessed and not solution.converged.all() and sample.batch == 1:  # a shortcut went astray
         solution = _climb(family, sample, family.start(sample), tol, max_iter)
@@ -296,7 +298,8 @@ def _climb(family: Family, sample: Sample, start: Array, tol: float, max_iter: i
 
 def _moves(family: Family, sample: Sample, solution: Solution) -> Array:
     """How far the last step moved each row's linear predictors: (batch, rows)."""
-    moves = np.abs(family.chain(sample).times(np.nan_to_num(solution.step)))
+    moves = family.chain(sample).times(np.nan_to_num(solution.step))
+    np.abs(moves, out=moves)
     moves = moves[:, 0] if moves.shape[1] == 1 else moves.max(axis=1)
     return moves if sample.weights is None else moves * (sample.weights > 0)
 

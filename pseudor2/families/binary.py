@@ -38,6 +38,10 @@ class Binary(CategoricalFamily):
     def ratio_name(self) -> str | None:  # type: ignore[override]
         return {"logit": "odds ratios", "cloglog": "hazard ratios"}.get(self.link.name)
 
+    @property
+    def rough_terms(self) -> Any:  # type: ignore[override]
+        return _rough_logit if isinstance(self.link, Logit) else None
+
     def describe(self, categories: Sequence[Any]) -> str:
         return f"event: {categories[1]}, against {categories[0]}"
 
@@ -183,6 +187,16 @@ def logit_terms(against: Array) -> tuple[Array, Array, Array]:
     np.divide(1, observed, out=observed)
     miss *= observed
     return observed, miss, miss * observed
+
+
+def _rough_logit(y: Array, against: Array) -> tuple[Array, Array]:
+    """As `logit_terms`, in fewer passes that lose the far tails. `against` is overwritten."""
+    p = np.exp(against, out=against)
+    p += 1
+    np.divide(1, p, out=p)
+    curvature = 1 - p
+    curvature *= p
+    return np.subtract(y, p, out=p), curvature
 
 
 def _signs(sample: Sample, dtype: Any = float) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, Mask, weigh
+from ..core.arrays import Array, Mask, gram, weigh
 from ..core.family import CategoricalFamily
 from ..core.few_clusters import between_clusters
 from ..core.fits import Fits, Known
@@ -160,15 +160,16 @@ def _least_squares(
 ) -> tuple[Mask, Array | float, Array | None]:
     """Regress the latent outcome: which designs are collinear, the R², and starting values."""
     X, latent, n = draw.X, draw.latent, draw.y.shape[1]
-    weighted = weigh(X, draw.weights)
-    inverse, collinear = invert(weighted @ X.mT)
+    weights = np.ones((len(X), n)) if draw.weights is None else draw.weights
+    inverse, collinear = invert(gram(X, weights[:, None])[:, 0])
     if latent is None:
         return collinear, np.nan, draw.start
     means = weigh(latent, draw.weights).mean(axis=2)
     centred = latent - means[:, :, None]
-    cross = centred @ weighted.mT
+    weighted = weigh(centred, draw.weights)
+    cross = weighted @ X.mT
     slopes = cross @ inverse
-    whole, explained = np.vecdot(weigh(centred, draw.weights), centred), np.vecdot(slopes, cross)
+    whole, explained = np.vecdot(weighted, centred), np.vecdot(slopes, cross)
     with np.errstate(divide="ignore", invalid="ignore"):
         r2 = np.where(collinear[:, None], np.nan, explained / whole)
         if draw.cuts is None or not family.concave:
