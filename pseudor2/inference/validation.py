@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from .refitting import Refits, in_batches, own_predictions, refits
 
 _SURPRISE = -12.0  # a log-probability that only infinite coefficients give
 _SHUFFLES = 20
+_MOST_DEALT = 10**9  # NumPy's limit; so many observations balance their folds by chance
 _NO_CHANCE = Reason(
     "no_chance",
     "a refit gave an unseen row no chance, as a separated fit does; a penalty, such as "
@@ -304,22 +306,41 @@ def _folds(
     fits: Fits, folds: int, clusters: Indices | None, rng: np.random.Generator
 ) -> Iterator[Array]:
     """Yield the weights (some folds, rows) that each fold holds out."""
-    n_rows = fits.sample.n_rows
-    weights = fits.sample.row_weights
+    n_rows, weights = fits.sample.n_rows, fits.sample.row_weights
+    strata = fits.y[0] if isinstance(fits.family, CategoricalFamily) else np.zeros(n_rows, int)
+    counted = not fits.sample.sampling and weights.max() > 1 and (weights == np.rint(weights)).all()
+    if counted and clusters is None:
+        dealt = _deal(weights.astype(np.int64), strata, folds, rng)
+        while some := list(islice(dealt, batch_size(fits))):
+            yield np.array(some, dtype=float)
+        return
     order = rng.permutation(n_rows)
-    if isinstance(fits.family, CategoricalFamily):
-        order = order[np.argsort(fits.y[0, order], kind="stable")]
-    # Deal the observations out like cards, so that a weighted row can span several folds.
-    whole = not fits.sample.sampling and clusters is None and (weights == np.rint(weights)).all()
-    cards = weights.astype(np.int64) if whole else np.ones(n_rows, dtype=np.int64)
-    first = np.empty(n_rows, dtype=np.int64)
-    first[order] = cards[order].cumsum() - cards[order]
+    place = np.empty(n_rows, dtype=np.int64)
+    place[order[np.argsort(strata[order], kind="stable")]] = np.arange(n_rows)
     if clusters is not None:
-        first = rng.permutation(int(clusters.max()) + 1)[clusters]
+        place = rng.permutation(int(clusters.max()) + 1)[clusters]
     for start in range(0, folds, size := batch_size(fits)):
-        fold = np.arange(start, min(start + size, folds))[:, None]
-        dealt = (first + cards - 1 - fold) // folds - (first - 1 - fold) // folds
-        yield dealt * (weights / cards)
+        yield (place % folds == np.arange(start, min(start + size, folds))[:, None]) * weights
+
+
+def _deal(
+    counts: Indices, strata: Indices, folds: int, rng: np.random.Generator
+) -> Iterator[Indices]:
+    """Yield how many of each row's observations a fold gets, as if the rows were repeated.
+
+    Even shares would make every fold a copy of the whole sample, and hide the overfitting.
+    """
+    left, members = counts.copy(), [np.flatnonzero(strata == s) for s in np.unique(strata)]
+    ends = np.cumsum([0, *(counts[rows].sum() for rows in members)])
+    for fold in range(folds):
+        dealt = np.zeros_like(left)
+        for rows, size in zip(members, np.diff((ends - 1 - fold) // folds), strict=True):
+            if left[rows].sum() < _MOST_DEALT:
+                dealt[rows] = rng.multivariate_hypergeometric(left[rows], size)
+            else:
+                dealt[rows] = rng.binomial(left[rows], 1 / (folds - fold))
+        left -= dealt
+        yield dealt
 
 
 def _held_out(fitted: Model, folds: Iterable[Array], advance: Callable[[int], object]) -> Model:
