@@ -20,6 +20,9 @@ _DISTINCT = 30  # a lead whose variance is so many times that of the estimation 
 _MANY_UNITS = 200
 _VUONG_DRAWS = 20_000
 _CLARKE_DRAWS = 1_000
+_SMALL_TAIL = 1e-5, 0.075  # such a tail rests on few of the draws, so it gets further rounds
+_MOST_ROUNDS = 40
+_CLARKE_ROWS = 50_000  # the most rows that those rounds visit, together
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +136,26 @@ def _sign_test(gaps: Gaps) -> tuple[float, float]:
     errors = root(covariance[1:, 1:])
     shared = np.linalg.lstsq(errors, covariance[1:, 0])[0]
     own = np.sqrt(max(covariance[0, 0] - shared @ shared, 1e-12))
-    z = np.random.default_rng(SEED).standard_normal((_CLARKE_DRAWS // 2, len(shared)))
-    z = np.vstack([z, -z])
     moves = errors.T @ gaps.slopes
     near = np.flatnonzero(np.abs(values) < 4 * np.linalg.norm(moves, axis=0))
-    counts = z @ shared + signs @ units.weights - signs[near] @ units.weights[near]
-    for rows in np.array_split(near, len(near) // 128 + 1):
-        counts += np.sign(z @ moves[:, rows] + values[rows]) @ units.weights[rows]
+    rng = np.random.default_rng(SEED)
+
+    def draw() -> Array:
+        z = rng.standard_normal((_CLARKE_DRAWS // 2, len(shared)))
+        z = np.vstack([z, -z])
+        counts = z @ shared + signs @ units.weights - signs[near] @ units.weights[near]
+        for rows in np.array_split(near, len(near) // 128 + 1):
+            counts += np.sign(z @ moves[:, rows] + values[rows]) @ units.weights[rows]
+        return counts
+
+    counts = draw()
+    if (
+        _SMALL_TAIL[0]
+        < special.ndtr(-counts * np.sign(counts.mean()) / own).mean()
+        < _SMALL_TAIL[1]
+    ):
+        rounds = min(_MOST_ROUNDS, _CLARKE_ROWS // (len(near) + 1))
+        counts = np.concatenate([counts, *(draw() for _ in range(rounds))])
     below = float(special.ndtr(-counts / own).mean())
     normal = counts.mean() / np.hypot(counts.std(), own)
     return units.p_value(min(below, 1 - below), float(normal)), 0.5 - below

@@ -196,9 +196,10 @@ def _gaps(a: Model, b: Model, test: str, units: Units) -> Gaps:
             "probability and the other a density."
         )
     for model in (a, b):
+        _refuse_absorbed(model)
         model.demand(f"run {test.capitalize()}'s test", "likelihood", "probabilities")
         by_row = type(model) is Model or "pointwise_loglik" in model.fits.known
-        if not by_row or model.sample.sets is not None or model.sample.absorbed:
+        if not by_row or model.sample.sets is not None:
             raise ModelError(
                 f"{model.title} ties the rows of a group together, so a row has no likelihood "
                 "of its own. Use pr.compare instead."
@@ -235,11 +236,20 @@ def _penalties(a: Model, b: Model) -> tuple[Array, str]:
     return np.array([0, spare, spare * np.log(a.nobs) / 2]), reason
 
 
+def _refuse_absorbed(model: Model) -> None:
+    if model.sample.absorbed:
+        raise ModelError(
+            "Non-nested tests allow for the error of every estimate, which absorbed factors hide. "
+            "Write each such factor in the formula, as in C(g), or use pr.compare."
+        )
+
+
 def _j(model: Model, rival: Model, fitted: str, units: Units) -> dict[str, float]:
     """Refit a model with its rival's fit as further columns, and test those."""
     for each in (model, rival):
         each.demand("run the J test", "design", "maximum", "covariance")
-        if not _is_regression(each) or each.sample.parts or each.sample.absorbed:
+        _refuse_absorbed(each)
+        if not _is_regression(each) or each.sample.parts:
             raise ModelError(
                 f"The J test takes regressions with one formula, and {each.title} is not one."
             )
