@@ -80,7 +80,7 @@ def link(fits: Fits, layout: Layout) -> Statistic:
     eta, first = fits.linear_predictor, slice(family.blocks[0].n_equations)
     moves = np.zeros((len(eta), 2, *own.scores.shape[1:]))
     if not isinstance(family, CategoricalFamily):
-        x = eta[:, first] - eta[:, first].mean(axis=-1, keepdims=True)
+        x = eta[:, first] - fits.mean(eta[:, first])[..., None]
         moves[:, :, first] = _powers(x)
     elif family.has_base:  # in log-probabilities, so that the base does not matter
         moves[:, :, first] = against_base(family, _powers(log_probabilities(fits)))

@@ -112,7 +112,9 @@ class Layout:
     def centred(self, *terms: Term) -> Array:
         """The same about their means, so that their products lose no digits."""
         values = self.values(*terms)
-        return np.subtract(values, values.mean(axis=-1, keepdims=True), order="C")
+        if self.model is None or self.model.sample.weights is None:
+            return np.subtract(values, values.mean(axis=-1, keepdims=True), order="C")
+        return np.subtract(values, self.model.fits.mean(values)[..., None], order="C")
 
     def is_categorical(self, term: Term) -> bool:
         """Whether a term is a factor, or its columns take two values each."""

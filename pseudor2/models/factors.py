@@ -26,6 +26,7 @@ from .parsing import mentions, runnable
 from .transforms import TRANSFORMS, Categorized, Labelled, as_variable
 
 MOST_LEVELS = 2000
+_MOST_REPEATED = 1_000_000  # larger counts are scaled down in proportion
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 
 
@@ -129,6 +130,15 @@ class Scope:
         if levels is None and not getattr(values, "ordered", False):
             _check_text(code, coded.levels, isinstance(values, pd.Categorical))
         return coded
+
+    def learning_from(self, counts: Array, codes: Sequence[str]) -> "Scope":
+        """The scope whose knots, means and scales are those of the rows repeated `counts` times."""
+        share = min(max(_MOST_REPEATED, 4 * len(counts)) / counts.sum(), 1)
+        times = np.maximum(np.diff(np.rint(counts.cumsum() * share), prepend=0), 1).astype(np.intp)
+        repeated = Scope(self.columns.tidy(np.arange(len(counts)).repeat(times)), self.context, {})
+        for code in codes:
+            repeated._run(code)
+        return replace(self, state=repeated.state)
 
     def _run(self, code: str) -> Any:
         names, columns = mentions(code), self.columns

@@ -139,10 +139,12 @@ def build_design(
     *,
     intercept: bool = True,
     outcomes: bool = False,
+    counts: Array | None = None,
 ) -> Built:
     """Build a right side, and if asked the `outcomes`, on tidy and complete columns.
 
-    Without `intercept`, factors are coded as with one.
+    Without `intercept`, factors are coded as with one. `counts` are the observations that each
+    row stands for, which knots, means and scales allow for.
     """
     scope = Scope(columns, context, {})
     left, values, gaps = _evaluate(parsed, scope, outcomes)
@@ -160,6 +162,12 @@ def build_design(
             "knows neither their order nor their groups. Make it a column first, as in "
             "data['before'] = data.groupby('id')['x'].shift()."
         )
+    if counts is not None and scope.state and counts.max() > 1:
+        codes, bare = _codes(parsed)
+        computed = [factor.expr for factor in parsed.outcomes if outcomes and not is_bare(factor)]
+        computed += [code for code in codes if code not in bare]
+        scope = scope.learning_from(np.delete(counts, dropped), computed)
+        left, values, _ = _evaluate(parsed, scope, outcomes)
     if columns.labels:
         amounts = [c for c, v in values.items() if isinstance(v, Numbers) and not v.is_indicator]
         check_amounts(scope.columns, amounts, values)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Indices
+from ..core.arrays import Array, Indices
 from ..core.family import CategoricalFamily
 from ..core.frames import as_frame, category_code, numeric, value_labels
 from ..core.problem import Problem, binary_rows
@@ -70,11 +71,14 @@ def prepare(
     columns = {what: _beside(frame, v, what) for what, v in beside.items() if v is not None}
     for values in columns.values():
         complete &= values.notna().to_numpy()
+    if "weights" in columns:  # a row of no weight must not set a level or a knot
+        weighty = complete & columns["weights"].ne(0).to_numpy(bool, na_value=False)
+        complete = weighty if weighty.any() else complete
 
-    def build(rows: Indices | None) -> list[Built]:
-        tidy = read.tidy(rows)
+    def build(rows: Indices | None, counts: Array | None = None) -> list[Built]:
+        build_one = partial(build_design, columns=read.tidy(rows), context=context, counts=counts)
         return [
-            build_design(each, tidy, context, intercept=block.constant == "own", outcomes=i == 0)
+            build_one(each, intercept=block.constant == "own", outcomes=i == 0)
             for i, (each, block) in enumerate(zip(parsed, kind.blocks, strict=True))
         ]
 
@@ -89,6 +93,13 @@ def prepare(
             "log of a negative number, say), so they were left out.",
         )
         warn(notes[0])
+    if any(each.recipe.state for each in built):
+        at = np.arange(len(frame)) if rows is None else rows
+        given = columns["weights"].iloc[at] if "weights" in columns else None
+        counts = _observations(built[0].outcomes, given, weight_type, takes_counts)
+        if counts.any() and (counts != 1).any():
+            rows = rows if counts.all() else at[counts > 0]
+            built = build(rows, counts[counts > 0])
     for code in dict.fromkeys(code for each in built for code in each.constant):
         if doubt := _constant(code, read.tidy(rows)):
             notes += (doubt,)
@@ -149,6 +160,20 @@ def prepare(
         return problem
     at = problem.source.positions
     return entry.arrange(problem, **{name: columns[name].iloc[at] for name in used})
+
+
+def _observations(
+    outcomes: Sequence[pd.Series], weights: Any, weight_type: str | None, takes_counts: bool
+) -> Array:
+    """How many observations each row stands for, by its trials and its frequency weight."""
+    counts = np.ones(len(outcomes[0]))
+    if len(outcomes) == 2:
+        counts = np.abs([numeric(each, "successes and failures") for each in outcomes]).sum(axis=0)
+    if weights is None:
+        return counts
+    weights = check_weights(weights, len(counts))
+    trials = weight_type is None and takes_counts and _is_share(outcomes[0]) and is_whole(weights)
+    return counts * weights if trials or weight_type == "frequency" else counts
 
 
 def with_counts(

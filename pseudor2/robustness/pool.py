@@ -76,7 +76,11 @@ def build(
             lost[found[1]] = True
             continue
         plain = _code_columns(terms, frame, rows, context)
-        coded = [plain.get(t.name) or _code(t, terms, frame, rows, context) for t in terms.pool]
+        counts: Any = np.bincount(place, problem.sample.row_weights)
+        counts = None if problem.sample.sampling else counts
+        coded = [
+            plain.get(t.name) or _code(t, terms, frame, rows, context, counts) for t in terms.pool
+        ]
         gaps = {t.name: np.isnan(X[0]) for t, (_, X) in zip(terms.pool, coded, strict=True)}
         if not common or not any(gap.any() for gap in gaps.values()):
             break
@@ -155,14 +159,21 @@ def _code_columns(
 
 
 def _code(
-    term: Term, terms: Terms, frame: pd.DataFrame, rows: Indices, context: Mapping[str, Any]
+    term: Term,
+    terms: Terms,
+    frame: pd.DataFrame,
+    rows: Indices,
+    context: Mapping[str, Any],
+    counts: Array | None,
 ) -> tuple[list[str], Array]:
     """A term's columns on these rows, coded as they would be beside the core alone."""
     own = parsed = parse(f"~ {term.code}", terms.columns)
     if any(part.degree > 1 for part in own.right):  # the coding depends on the lower terms
         parsed = parse(f"{terms.formula} + ({term.code})", terms.columns)
     present = np.flatnonzero(complete_rows(frame, term.variables)[rows])
-    built = build_design(parsed, Columns.read(frame, parsed.variables).tidy(rows[present]), context)
+    columns = Columns.read(frame, parsed.variables).tidy(rows[present])
+    counts = None if counts is None else counts[present]
+    built = build_design(parsed, columns, context, counts=counts)
     core = {frozenset(factor.expr for factor in part.factors) for part in terms.core.right}
     kept = [j for part in built.recipe.terms if part.factors not in core for j in part.columns]
     if not kept or not len(present):
