@@ -36,6 +36,8 @@ _REASONS = {
     "infinite. {cure}",
     "limit": "Separation puts a level of {} at a limit, such as a probability of 0, so its "
     "contrast has no error. {cure}",
+    "vanishes": "Separation holds some rows at a limit, such as a probability of 0, so the effect "
+    "of {} is 0 there and has no error. {cure}",
 }
 
 
@@ -143,7 +145,7 @@ def marginal_effects(
             ]
             for i, (source, response) in enumerate(zip(sources, responses, strict=True))
         ]
-    values = np.array([np.stack([own for own, _ in each], axis=1) for each in found])
+    values = _side_by_side([np.stack([own for own, _ in each], axis=1) for each in found])
     doubts = remarks.doubts(observed, [[case.scenario for case in cases]])
     doubts += remarks.left_behind(observed, [(plan.name,) for plan in plans])
     for reason, text in _REASONS.items():
@@ -172,6 +174,14 @@ def marginal_effects(
             *notes,
         ),
     )
+
+
+def _side_by_side(each: Sequence[Array]) -> Array:
+    """Stack the fits' effects. One with fewer absorbed levels gets further gradients of 0."""
+    values = np.zeros((len(each), *max(own.shape for own in each)))
+    for into, own in zip(values, each, strict=True):
+        into[..., : own.shape[-1]] = own
+    return values
 
 
 def _prepare(
@@ -244,8 +254,14 @@ def _judged(
         limit = probes.at_limit(np.array([ends, *(own for _, own in tried)])).any(axis=-1)
         flags["escapes"] = gaps > np.where(limit, 1e-4, 0.01 * se.reshape(gaps.shape) + 1e-12)
         flags["limit"] = limit & ~flags["escapes"]
+        sds = [[plan.extent.sd if plan.extent else 1.0] for plan in plans for _ in plan.effects]
+        moves = np.array([values[..., 0], *(own[..., 0] for own, _ in tried)]) * sds
+        vanishes = probes.at_limit(-np.abs(moves)) & gradients.any(axis=-1) & ~flags["tied"]
+        for reason in ("escapes", "limit"):
+            flags[reason] &= ~vanishes
+        flags["vanishes"], values[vanishes, 0] = vanishes, 0
     for reason, flag in flags.items():
-        values[flag, int(reason == "limit") :] = np.nan
+        values[flag, int(reason in ("limit", "vanishes")) :] = np.nan
     names = np.array([plan.name for plan in plans for _ in plan.effects])
     return values, {reason: names[flag.any(axis=1)].tolist() for reason, flag in flags.items()}
 

@@ -120,3 +120,17 @@ def test_skewed_errors_are_flagged(spreads):
     spreads["v"] = np.random.default_rng(0).exponential(size=len(spreads))
     with pytest.warns(pr.FitWarning, match=r"far from normal: on average v is 0\.7\d times"):
         pr.simulate(pr.fit("np.log(v) ~ t", spreads, family="linear"))
+
+
+@pytest.mark.parametrize("family", ["binary", "poisson"])
+def test_effects_within_a_separated_level_have_no_p_value(family):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=300), "g": np.repeat(list("abc"), 100)}
+    data["y"] = (data["x"] + rng.logistic(size=300) > 0) * (data["g"] != "c") * 1
+    with pytest.warns(pr.Pseudor2Warning, match="separation"):
+        model = pr.fit("y ~ x + g", data, family=family)
+    for options in ({"by": "g"}, {"at": {"g": list("abc")}}, {"by": "g", "change": 1}):
+        with pytest.warns(pr.Pseudor2Warning, match="is 0 there"):
+            found = pr.marginal_effects(model, variables="x", **options).to_frame()
+        assert found["estimate"][2] == 0
+        assert found["p"].isna().tolist() == [False, False, True]
