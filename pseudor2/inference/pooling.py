@@ -12,6 +12,7 @@ from ..core.arrays import Array
 from ..core.model import Model
 from ..core.problem import Setup
 from ..core.reasons import Reason
+from ..core.sample import Sample
 from ..errors import ModelError, OptionError, check_choice, listing
 from ..measures.registry import MEASURES, Measure
 from ..models.new_data import Given, on_new_data
@@ -168,20 +169,36 @@ class Pooled(Model):
         return Table(header, rows, title=self.title, lead=self.describe(), notes=notes)
 
     def predict(self, data: Any = None, *, params: Any = None, **options: Any) -> Any:
-        """Predict from the pooled estimates. A fitted row gets its mean over the imputations."""
+        """Predict from the pooled estimates. A fitted row gets its mean over the imputations.
+
+        A copy's absorbed effects hold only beside its own slopes, so its fitted rows keep both.
+        """
+        if self.sample.absorbed and data is not None:
+            return super().predict(data, params=params, **options)
         at = self.estimates if params is None else params
-        each = [copy.predict(data, params=at, **options) for copy in self.copies]
+        each = []
+        for copy, own in zip(self.copies, self._each_estimate, strict=True):
+            point = at + (own - self.estimates) if self.sample.absorbed else at
+            each.append(copy.predict(data, params=point, **options))
         mean = each[0].copy()
         mean[:] = np.mean(each, axis=0)
         return mean
+
+    def sample_for(self, data: Any, offset: Any = None) -> Sample:
+        """The new rows, with the mean of the copies' absorbed effects."""
+        if not self.sample.absorbed:
+            return super().sample_for(data, offset)
+        each = [copy.sample_for(data, offset) for copy in self.copies]
+        return replace(each[0], effects=np.mean([np.asarray(own.effects) for own in each], axis=0))
 
     def forecast(self, rows: Setup) -> Array:
         return np.mean([copy.forecast(rows) for copy in self.copies], axis=0)
 
     def on_new_rows(self, given: Given) -> Model:
         """The pooled estimates on other rows, for `as_model`."""
-        if "multilevel" in self.kinds:  # each copy has group effects of its own
-            return on_new_data(self, given)
+        if "multilevel" in self.kinds or self.sample.absorbed:  # each copy has its own effects
+            found = on_new_data(self, given)
+            return found if found is self else replace(found, notes=(self.notes[0], *found.notes))
         each = [on_new_data(replace(copy, estimates=self.estimates), given) for copy in self.copies]
         if all(np.isclose(own.loglik, each[0].loglik, 1e-12, 0) for own in each):
             return replace(each[0], notes=(self.notes[0], *each[0].notes))

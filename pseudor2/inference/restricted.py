@@ -16,7 +16,7 @@ from ..core.fits import Fits
 from ..core.information import times
 from ..core.model import Model
 from ..core.sample import Sample
-from ..core.solver import accumulate, solve
+from ..core.solver import solve
 from ..core.thin_cells import THIN, too_thin
 from ..core.variance import Reported
 from . import rubin
@@ -126,6 +126,8 @@ def why_no_ratio(model: Model) -> str:
     multilevel = "multilevel" in model.kinds
     if model.copies and (multilevel or not model.variance.trusts_model):
         return "pooled likelihood ratios hold only for independent, unweighted rows"
+    if model.copies and model.sample.absorbed:
+        return "a pooled likelihood ratio needs pooled values of the absorbed effects too"
     if getattr(model, "averages_badly", False):
         return (
             "the pooled estimates fit the imputations far worse than their errors imply, as when "
@@ -178,14 +180,8 @@ def ratio_test(
 
 def at_pooled(copies: Sequence[Model], estimates: Sequence[Any]) -> Array:
     """Each copy's log-likelihood at the mean of some estimates."""
-    mean, values = np.mean(estimates, axis=0)[None], []
-    for copy in copies:
-        sample = replace(copy.sample, absorbed=copy.fits.sample.absorbed)
-        if sample.absorbed:
-            values.append(accumulate(copy.family, sample, mean).value[0])
-        else:
-            values.append(Fits(copy.family, sample, mean).loglik[0])
-    return np.array(values)
+    mean = np.mean(estimates, axis=0)[None]
+    return np.array([Fits(copy.family, copy.sample, mean).loglik[0] for copy in copies])
 
 
 def _loglik(fits: Fits) -> float:

@@ -60,7 +60,7 @@ def on_new_data(fitted: Model, given: Given) -> Model:
     problem.check_categories(all_seen=False)
     lacks = {need: why for need, why in fitted.lacks.items() if need in ("latent", "nested")}
     fields: dict[str, Any] = {"name": fitted.name}
-    if type(fitted) is Model:
+    if type(fitted) is Model or fitted.sample.absorbed:
         known = Known(n_params=fitted.fits.n_params)
         fits = problem.fits(fitted.estimates[None], at_maximum=False, known=known)
         same = fits.nobs == fitted.nobs and np.isclose(fits.loglik, fitted.loglik, 1e-10, 0)
@@ -149,6 +149,7 @@ def _weights(fitted: Model, given: Given, frame: Any, outcomes: list[pd.Series])
 
 def _problem(fitted: Model, given: Given) -> Problem:
     old = fitted.source
+    coder = type(fitted) if fitted.sample.absorbed else Model  # a pooled fit averages its effects
     data = as_frame(given.X) if is_frame(given.X) else given.X
     frame = data if isinstance(data, pd.DataFrame) else None
     y = old.outcome(data) if given.y is None else named_column(data, given.y, "outcome")
@@ -191,7 +192,7 @@ def _problem(fitted: Model, given: Given) -> Problem:
     some = np.asarray(data)[rows] if frame is None else frame.iloc[rows]
     problem = Problem(
         family=fitted.family,
-        sample=Model.sample_for(fitted, some, kept(offset, "offsets")),
+        sample=coder.sample_for(fitted, some, kept(offset, "offsets")),
         source=source,
         part_sources=tuple(parts),
         outcome=fitted.outcome,

@@ -1,0 +1,61 @@
+"""Pooled fits with absorbed factors agree with the same fits with dummies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pseudor2 as pr
+
+FAMILIES = ["binary", "ordinal", "poisson", "negative_binomial", "linear"]
+
+
+def copies(family, rare_level=False):
+    """A year lies far from 0, so each copy's effects make up for its own slope."""
+    rng, n = np.random.default_rng(0), 800
+    data = pd.DataFrame({"year": rng.normal(2000, 1, n), "z": rng.normal(size=n)})
+    data["g"] = rng.integers(0, 5, n)
+    eta = 0.5 * (data.year - 2000) + 0.15 * data.z + 0.2 * data.g
+    latent, counts = eta + rng.logistic(size=n), rng.poisson(np.exp(eta) * rng.gamma(4, 0.25, n))
+    outcomes = {"binary": latent > 0, "ordinal": np.digitize(latent, [0, 1]), "linear": latent}
+    data["y"] = outcomes.get(family, counts)
+    for i in range(4):
+        copy = data.copy()
+        copy.loc[:79, "year"] += rng.normal(0, 0.5, 80)
+        if rare_level and i:
+            copy.loc[:19, "g"] = 9
+        yield copy
+
+
+def both(family):
+    each = list(copies(family))
+    absorbed = pr.pool(pr.fit("y ~ year + z", c, family=family, absorb="g") for c in each)
+    return absorbed, pr.pool(pr.fit("y ~ year + z + C(g)", c, family=family) for c in each), each[0]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_terms_are_tested_as_with_dummies(family):
+    absorbed, dummies, _ = both(family)
+    expected = pr.anova(dummies, test="wald")["z"]
+    assert pr.anova(absorbed)["z"].statistic == pytest.approx(expected.statistic, rel=1e-4)
+    compared = pr.compare(absorbed.refit(drop=["z"]), absorbed)
+    assert f"= {expected.statistic:.2f}" in " ".join(str(compared).split())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_predictions_are_as_with_dummies(family):
+    absorbed, dummies, new = both(family)
+    np.testing.assert_allclose(absorbed.predict(new), dummies.predict(new), 1e-5, 1e-7)
+    own = np.mean([copy.predict() for copy in dummies.copies], axis=0)
+    np.testing.assert_allclose(absorbed.predict(), own, 1e-5, 1e-7)
+    expected = pr.fitstat(dummies, new).loglik
+    assert pr.fitstat(absorbed, new).loglik == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("unconditional", [False, True])
+def test_effects_when_a_copy_lacks_a_level(unconditional):
+    fits = [pr.fit("y ~ year + z", c, absorb="g") for c in copies("binary", rare_level=True)]
+    each = [pr.marginal_effects(fit, unconditional=unconditional) for fit in fits]
+    pooled = pr.marginal_effects(pr.pool(fits), unconditional=unconditional)
+    estimates, within = np.array([e.estimate for e in each]), np.mean([e.se**2 for e in each], 0)
+    np.testing.assert_allclose(pooled.estimate, estimates.mean(axis=0))
+    np.testing.assert_allclose(pooled.se**2, within + 1.25 * estimates.var(axis=0, ddof=1))
