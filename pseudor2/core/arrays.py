@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 CACHE_FLOATS = 2**17
 """How many numbers one block of work may hold and still stay in the processor's cache."""
 
-_NARROW = 7
+_NARROW, _WIDE = 7, 96  # numbers of columns
 
 
 def row_blocks(n_rows: int, width: int, least: int = 0) -> Iterator[slice]:
@@ -98,6 +98,13 @@ def quadratic(X: Array, matrices: Array) -> Array:
         first, second = upper_cells(X.shape[1])
         packed = matrices[..., first, second] + matrices[..., second, first] * (first != second)
         return combine(packed, _pairs(X))
+    if X.shape[1] >= _WIDE:  # in halves, of which the two that mix them are one product
+        half = X.shape[1] // 2
+        top, rest = X[:, :half], X[:, half:]
+        mixed = matrices[..., :half, half:] + matrices[..., half:, :half].mT
+        forms = quadratic(top, matrices[..., :half, :half])
+        forms += quadratic(rest, matrices[..., half:, half:])
+        return forms + np.einsum("bmpn,bpn->bmn", mixed @ rest[:, None], top)
     if X.strides[-1] > X.strides[-2] and matrices.shape[1] == 1:  # follow the memory's order
         return np.einsum("bnp,bnp->bn", X.mT @ matrices[:, 0], X.mT)[:, None]
     forms = [np.einsum("bpn,bpn->bn", matrices[:, j] @ X, X) for j in range(matrices.shape[1])]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..core.fits import Fits
 from ..core.sets import Sets
 from .registry import register_measure
@@ -102,20 +102,29 @@ def auc(fits: Fits) -> Array:
         events = keys & 1
         others = 1 - events
     else:
-        keys = np.broadcast_to(keys, np.broadcast_shapes(keys.shape, weights.shape))
-        order = np.argsort(keys, axis=-1)
-        weights = np.take_along_axis(weights, order, axis=-1)
-        keys = np.sort(keys, axis=-1)
+        keys, order = _sorted(keys)
+        order = order + np.arange(0, weights.size, weights.shape[1])[:, None]
+        weights = weights.take(order)
         events = weights * (keys & 1)
         others = weights - events
     below = others.cumsum(axis=-1, out=others)  # at an event, with the non-events tied to it
-    wins = np.einsum("bn,bn->b", events, below)
+    wins = np.vecdot(events, below)
     keys >>= 1
     fresh = keys[:, 1:] != keys[:, :-1]
     if not fresh.all():
         strictly = np.maximum.accumulate(below[:, :-1] * fresh, axis=-1)
         wins = (wins + np.einsum("bn,bn->b", events[:, 1:], strictly)) / 2
     return wins / fits.counts.prod(axis=1)
+
+
+def _sorted(keys: Indices) -> tuple[Indices, Indices]:
+    """Sort keys (batch, rows) that are below 2⁴³ in size, and say where each came from."""
+    if keys.shape[1] > 2**20:
+        return np.sort(keys), np.argsort(keys)
+    keys <<= 20  # with its place in the spare bits, a plain sort does what a slow argsort would
+    keys |= np.arange(keys.shape[1])
+    keys.sort()
+    return keys >> 20, keys & (2**20 - 1)
 
 
 @accuracy(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pseudor2.core.approach import approach_together
-from pseudor2.core.arrays import gram
+from pseudor2.core.arrays import gram, quadratic
 from pseudor2.core.design import Design
 from pseudor2.core.sample import Sample
 from pseudor2.core.solver import solve
@@ -52,3 +52,9 @@ def test_narrow_cross_products(designs, fits, m):
     X, weights = rng.normal(size=(designs, 5, 5000)), rng.normal(size=(fits, m, 5000))
     plain = (X[:, None] * weights[:, :, None]) @ X[:, None].mT
     np.testing.assert_allclose(gram(X, weights), plain, atol=1e-9)
+
+
+def test_wide_quadratic_forms():
+    rng = np.random.default_rng(0)
+    X, A = rng.normal(size=(1, 201, 50)), rng.normal(size=(2, 3, 201, 201))
+    np.testing.assert_allclose(quadratic(X, A), (A @ X[0] * X[0]).sum(axis=2), atol=1e-9)
