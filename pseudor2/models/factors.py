@@ -137,7 +137,10 @@ class Scope:
         times = np.maximum(np.diff(np.rint(counts.cumsum() * share), prepend=0), 1).astype(np.intp)
         repeated = Scope(self.columns.tidy(np.arange(len(counts)).repeat(times)), self.context, {})
         for code in codes:
-            repeated._run(code)
+            alone = replace(self, state={})
+            alone._run(code)
+            if alone.state:  # other terms may read the caller's arrays, which are not repeated
+                repeated._run(code)
         return replace(self, state=repeated.state)
 
     def _run(self, code: str) -> Any:

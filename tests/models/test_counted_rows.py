@@ -35,6 +35,11 @@ def test_knots_and_means_count_the_observations(data, term):
     assert_series_equal(pr.fit(f"yes + no ~ {term}", groups).params, expected)
 
 
+def test_other_terms_can_read_the_callers_arrays(data):
+    given = pr.fit("y ~ scale(x) + I(z * v)", data, context={"v": data.u.to_numpy()}, **COUNTED)
+    assert_allclose(given.params, pr.fit("y ~ scale(x) + I(z * u)", repeated(data)).params)
+
+
 def test_huge_counts_are_not_written_out(data):
     huge = pr.fit("y ~ scale(x)", data.assign(w=data.w * 10**9), **COUNTED)
     assert_allclose(huge.params, pr.fit("y ~ scale(x)", repeated(data)).params, rtol=2e-3)
