@@ -104,6 +104,15 @@ def cases():
         ours = study(2000, settings={"tests": ["link_test"]}, n=n)
         peer = partial(link_tests, n, 2000)
         yield Case("run_study, link test", f"2,000 × n = {n:,}", ours, scaled, peer)
+    result = fit(FITS["binary"](*draw(np.random.default_rng(0), 1000)))
+    tested = partial(pr.run_study, result, replications=2000, tests=["link_test"], rng=0)
+    yield Case(
+        "run_study(model), link test and coverage",
+        "2,000 × n = 1,000",
+        lambda: tested(progress=False).to_frame(),
+        scaled,
+        partial(link_tests, 1000, 2000),
+    )
     for n, count in ((1000, 500), (10_000, 500)):
         ours, peer = fit_study(n, count)
         yield Case("run_study(model), with coverage", f"{count} × n = {n:,}", ours, scaled, peer)
