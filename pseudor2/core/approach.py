@@ -6,6 +6,7 @@ which need no second derivatives. Nothing but the starting point depends on them
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def approach_together(family: Family, sample: Sample, start: Array, tol: float) 
     ):
         return start
     y = sample.y.astype(np.float32)
-    weights = None if sample.weights is None else sample.weights.astype(np.float32)
+    weights: Any = None if sample.weights is None else sample.weights.astype(np.float32)
     single = _as(np.float32, replace(sample, y=y, weights=weights))
     blocks = list(single.blocks(len(start)))
     here, earlier, sound = start, np.full(len(start), np.inf), np.ones(len(start), dtype=bool)
@@ -78,7 +79,8 @@ def approach_together(family: Family, sample: Sample, start: Array, tol: float) 
 def _rough_derivatives(
     terms: Callable[[Array, Array], tuple[Array, Array]], blocks: list[Sample], at: Array
 ) -> tuple[Array, Array]:
-    against, gradient, information = -at[:, None].astype(np.float32), np.zeros(1), np.zeros(1)
+    against = -at[:, None].astype(blocks[0].design.numbers.dtype)
+    gradient, information = np.zeros(1), np.zeros(1)
     for block in blocks:
         eta = block.design.times(against)
         if block.offset is not None:

@@ -102,9 +102,9 @@ def quadratic(X: Array, matrices: Array) -> Array:
         half = X.shape[1] // 2
         top, rest = X[:, :half], X[:, half:]
         mixed = matrices[..., :half, half:] + matrices[..., half:, :half].mT
-        forms = quadratic(top, matrices[..., :half, :half])
-        forms += quadratic(rest, matrices[..., half:, half:])
-        return forms + np.einsum("bmpn,bpn->bmn", mixed @ rest[:, None], top)
+        own = quadratic(top, matrices[..., :half, :half])
+        own += quadratic(rest, matrices[..., half:, half:])
+        return own + np.einsum("bmpn,bpn->bmn", mixed @ rest[:, None], top)
     if X.strides[-1] > X.strides[-2] and matrices.shape[1] == 1:  # follow the memory's order
         return np.einsum("bnp,bnp->bn", X.mT @ matrices[:, 0], X.mT)[:, None]
     forms = [np.einsum("bpn,bpn->bn", matrices[:, j] @ X, X) for j in range(matrices.shape[1])]
