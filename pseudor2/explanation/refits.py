@@ -66,7 +66,7 @@ def resampled_values(
     for lacking in absent:
         fits, blocks = without(model, lacking).fits, []
         for first in range(0, draws, step):
-            if fits.params.size:
+            if fits.n_params:
                 refits = fits.refit(weights=weights(first), start=fits.params, tol=_ROUGH)
             else:
                 refits = fits.reweighted(weights(first))
@@ -86,6 +86,9 @@ def without(model: Model, absent: Mask) -> Model:
         return model
     assert model.estimator is not None
     problem = model.problem.without(compress(model.terms, absent))
+    if not problem.labels and model.sample.absorbed:  # the effects alone are still estimated
+        bare = model.fits.sample.with_designs(problem.sample.designs)
+        return replace(model, fits=model.fits.refit(replace(bare, effects=None)), lacks={})
     if not problem.labels:  # as in a conditional logit, where nothing is left to estimate
         return replace(model, fits=problem.fits(np.empty((1, 0))), lacks={})
     with warnings.catch_warnings(action="ignore", category=Pseudor2Warning):

@@ -206,3 +206,18 @@ def test_errors_that_we_cannot_follow_are_refused(data):
     for method in (lambda: pr.importance(model, ci=0.95), lambda: pr.khb(model, "x", "m")):
         with pytest.raises(pr.ModelError, match="only its own library"):
             method()
+
+
+@pytest.mark.parametrize("family", ["binary", "poisson"])
+def test_absorbed_factors_alone_are_the_baseline(family):
+    rng = np.random.default_rng(0)
+    x, z, g = *rng.normal(size=(2, 400)), rng.integers(5, size=400)
+    counts = rng.poisson(np.exp(0.4 * (x + 2) + 0.1 * g - 1))
+    data = {"y": counts > 0 if family == "binary" else counts, "x": x + 2, "z": z, "g": g}
+    options = {"ci": 0.95, "draws": 100}
+    found = pr.importance(pr.fit("y ~ x + z", data, family=family, absorb="g"), **options)
+    dummies = pr.fit("y ~ x + z + C(g)", data, family=family)
+    expected = pr.importance(dummies, always="C(g)", **options)
+    assert same(found, expected)
+    limits = [own.to_frame()[["lower", "upper"]].to_numpy() for own in (found, expected)]
+    assert limits[0] == pytest.approx(limits[1], abs=1e-3)
