@@ -389,8 +389,8 @@ class Model(Setup, Result):
 
     @property
     def _small_sample_factor(self) -> float:
-        """Least squares divides by the residual degrees of freedom."""
-        if not self.family.least_squares:
+        """Least squares divides by the residual degrees of freedom, but not in a survey."""
+        if not self.family.least_squares or "survey" in self.variance.kinds:
             return 1.0
         return (self.nobs - (not self.variance.trusts_model)) / self._residual_df
 
