@@ -8,6 +8,7 @@ import numpy as np
 from ..adapters.registry import Given, as_model
 from ..core.model import Model
 from ..errors import ModelError, OptionError, check_choice, warn
+from ..inference.common_basis import on_one_level
 from .outcomes import Outcome, outcome_of
 from .probes import is_separated
 from .unequal import bias_of_one_sd, with_unequal_errors
@@ -27,6 +28,7 @@ def read_fits(
     ]
     fits = [copy for each in listed for copy in each.copies or [each]]
     _check(fits, purpose)
+    fits = on_one_level(fits)
     outcome = outcome_of(fits[0], transform)
     if error_sd == "unequal" and not outcome.family.least_squares:
         raise OptionError(f"error_sd is for linear models, and this is a {fits[0].title.lower()}.")
@@ -68,7 +70,8 @@ def _check(fits: Sequence[Model], purpose: str) -> None:
 
 
 def _shape(fit: Model) -> tuple[Any, ...]:
-    return fit.family, fit.outcome, fit.categories, fit.labels, fit.source.variables
+    terms = fit.labels, fit.source.variables, fit.source.absorbed
+    return fit.family, fit.outcome, fit.categories, *terms
 
 
 def refusal_of_scenarios(model: Model) -> str:

@@ -18,7 +18,7 @@ from ..measures.registry import MEASURES, Measure
 from ..models.new_data import Given, on_new_data
 from ..tables import Section, Table, format_number
 from . import rubin
-from .common_basis import on_one_basis
+from .common_basis import on_one_basis, on_one_level
 from .fitstat import measure_entries
 from .linear_hypotheses import Tested
 from .lineup import models_of
@@ -62,7 +62,7 @@ def pool(models: Iterable[Any], *, r2_variance: str = "estimated") -> "Pooled":
     for number, copy in enumerate(copies, 1):
         if reason := _unpoolable(copy) or _difference(copies[0], copy):
             raise ModelError(f"Cannot pool fit {number}: {reason}.")
-    return Pooled.of_copies(on_one_basis(copies), r2_variance)
+    return Pooled.of_copies(on_one_basis(on_one_level(copies)), r2_variance)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

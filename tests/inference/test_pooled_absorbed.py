@@ -59,3 +59,23 @@ def test_effects_when_a_copy_lacks_a_level(unconditional):
     estimates, within = np.array([e.estimate for e in each]), np.mean([e.se**2 for e in each], 0)
     np.testing.assert_allclose(pooled.estimate, estimates.mean(axis=0))
     np.testing.assert_allclose(pooled.se**2, within + 1.25 * estimates.var(axis=0, ddof=1))
+
+
+def test_cut_points_rest_on_a_level_that_every_copy_has():
+    each = [copy.assign(year=copy.year - 2000) for copy in copies("ordinal", rare_level=True)][::-1]
+    fits = [pr.fit("y ~ year + z", c, family="ordinal", absorb="g") for c in each]
+    base = each[0].g[20]
+    dummies = [
+        pr.fit("y ~ year + z + C(g)", c.assign(g=c.g.replace(base, -1)), family="ordinal")
+        for c in each
+    ]
+    pooled = pr.pool(fits)
+    for copy, expected in zip(pooled.copies, dummies, strict=True):
+        terms = copy.params.index
+        assert copy.params.to_numpy() == pytest.approx(expected.params[terms].to_numpy(), abs=1e-6)
+        assert copy.se.to_numpy() == pytest.approx(expected.se[terms].to_numpy(), rel=1e-5)
+    drawn = [pr.simulate(m, draws=100, rng=0).expected({"z": 0}).draws for m in (fits, pooled)]
+    assert np.asarray(drawn[0]) == pytest.approx(np.asarray(drawn[1]))
+    apart = [c.assign(g=c.g + 10 * i) for i, c in enumerate(each[:2])]
+    with pytest.raises(pr.ModelError, match="no common base"):
+        pr.pool(pr.fit("y ~ z", c, family="ordinal", absorb="g") for c in apart)
