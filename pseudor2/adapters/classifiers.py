@@ -17,7 +17,7 @@ from ..core.variance import INDEPENDENT, Variance
 from ..errors import DataError, ModelError, Pseudor2Error, listing, warn
 from ..families import get_family
 from ..models.estimation import Foreign, as_given, maximum_likelihood, penalised
-from ..models.new_data import OUT_OF_SAMPLE, OWN_NULL, Given, matching_outcomes
+from ..models.new_data import OUT_OF_SAMPLE, OWN_NULL, PASS_ROWS, Given, matching_outcomes
 from ..models.outcomes import code_categories, plain
 from ..models.recipe import PipelineSource
 from .pipelines import Refitter, supervised, unwrap
@@ -52,7 +52,7 @@ def adapt(
             f"{name} gives no probabilities (it has no predict_proba), so no fit measure applies."
         )
     if X is None or y is None:
-        raise DataError(f"{name} keeps no data. Pass X and y too, as in fitstat(model, X, y).")
+        raise DataError(f"{name} keeps no data. {PASS_ROWS}")
     if hasattr(final, "get_params") and not hasattr(final, "classes_"):
         raise ModelError(f"This {name} is not fitted yet. Call its fit method first.")
     if getattr(final, "class_weight", None):

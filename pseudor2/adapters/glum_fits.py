@@ -1,7 +1,7 @@
 """glum's generalised linear models, which keep their columns' means but no rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,8 @@ from ..errors import DataError, ModelError
 from ..families import Family, Linear, Poisson, get_family
 from ..families.negative_binomial import KnownDispersion
 from ..models.estimation import STALE, Foreign, as_given, maximum_likelihood, penalised
-from ..models.new_data import OUT_OF_SAMPLE, OWN_NULL, matching_outcomes
+from ..models.factors import explained
+from ..models.new_data import OUT_OF_SAMPLE, OWN_NULL, PASS_ROWS, matching_outcomes
 from ..models.recipe import PipelineSource
 from .registry import register_adapter
 from .statsmodels_measured import with_sigma
@@ -46,7 +47,7 @@ def adapt(
         values = model.y_model_spec_.get_model_matrix(as_frame(X)).toarray()[:, 0]
         y = pd.Series(values, as_frame(X).index, name=str(model.formula).partition("~")[0].strip())
     if X is None or y is None:
-        raise DataError("glum keeps no data. Pass X and y too, as in fitstat(model, X, y).")
+        raise DataError(f"glum keeps no data. {PASS_ROWS}")
     problem = _problem(model, X, named_column(X, y, "outcome"), named_column(X, offset, "offset"))
     weights, outcomes = named_column(X, weights, "weights"), problem.sample.y[0]
     if "categorical" in problem.family.kinds:
@@ -73,11 +74,27 @@ class _Coding:
 
     model: Any
     feature_names_in_: tuple[Any, ...]
+    coded: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, model: Any, frame: pd.DataFrame) -> Self:
+        """A formula reads only some columns, and may code numbers as categories."""
+        spec = getattr(model, "X_model_spec_", None)
+        if spec is None:
+            return cls(model, tuple(frame.columns))
+        read = {*spec.required_variables, *spec.variables}
+        coded = (
+            c
+            for c in frame.columns
+            if any(f.startswith((f"C({c})", f"C({c},")) for f in spec.encoder_state)
+        )
+        return cls(model, tuple(c for c in frame.columns if c in read), tuple(coded))
 
     def transform(self, frame: pd.DataFrame) -> Array:
         model = self.model
         if getattr(model, "formula", None) is not None:
-            return model.X_model_spec_.get_model_matrix(frame).toarray()
+            with explained("Cannot build the predictors for the new rows."):
+                return model.X_model_spec_.get_model_matrix(frame).toarray()
         columns = {}
         for name, values in frame.items():
             levels = model.categorical_levels_.get(name)
@@ -102,7 +119,7 @@ def _problem(model: Any, X: Any, y: Any, offset: Any) -> Problem:
     if frame is None:
         source, X = Source(**fields), X.toarray() if hasattr(X, "toarray") else X
     else:
-        X, steps = frame, (_Coding(model, tuple(frame.columns)),)
+        X, steps = frame, (_Coding.of(model, frame),)
         source = PipelineSource(steps=steps, frame=frame, index=frame.index, **fields)
     outcomes = matching_outcomes(y, X)
     design: Design = source.design(X)
@@ -149,7 +166,8 @@ def _are_new(model: Any, problem: Problem, params: Array, restricted: bool) -> b
     if same and not restricted and squared_distance(problem, params) > 100 * STALE * len(params):
         raise DataError(
             "These are the glum model's training predictors, but its coefficients do not maximise "
-            "the likelihood here. Pass the fit's offset= and weights= again; or new_data=False to "
-            "finish a fit that stopped short; or new_data=True if the outcomes are new."
+            "the likelihood here. Pass the fit's offset= and weights= again, or make the fit with "
+            "pr.fit if this function takes neither. In fitstat, new_data=False finishes a fit that "
+            "stopped short, and new_data=True says that the outcomes are new."
         )
     return not same

@@ -38,12 +38,23 @@ class Absorbed:
         design = Design(slopes).plus(np.ones((1, 1, slopes.shape[2])))
         return [self.estimated, Piece(design, extras=np.zeros(design.n_columns))]
 
-    def shift_sd(self, rows: Indices | slice) -> float:
-        """The own noise in the mean effect of some rows, weighted as it moves their outcome."""
+    def shift(self, rows: Indices | slice) -> tuple[Array, float]:
+        """The own noise in the mean effect of some rows, weighted as it moves their outcome.
+
+        Robust errors correlate it with the parameters, so it comes as its regression on them:
+        the coefficients, and the SD that is left.
+        """
         weights = np.zeros(self.curvature.shape)
         weights[:, rows] = self.curvature[:, rows] / self.curvature[:, rows].sum()
         by_level = self.crossed.design.project(weights[None])[0]
-        return float(np.sqrt(self.covariance(-by_level @ self.following.T, by_level)[0, 0]))
+        k, levels = self.following.shape
+        joint = self.covariance(
+            np.vstack([np.eye(k), -by_level @ self.following.T]),
+            np.vstack([np.zeros((k, levels)), by_level]),
+        )
+        sd = np.sqrt(np.maximum(np.diag(joint)[:k], 1e-300))
+        slopes = np.linalg.lstsq(joint[:k, :k] / sd / sd[:, None], joint[:k, k] / sd, 1e-10)[0] / sd
+        return slopes, float(np.sqrt(max(joint[k, k] - slopes @ joint[:k, k], 0)))
 
     def covariance(self, by_parameter: Array, by_level: Array) -> Array:
         """That of quantities with gradients (some, parameters) and (some, levels)."""

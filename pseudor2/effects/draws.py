@@ -29,6 +29,8 @@ def point_estimates(model: Model) -> Array:
 
 
 def check_covariance(model: Model, purpose: str) -> None:
+    if (why := model.lacks.get("covariance")) and why.code == "penalised":
+        raise ModelError(f"Cannot {purpose}: {why}. Fit it without the penalty, or use pr.fit.")
     model.demand(purpose, "covariance")
     if model.basis is None:
         raise ModelError(f"Cannot {purpose}: {model.title} has no covariance.")

@@ -58,6 +58,7 @@ def marginal_effects(
     unconditional: bool = False,
     weights: Any = None,
     weight_type: str | None = None,
+    offset: Any = None,
     context: Mapping[str, Any] | None = None,
     progress: bool | None = None,
 ) -> MarginalEffects:
@@ -68,7 +69,7 @@ def marginal_effects(
 
     Parameters
     ----------
-    model, X, y, weights, weight_type, where, transform, error_sd, context
+    model, X, y, weights, weight_type, offset, where, transform, error_sd, context
         As in `simulate`.
     variables
         The variables to report. By default, all.
@@ -98,7 +99,7 @@ def marginal_effects(
     check_choice("others", others, OTHERS)
     if unconditional and others != "observed":
         raise OptionError("unconditional is for effects averaged over the rows. Leave others out.")
-    level, given = check_level("level", level), Given(X, y, weights, weight_type)
+    level, given = check_level("level", level), Given(X, y, weights, weight_type, offset)
     fits, outcome, notes = read_fits(model, given, transform, error_sd, _PURPOSE)
     first = fits[0]
     shown = model if isinstance(model, Model) and model.copies else first

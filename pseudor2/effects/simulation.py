@@ -43,6 +43,7 @@ def simulate(
     level: float = 0.95,
     weights: Any = None,
     weight_type: str | None = None,
+    offset: Any = None,
     context: Mapping[str, Any] | None = None,
     rng: Any = None,
 ) -> Simulation:
@@ -56,8 +57,8 @@ def simulate(
     model
         A statsmodels result, a model fitted by pseudor2, or an unpenalised scikit-learn logistic
         regression. Fits to imputed data, as a list or from `pool`, follow Rubin's rule.
-    X, y, weights, weight_type
-        The training data of a scikit-learn model, and what the weights mean; see `fitstat`.
+    X, y, weights, weight_type, offset
+        The training data of a scikit-learn or glum model, which keeps none; see `fitstat`.
     draws
         How many: 1,000 by default, or all of a Bayesian fit's. Or your own draws, one a row,
         with the columns of `Simulation.params`.
@@ -103,7 +104,7 @@ def simulate(
         )
     counted = draws is None or isinstance(draws, numbers.Number | str)
     error_sd = error_sd if counted else "equal"
-    given = Given(X, y, weights, weight_type)
+    given = Given(X, y, weights, weight_type, offset)
     fits, outcome, notes = read_fits(model, given, transform, error_sd, "simulate")
     if not counted and (len(fits) > 1 or method != "normal"):
         raise OptionError("Your own draws go with a single model, and with no method.")
@@ -163,7 +164,7 @@ class _Rows(NamedTuple):
     """The rows to average over, and the own noise in their mean absorbed effect, if any."""
 
     population: Population
-    shift_sd: float | None
+    shift: tuple[Array, float] | None
 
 
 def _rows(model: Model, point: Array, where: Any, context: Mapping[str, Any] | None) -> _Rows:
@@ -172,7 +173,7 @@ def _rows(model: Model, point: Array, where: Any, context: Mapping[str, Any] | N
     coding, frame, design = lay_out(_private(model), point, context, further)
     rows = np.arange(len(frame)) if where is None else selected(model, where)
     population = Population(coding, frame, design, model.sample.row_weights).subset(rows)
-    return _Rows(population, absorbed.shift_sd(rows) if absorbed else None)
+    return _Rows(population, absorbed.shift(rows) if absorbed else None)
 
 
 def _private(model: Model) -> Model:
@@ -200,9 +201,10 @@ def _stacked(
     params[1 : 1 + len(ties)] += ties
     params[1 + len(ties) : first, :k] += escapes
     params[first:, : drawn.shape[1]] = drawn
-    if rows.shift_sd is not None and model.basis is not None:
+    if rows.shift is not None and model.basis is not None:
         steps = model.basis.reduce(drawn - point[:k])
-        shifts = rng.normal(0, rows.shift_sd, (len(drawn), 1))
+        slopes, sd = rows.shift
+        shifts = rng.normal(steps @ slopes[:, None], sd)
         params[first:, -1 - steps.shape[1] :] = np.hstack([steps, shifts])
     return params, tied + ("",) * len(escapes)
 

@@ -24,6 +24,10 @@ from .preparation import with_counts
 from .subpopulation import noting, subpopulation
 
 OUT_OF_SAMPLE = dict.fromkeys(("maximum", "design", "covariance"), OTHER_ROWS)
+PASS_ROWS = (
+    "Pass X and y too, as in fitstat(model, X, y). A function that has no such arguments, such as "
+    "compare, takes the tuple (model, X, y) in the model's place."
+)
 OWN_NULL = "Out-of-sample fit. The null is an intercept-only model of the evaluated rows."
 WITH_GROUPS = (
     "Predictions include the groups' estimated effects, and take an unseen group for a typical "

@@ -216,8 +216,9 @@ class PipelineSource(Source):
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
+        """The columns that the first step reads."""
         assert self.frame is not None
-        return tuple(self.frame.columns)
+        return _read_by(self.steps[0], tuple(self.frame.columns))
 
     @property
     def reads(self) -> tuple[frozenset[str], ...]:
@@ -231,7 +232,7 @@ class PipelineSource(Source):
         encoded = {name for step in self.steps for name in _encoded(step, self.variables)}
         return {
             name: factorize(standard(column), name)[1]
-            for name, column in self.frame.items()
+            for name, column in self.frame[list(self.variables)].items()
             if name in encoded or column.dtype.kind in "Ob"
         }
 
@@ -246,9 +247,20 @@ class PipelineSource(Source):
         return super().design(numeric(X.toarray() if hasattr(X, "toarray") else X, "predictors"))
 
 
+def _read_by(step: Any, names: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Leave out the columns that a step was not fitted to, or that it leaves over and drops."""
+    read = set(getattr(step, "feature_names_in_", names))
+    for label, inner, columns in getattr(step, "transformers_", ()):
+        if inner == "drop" and label == "remainder":
+            fitted = getattr(step, "feature_names_in_", ())
+            read -= {c if isinstance(c, str) else fitted[c] for c in columns if len(fitted)}
+    return tuple(name for name in names if name in read) or names
+
+
 def _encoded(step: Any, names: Any) -> Iterator[str]:
     """The named columns that a step, or a step inside it, codes as categories."""
     names = getattr(step, "feature_names_in_", names)
+    yield from getattr(step, "coded", ())
     if hasattr(step, "categories_"):
         yield from names
     for _, inner, *_ in (*getattr(step, "transformers_", ()), *getattr(step, "steps", ())):

@@ -208,3 +208,35 @@ def test_any_model_from_its_log_likelihoods(data):
     assert "lr_df" in pr.fitstat_from_summary(**figures, n_params=4).reason("lr_p")
     with pytest.raises(pr.DataError, match="cannot be right"):
         pr.fitstat_from_summary(loglik=-20, loglik_null=-10, nobs=30)
+
+
+def test_glum_effects_take_the_offset_and_only_the_formula_s_variables(data):
+    glum = pytest.importorskip("glum")
+    data["k"], data["a.b"], formula = data.g % 3, data.z, "count ~ x + `a.b` + h + C(k)"
+    model = glum.GeneralizedLinearRegressor(
+        family="poisson", alpha=0, formula=formula, drop_first=True
+    ).fit(data, offset=np.log(data.t))
+    own = pr.fit(formula, data, family="poisson", offset=np.log(data.t))
+    effects = pr.marginal_effects(model, data, offset=np.log(data.t)), pr.marginal_effects(own)
+    found, expected = (e.to_frame().sort_values("variable", kind="stable") for e in effects)
+    assert list(found.variable) == list(expected.variable)
+    assert found.se.to_numpy() == pytest.approx(expected.se.to_numpy(), rel=1e-4)
+    with pytest.raises(pr.DataError, match=r"the tuple \(model, X, y\)"):
+        pr.regression_table([model])
+
+
+def test_columns_that_a_pipeline_drops_have_no_effects(data):
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    X, chosen = data.drop(columns="y"), make_column_transformer(("passthrough", ["x", "z"]))
+    model = make_pipeline(chosen, LogisticRegression(C=1e12, tol=1e-9)).fit(X, data.y)
+    found = pr.marginal_effects(model, X, data.y).to_frame()
+    expected = pr.marginal_effects(pr.fit("y ~ x + z", data)).to_frame()
+    assert found.estimate.to_numpy() == pytest.approx(expected.estimate.to_numpy(), rel=1e-4)
+    folds = [
+        pr.cross_validate(m, folds=3, rng=0, **k)
+        for m, k in ((model, {"X": X, "y": data.y}), (pr.fit("y ~ x + z", data), {}))
+    ]
+    assert folds[0]["mcfadden"] == pytest.approx(folds[1]["mcfadden"], rel=1e-4)
