@@ -109,6 +109,14 @@ def dense_cases():
         peer = partial(sklearn_seconds, solvers, np.ascontiguousarray(X[:, 1:]), y)
         name = f"scikit-learn, {' or '.join(solvers)}"
         yield Case("fit, logit", f"{n:,} × {columns}", partial(pr.fit, *frame(y, X)), name, peer)
+    y, X = simulated("multinomial", 100_000)
+    yield Case(
+        "fit, multinomial",
+        "100,000 × 10, 4 categories",
+        partial(errors, *frame(y, X), family="multinomial"),
+        "scikit-learn, lbfgs or newton-cholesky",
+        partial(sklearn_seconds, both, np.ascontiguousarray(X[:, 1:]), y),
+    )
 
 
 def cases():
