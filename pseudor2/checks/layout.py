@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..core.arrays import Array, Indices
+from ..core.arrays import Array, Indices, total
 from ..core.basis import Basis
 from ..core.design import Design
 from ..core.fits import Fits
@@ -41,6 +41,8 @@ class Layout:
         The names of the terms that the user asked about; None for all.
     model
         The user's model; None in a study.
+    weights
+        The rows' weights (batch or 1, rows), if any.
     """
 
     design: Design
@@ -51,6 +53,7 @@ class Layout:
     basis: Basis | None = None
     focus: tuple[str, ...] | None = None
     model: "Model | None" = None
+    weights: Array | None = None
 
     @classmethod
     def of(cls, model: "Model", focus: Sequence[str] | None = None) -> Self:
@@ -75,6 +78,7 @@ class Layout:
             model.basis,
             None if focus is None else tuple(focus),
             model,
+            model.sample.weights,
         )
 
     @classmethod
@@ -111,10 +115,9 @@ class Layout:
 
     def centred(self, *terms: Term) -> Array:
         """The same about their means, so that their products lose no digits."""
-        values = self.values(*terms)
-        if self.model is None or self.model.sample.weights is None:
-            return np.subtract(values, values.mean(axis=-1, keepdims=True), order="C")
-        return np.subtract(values, self.model.fits.mean(values)[..., None], order="C")
+        values, weights = self.values(*terms), self.weights
+        size = values.shape[-1] if weights is None else weights.sum(axis=1)[:, None]
+        return np.subtract(values, (total(values, weights) / size)[..., None], order="C")
 
     def is_categorical(self, term: Term) -> bool:
         """Whether a term is a factor, or its columns take two values each."""

@@ -83,7 +83,7 @@ class Trial:
         return self._models[member]
 
     def layout_of(self, model: Model) -> Layout:
-        return replace(self.layout, design=model.sample.design, basis=model.basis, model=model)
+        return replace(_layout(self.cell, model.sample), basis=model.basis, model=model)
 
     def one_by_one(self, ask: Callable[[Model], Iterable[Row]]) -> list[Row]:
         """Ask each replication's model, and join the answers by term."""
@@ -113,9 +113,9 @@ def population_model(cell: Cell, whole: Draw) -> Model:
 def _layout(cell: Cell, sample: Sample) -> Layout:
     if cell.fit is None:
         categories = tuple(range(cell.family.n_categories))
-        return replace(Layout.plain(sample.design), categories=categories)
+        return replace(Layout.plain(sample.design), categories=categories, weights=sample.weights)
     assert cell.fit.layout is not None
-    return replace(cell.fit.layout, design=sample.design)
+    return replace(cell.fit.layout, design=sample.design, weights=sample.weights)
 
 
 def _estimate(cell: Cell, sample: Sample, **traits: Any) -> Model:
