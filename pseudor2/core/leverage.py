@@ -4,11 +4,12 @@ A fit leans towards each cluster, so the clusters' scores understate their own v
 all for predictors that are constant within clusters.
 """
 
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .arrays import Array, group_sums, triangle
+from .arrays import Array, group_sums, triangle, weigh
 from .chain import Scores
 from .design import Factor
 from .fits import Fits
@@ -21,7 +22,12 @@ _UNBIASED: WeakKeyDictionary[Fits, Array] = WeakKeyDictionary()
 
 
 class Clusters:
-    """Each cluster's part in the information of a batch of fits, as an operator."""
+    """Each cluster's part in the information of a batch of fits, as an operator.
+
+    Absorbed effects follow the parameters, which takes them out of the predictors. Of their own
+    leverage, that of one factor is counted: the largest that is not nested in the clusters. A
+    nested one has none that matters (Pustejovsky and Tipton 2018).
+    """
 
     def __init__(self, fits: Fits) -> None:
         codes = fits.variance.units(fits.sample)
@@ -30,22 +36,54 @@ class Clusters:
         self.groups = Factor(codes, int(codes.max()) + 1)
         terms = fits.family.terms(fits.sample, fits.linear_predictor, fits.ancillary)
         self.curvature, self.packed = terms.curvature, triangle(len(terms.scores))
+        self.follow = fits.effect_slopes if fits.sample.absorbed else None
+
+    def scores(self, values: Array) -> Scores:
+        """Row scores (batch, q, rows) as gradients in the parameters."""
+        scores = Scores(values, self.chain)
+        if self.follow is None:
+            return scores
+        return Scores(scores.dense() + values[:, :1] * self.follow)
 
     def totals(self, values: Array, power: int = 1) -> Array:
         """Sum row scores (batch, q, rows) within clusters, by a power of the weights."""
         weights = self.fits.sample.weights
         weights = weights if weights is None or power == 1 else weights**power
-        return Scores(values, self.chain).by_group(
-            weights, self.groups.codes, self.groups.n_columns
-        )
+        return self.scores(values).by_group(weights, self.groups.codes, self.groups.n_columns)
 
-    def response(self, steps: Array) -> Array:
-        """How far each row's scores fall if its cluster takes its step (batch, k, clusters)."""
+    def lean(self, values: Array) -> Array:
+        """How much of its own cluster's row scores the fit takes from each row."""
+        steps = rows_times(self.totals(values).mT, self.fits.inverse).mT
+        if self._crossed is None:
+            return self.response(steps)
+        cells, information = self._crossed
+        pull = cells.times(cells.project(weigh(values[:, 0], self.fits.sample.weights)))
+        return self.response(steps, pull / information)
+
+    @cached_property
+    def _crossed(self) -> tuple[Factor, Array] | None:
+        """An absorbed factor's cells with the clusters, and the information of each row's level."""
+        for factor in sorted(self.fits.sample.absorbed, key=lambda own: -own.n_columns):
+            pairs = factor.codes.astype(np.int64) * self.groups.n_columns + self.groups.codes
+            seen, codes = np.unique(pairs, return_inverse=True)
+            if (seen < factor.n_columns * self.groups.n_columns).sum() > factor.n_columns:
+                curvature = np.broadcast_to(self.curvature[0], (self.fits.batch, len(codes)))
+                own = factor.times(factor.project(weigh(curvature, self.fits.sample.weights)))
+                return Factor(codes, len(seen)), np.where(own > 0, own, np.inf)
+        return None
+
+    def response(self, steps: Array, shift: Array | float = 0.0) -> Array:
+        """How far each row's scores fall if its cluster takes its step (batch, k, clusters).
+
+        `shift` is a further move of each row's absorbed effect.
+        """
         chain, moves = self.chain, []
         for design, m, at in zip(chain.designs, chain.sizes, chain.places, strict=True):
             own = steps[:, at].reshape(len(steps), m, design.n_columns, self.groups.n_columns)
             moves += list(design.between(self.groups, own).swapaxes(0, 1))
         moves += list(self.groups.times(steps[:, chain.places[-1].stop :]).swapaxes(0, 1))
+        if self.follow is not None:
+            moves[0] = moves[0] + shift + (self.groups.times(steps) * self.follow).sum(axis=1)
         falls = [
             sum(self.curvature[at] * move for at, move in zip(row, moves, strict=True))
             for row in self.packed
@@ -61,7 +99,7 @@ def has_few_clusters(fits: Fits) -> bool:
 
 def has_leverage(fits: Fits) -> bool:
     """Whether there are few clusters, and a curvature for each row."""
-    return fits.sample.sets is None and not fits.sample.absorbed and has_few_clusters(fits)
+    return fits.sample.sets is None and has_few_clusters(fits)
 
 
 def unbiased_covariance(fits: Fits) -> Array:
@@ -70,11 +108,11 @@ def unbiased_covariance(fits: Fits) -> Array:
         return fits.sampling_covariance
     if fits not in _UNBIASED:
         clusters, inverse = Clusters(fits), fits.inverse
-        values = power = fits.scores.values
+        values = power = fits.family.row_scores(fits.sample, fits.linear_predictor, fits.ancillary)
         for coefficient in _SERIES:
-            power = clusters.response(rows_times(clusters.totals(power).mT, inverse).mT)
+            power = clusters.lean(power)
             values = values + coefficient * power
-        spread = fits.variance.of_total(Scores(values, clusters.chain), fits.sample)
+        spread = fits.variance.of_total(clusters.scores(values), fits.sample)
         # The usual factor G / (G - 1) stands for the intercept's leverage, which is now undone.
         _UNBIASED[fits] = sandwich(inverse, spread) * (1 - 1 / clusters.groups.n_columns)
     return _UNBIASED[fits]
