@@ -14,9 +14,10 @@ from ..core.basis import Basis
 from ..core.coefficients import critical_value, two_sided_p
 from ..core.design import Design, Factor
 from ..core.fits import Fits
+from ..core.information import sandwich
 from ..core.model import Model
 from ..core.sample import Sample
-from ..core.variance import Clustered
+from ..core.variance import Robust
 from ..errors import ModelError, OptionError, check_level, listing
 from ..families import get_family
 from ..tables import Result, Section, Table, format_number, format_p
@@ -251,11 +252,12 @@ class _Regression:
         others = np.setdiff1d(np.arange(sample.n_columns), mediating)
         design, absorbed = sample.design.keep(others), sample.absorbed
         self.key = np.searchsorted(others, key)
+        self.sets = None
         if sample.sets is not None:
             sets = np.unique(sample.sets, return_inverse=True)[1]
             absorbed = (Factor(sets, int(sets[-1]) + 1),)
             if self.variance.trusts_model or not np.isfinite(self.variance.df):
-                self.variance = Clustered(sets)
+                self.variance, self.sets = Robust(), sets
         if not model.family.has_intercept:
             design = _with_constant(design)
             self.key += 1
@@ -272,7 +274,13 @@ class _Regression:
         """The key columns' coefficients, and their variances."""
         sample = replace(self.sample, y=outcome[None])
         fits = Fits.fit(self.family, sample, variance=self.variance)
-        covariance = self.basis.restore_covariance(fits.sampling_covariance[0])
+        # Sets are the independent units, and a frequency weight stands for so many of them.
+        if self.sets is None:
+            working = fits.sampling_covariance
+        else:
+            spread = self.variance.of_total(fits.scores, replace(sample, sets=self.sets))
+            working = sandwich(fits.inverse, spread)
+        covariance = self.basis.restore_covariance(working[0])
         coefficients = self.basis.restore(fits.params)[0]
         return coefficients[self.key], np.diag(covariance)[self.key] * self.factor
 
