@@ -233,11 +233,15 @@ class PipelineSource(Source):
         return {
             name: factorize(standard(column), name)[1]
             for name, column in self.frame[list(self.variables)].items()
-            if name in encoded or column.dtype.kind in "Ob"
+            if name in encoded or (column.dtype.kind in "Ob" and not _holds_numbers(column))
         }
 
     def design(self, data: Any) -> Design:
+        assert self.frame is not None
         X = as_frame(data)[list(self.variables)]
+        # An encoder that was fitted to objects cannot look up the same values as floats.
+        if objects := [name for name in self.levels if self.frame.dtypes[name] == "object"]:
+            X = X.astype(dict.fromkeys(objects, object))
         try:
             X = X if hasattr(self.steps[0], "feature_names_in_") else X.to_numpy()
             for step in self.steps:
@@ -245,6 +249,12 @@ class PipelineSource(Source):
         except ValueError as error:
             raise DataError(f"The pipeline cannot transform the new rows: {error}") from error
         return super().design(numeric(X.toarray() if hasattr(X, "toarray") else X, "predictors"))
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    """Whether a column of objects is numbers, as in an array that also has columns of text."""
+    kinds = ("integer", "floating", "mixed-integer-float", "decimal")
+    return pd.api.types.infer_dtype(column) in kinds
 
 
 def _read_by(step: Any, names: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -263,8 +273,14 @@ def _encoded(step: Any, names: Any) -> Iterator[str]:
     yield from getattr(step, "coded", ())
     if hasattr(step, "categories_"):
         yield from names
-    for _, inner, *_ in (*getattr(step, "transformers_", ()), *getattr(step, "steps", ())):
-        yield from _encoded(inner, names if hasattr(step, "steps") else ())
+    for _, inner in getattr(step, "steps", ()):
+        yield from _encoded(inner, names)
+    for _, inner, columns in getattr(step, "transformers_", ()):
+        # A step that was fitted to an array knows its columns only by their places.
+        by_place = not hasattr(step, "feature_names_in_") and step.n_features_in_ == len(names)
+        yield from _encoded(
+            inner, np.atleast_1d(np.array(names, dtype=object)[columns]) if by_place else ()
+        )
 
 
 def take_probe(X: Array | Design, rows: Indices | None) -> tuple[Indices, Array]:
