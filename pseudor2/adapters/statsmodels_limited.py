@@ -116,6 +116,7 @@ def _counts(model: Any, family: TwoPart, n_zero: int) -> Problem:
     y = np.asarray(model.endog, dtype=float)
     problem = base_problem(model, family, y, first_name=n_zero)
     family.check_outcome(y, problem.outcome)
+    family.check_estimable(y, problem.outcome)
     return problem
 
 

@@ -192,6 +192,10 @@ class Family(ABC):
         """Refuse values of a measured outcome that the family cannot have."""
         return None
 
+    def check_estimable(self, y: Array, name: str) -> None:
+        """Refuse possible values that are too alike to estimate the family from."""
+        return None
+
     def check_means(self, means: Array) -> None:
         """Warn of predictions (outcomes, rows) that are not what they should be."""
         return None

@@ -79,13 +79,15 @@ class Tobit(Linear):
     def at_limit(self, y: Array) -> np.ndarray:
         return (y <= self.left) | (y >= self.right)
 
-    def check_outcome(self, y: Array, name: str) -> None:
-        """Data that pile up at a value are censored already, and nothing can lie beyond it."""
+    def check_estimable(self, y: Array, name: str) -> None:
         if not ((y > self.left) & (y < self.right)).any():
             raise DataError(
                 f"No value of {name!r} lies between the limits, so its scale cannot be estimated. "
                 "Check left= and right=, or fit a probit."
             )
+
+    def check_outcome(self, y: Array, name: str) -> None:
+        """Data that pile up at a value are censored already, and nothing can lie beyond it."""
         for side, limit, sign in (("left", self.left, -1), ("right", self.right, 1)):
             values, counts = np.unique(y[sign * (y - limit) >= 0], return_counts=True)
             beyond = values[values != limit]

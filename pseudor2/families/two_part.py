@@ -49,6 +49,8 @@ class TwoPart(MeasuredFamily):
 
     def check_outcome(self, y: Array, name: str) -> None:
         self.counts.check_outcome(y, name)
+
+    def check_estimable(self, y: Array, name: str) -> None:
         if y.all():
             raise DataError(f"{name!r} has no zeros to model. Leave out inflation= and hurdle=.")
         if y.max() == 1:

@@ -10,7 +10,7 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits, Known
-from ..core.frames import as_frame, is_frame
+from ..core.frames import as_frame, is_frame, numeric
 from ..core.model import Model
 from ..core.problem import Problem, Setup
 from ..core.reasons import OTHER_ROWS, UNKNOWN_CLUSTERS, Reason
@@ -212,7 +212,7 @@ def _problem(fitted: Model, given: Given) -> Problem:
         weight_type = fitted.weight_type
     shares = fitted.categories == (0, 1) and outcomes[0].dtype.kind == "f"
     if not isinstance(fitted.family, CategoricalFamily):
-        y = check_measured(outcomes[0], fitted.family, fitted.outcome)
+        y = _measured(outcomes[0], fitted, given)
     elif len(outcomes) == 2 or (shares and problem.sample.sets is None):
         return with_counts(problem, outcomes, weights, weight_type)
     else:
@@ -220,3 +220,18 @@ def _problem(fitted: Model, given: Given) -> Problem:
     return replace(problem, sample=replace(problem.sample, y=y[None])).weighted(
         weights, weight_type
     )
+
+
+def _measured(values: Any, fitted: Model, given: Given) -> np.ndarray:
+    """New amounts or counts. Only a null of their own needs them to be varied."""
+    y = numeric(values, f"values of the outcome {fitted.outcome!r}")
+    fitted.family.check_outcome(y, fitted.outcome)
+    if given.null == "training":
+        return y
+    try:
+        return check_measured(y, fitted.family, fitted.outcome)
+    except DataError as error:
+        raise DataError(
+            f"The new rows' values of {fitted.outcome!r} are too alike to fit a null model of "
+            "their own. Give more rows, or pass null='training' to pr.fitstat."
+        ) from error
