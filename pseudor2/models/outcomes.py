@@ -85,8 +85,8 @@ def check_event(name: str, categories: Sequence[Any]) -> None:
 def check_measured(values: Any, family: Family, name: str) -> np.ndarray:
     """Check an outcome that is an amount, a count or a duration."""
     y = numeric(values, f"values of the outcome {name!r}")
-    family.check_outcome(y, name)
     family.check_estimable(y, name)
+    family.check_outcome(y, name)
     if len(y) and y.min() == y.max():
         raise DataError(f"The outcome {name!r} is {y[0]:g} in every row: nothing to explain.")
     return y
