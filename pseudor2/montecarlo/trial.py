@@ -83,7 +83,8 @@ class Trial:
         return self._models[member]
 
     def layout_of(self, model: Model) -> Layout:
-        return replace(_layout(self.cell, model.sample), basis=model.basis, model=model)
+        design, weights = model.sample.design, model.sample.weights
+        return replace(self.layout, design=design, weights=weights, basis=model.basis, model=model)
 
     def one_by_one(self, ask: Callable[[Model], Iterable[Row]]) -> list[Row]:
         """Ask each replication's model, and join the answers by term."""
