@@ -18,6 +18,7 @@ from ..models.estimation import maximum_likelihood
 from ..models.recipe import FormulaSource, take_probe
 from .foreign_recipe import ForeignRecipe
 from .registry import register_adapter
+from .slips import check_formula
 
 _FAMILIES = {
     "Felogit": ("binary", "logit"),
@@ -62,6 +63,8 @@ def adapt(fit: Any, weight_type: str | None = None) -> Model:
 def _problem(fit: Any, family: Family, weight_type: str | None) -> Problem:
     from pyfixest.estimation.formula.factor_interaction import factor_interaction
 
+    formula = fit._fml.partition("|")[0]
+    check_formula(formula)
     frame, spec = fit._data, fit._model_spec["second_stage"]
     context = {"i": factor_interaction, **fit._context}
     y, X = (
@@ -81,7 +84,7 @@ def _problem(fit: Any, family: Family, weight_type: str | None) -> Problem:
         constant=recipe.columns.index("Intercept") if "Intercept" in recipe.columns else None,
         offset=fit._offset_name if fit._offset_name in frame else None,
         weights=fit._weights_name,
-        formula=fit._fml.partition("|")[0],
+        formula=formula,
         recipe=recipe,
         context=context,
         probe=take_probe(X, None),

@@ -20,7 +20,7 @@ from ..errors import DataError
 from ..models.outcomes import plain
 from ..models.recipe import FormulaSource, take_probe
 from .foreign_recipe import ForeignRecipe
-from .statsmodels_slips import with_slips_noted
+from .slips import check_formula
 
 _LEVEL = re.compile(r"(.*?)\[(?:T\.)?(.*)\]", re.DOTALL)
 
@@ -35,19 +35,20 @@ def base_problem(
 
     `first_name` is where the design's names start among those of the parameters.
     """
+    if isinstance(getattr(model, "formula", None), str):
+        check_formula(model.formula)
     X = np.empty((len(y), 0)) if model.exog is None else np.asarray(model.exog, dtype=float)
     given = [getattr(model, name, None) for name in ("offset", "exposure")]
     parts = [np.asarray(part, dtype=float) for part in given if part is not None]
     offset = None
     if parts and family.blocks[0].n_equations == 1:
         offset = np.sum([np.broadcast_to(part, len(y)) for part in parts], axis=0)[None]
-    problem = Problem(
+    return Problem(
         family=family,
         sample=Sample(y[None], Design(X.T[None]), offset=offset),
         source=source(model, X.T, first_name),
         **{"outcome": outcome(model), **fields},
     )
-    return with_slips_noted(problem, model)
 
 
 def declared_type(weights: Array) -> str:

@@ -19,6 +19,7 @@ from ..models.estimation import Foreign, as_given, maximum_likelihood, penalised
 from . import statsmodels_labels as labels
 from . import statsmodels_limited, statsmodels_measured
 from .registry import register_adapter
+from .slips import check_ordinal
 from .statsmodels_labels import Reading, base_problem, declared_type
 
 _GLM_LINKS = {
@@ -198,6 +199,7 @@ def _ordinal(result: Any, weight_type: str | None) -> Reading:
     problem = base_problem(
         model, family, np.asarray(model.endog).astype(np.int16), categories=categories
     )
+    check_ordinal(categories, problem.sample.y[0])
     # statsmodels keeps the first cut-point, then the logarithms of the gaps.
     params, first = np.array(result.params, dtype=float), problem.sample.n_columns
     with np.errstate(all="ignore"):

@@ -29,7 +29,7 @@ _ADVICE = {
 
 def as_python(formula: str) -> str:
     """Give ``^`` its meaning as a power, and let ``&`` and ``|`` join whole comparisons."""
-    text = _CARET.sub(lambda found: found[1] or "**", formula)
+    text = with_powers(formula)
     if not re.search("[&|]", text):
         return text
     for token in reversed(list(tokenize(text))):
@@ -37,6 +37,16 @@ def as_python(formula: str) -> str:
             at = text.index(token.token, token.source_start)
             text = text[:at] + _bracketed(token.token) + text[at + len(token.token) :]
     return text
+
+
+def with_powers(formula: str) -> str:
+    return _CARET.sub(lambda found: found[1] or "**", formula)
+
+
+def exclusive_ors(formula: str) -> list[str]:
+    """The expressions that hold ``^`` before a number, which Python does not take for a power."""
+    codes = (token.token for token in tokenize(formula) if token.kind is token.Kind.PYTHON)
+    return [code for code in codes if re.search(r"\^[\s(-]*\d", re.sub(_QUOTES, "x", code))]
 
 
 def advice(code: str) -> str:

@@ -54,6 +54,26 @@ class Numbers(NamedTuple):
         return [self.columns[name] for name in self.names(reduced)]
 
 
+class Flag(Numbers):
+    """True and false: a factor of two levels, whose one dummy keeps the plain name.
+
+    True comes first, so that it stays where other terms make one of the two redundant, as absorbed
+    units and years do in ``treated:after``.
+    """
+
+    @property
+    def spans_intercept(self) -> bool:
+        return True
+
+    def names(self, reduced: bool) -> list[str]:
+        (code,) = self.columns
+        return [code] if reduced else [f"{code}[True]", f"{code}[False]"]
+
+    def encode(self, reduced: bool) -> list[Array]:
+        (values,) = self.columns.values()
+        return [values] if reduced else [values, np.logical_not(values)]
+
+
 class Levels(NamedTuple):
     """Each row's place among the levels of a categorical factor, or -1 if it has none."""
 
@@ -125,7 +145,7 @@ class Scope:
         if values.dtype.kind == "c":
             raise DataError(f"{code!r} holds complex numbers. Take their real part.")
         if levels is None and values.dtype.kind in "bif":
-            return Numbers({code: values})
+            return (Flag if values.dtype == bool else Numbers)({code: values})
         coded = self._levels(code, Categorized(values), levels)
         if levels is None and not getattr(values, "ordered", False):
             _check_text(code, coded.levels, isinstance(values, pd.Categorical))

@@ -63,7 +63,7 @@ def stray_categories(categories: Sequence[Any], counts: np.ndarray, labels: Labe
     """The codes that lie far off a scale, or whose labels say that they are not on it."""
     code_of = {label: code for code, label in labels.items()}
     codes = [code_of.get(category, category) for category in categories]
-    strays = {code for code in codes if NON_RESPONSE.search(labels.get(code, ""))}
+    strays = {code for code in codes if NON_RESPONSE.search(labels.get(code, str(code)))}
     if len(codes) > 2 and all(isinstance(code, int) for code in codes):
         order = np.argsort(codes)
         strays.update(_off_scale(np.array(codes)[order], counts[order]))

@@ -63,15 +63,20 @@ def _parse(formula: str, available: tuple[Any, ...]) -> Parsed:
         raise DataError(f"The outcome of {formula!r} is an interaction. Write a product in I().")
     if "1" in columns and re.search(r"`1`|~\s*\.|\+\s*\.(?!\d)", text):
         raise DataError("A column named '1' would be taken for the intercept. Rename it.")
-    _check_powers(text)
-    _check_products(text)
-    _check_minus(text)
+    check_terms(text)
     for factor in (*factors[0], *factors[1]):
         if factor.eval_method.value == "lookup" and factor.expr not in columns:
             hint = advice(factor.expr)
             raise DataError(f"{unknown('variable', factor.expr, columns)} {hint}".strip())
     used = [tuple(dict.fromkeys(name for name in side if name in columns)) for side in mentioned]
     return Parsed(tuple(factors[0]), right, frozenset(mentioned[0] + mentioned[1]), *used)
+
+
+def check_terms(formula: str) -> None:
+    """Refuse arithmetic among the terms, where it would do nothing."""
+    _check_powers(formula)
+    _check_products(formula)
+    _check_minus(formula)
 
 
 def _check_powers(formula: str) -> None:

@@ -17,7 +17,7 @@ from ..core.weights import check_weights, is_whole, one_a_row, weight_type_of
 from ..errors import DataError, OptionError, listing, warn
 from ..families import find_family
 from .columns import Columns, snapshot
-from .formula import Built, Recipe, build_design
+from .formula import Built, build_design
 from .non_response import check_amounts, check_scale
 from .outcomes import as_series, check_event, check_measured, code_categories
 from .parsing import Parsed, caller_context, mentions, parse
@@ -104,8 +104,6 @@ def prepare(
         if doubt := _constant(code, read.tidy(rows)):
             notes += (doubt,)
             warn(doubt)
-    for each in built:
-        notes += _one_sided(each.recipe, read)
 
     designs, outcomes = [each.design for each in built], built[0].outcomes
     n_rows, saved = designs[0].n_rows, snapshot(frame, read)
@@ -258,19 +256,6 @@ def _constant(code: str, columns: Columns) -> str:
     return (
         f"{code} is the same in every fitted row, so its effect cannot be estimated. In those "
         f"rows, {'; '.join(seen)}. Check the term against these values, or drop it."
-    )
-
-
-def _one_sided(recipe: Recipe, read: Columns) -> tuple[str, ...]:
-    """Say where true and false, as a number, give another model than a factor would."""
-    flags = {name for name in recipe.bare if read.values[name].dtype.kind == "b"}
-    terms = {term.factors for term in recipe.terms}
-    return tuple(
-        f"{term.name} is 0 wherever {flag} is false. To give those rows coefficients too, as R "
-        f"and statsmodels do, write C({flag})."
-        for term in recipe.terms
-        for flag in sorted(term.factors & flags)
-        if len(term.factors) > 1 and term.factors - {flag} not in terms
     )
 
 

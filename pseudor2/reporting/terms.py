@@ -93,7 +93,7 @@ def _factor(text: str, source: Source) -> Factor:
         code, treated = match["code"], bool(match["treated"])
         known = getattr(source, "factors", {})
         levels = [str(level) for level in known.get(code) or known.get(f"`{code}`") or ()]
-        if treated or match["level"] in levels:
+        if treated or match["level"] in (levels or ("True", "False")):
             wrapped = _FACTOR.fullmatch(code)
             reference = _reference(code, levels, source) if treated else None
             name = _plain(wrapped[1] if wrapped else code)

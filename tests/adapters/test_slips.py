@@ -1,4 +1,4 @@
-"""What statsmodels lets pass, though its user meant something else."""
+"""What other libraries let pass, though their user meant something else."""
 
 import numpy as np
 import pandas as pd
@@ -12,28 +12,61 @@ import pseudor2 as pr
 ANES = sm.datasets.anes96.load_pandas().data.astype(int)
 
 
+SLIPS = [
+    ("age + I(age^2)", r"write I\(age\*\*2\)"),
+    ("age + I((age - 40) ^ 2)", "exclusive or"),
+    ("age + age^2", r"I\(age\*\*2\)"),
+    ("age + age**2", r"I\(age\*\*2\)"),
+    ("age + age:age", r"I\(age\*\*2\)"),
+    ("np.log(age)**2", r"I\(np.log\(age\)\*\*2\)"),
+    ("age - educ", "To subtract it"),
+]
+
+
+@pytest.mark.parametrize(("terms", "words"), SLIPS)
+def test_arithmetic_that_was_not_fitted_is_refused(terms, words):
+    with pytest.raises(pr.DataError, match=words):
+        pr.fitstat(smf.logit(f"vote ~ {terms}", ANES).fit(disp=0))
+
+
+@pytest.mark.parametrize("terms", ["age + I(age^2)", "age + age^2"])
+def test_so_it_is_in_other_libraries(terms):
+    pyfixest, glum = pytest.importorskip("pyfixest"), pytest.importorskip("glum")
+    formula = f"vote ~ {terms}"
+    with pytest.raises(pr.DataError, match=r"I\(age\*\*2\)"):
+        pr.fitstat(pyfixest.feols(formula, ANES))
+    with pytest.raises(pr.DataError, match=r"I\(age\*\*2\)"):
+        pr.fitstat(glum.GeneralizedLinearRegressor(formula=formula).fit(ANES), ANES)
+
+
 @pytest.mark.parametrize(
-    ("terms", "words"), [("age + I(age^2)", "exclusive or"), ("age + age**2", "no such power")]
+    "terms",
+    [
+        "(age + educ)**2 + I(np.log(age)**2) + I(age**2)",
+        "np.bitwise_xor(age, 2) + I((age > 40) ^ (educ > 3))",
+        "Q('age^2') + age * educ - educ - 1",
+        "age > 40",
+    ],
 )
-def test_a_power_that_was_not_fitted(terms, words):
-    with pytest.warns(pr.FitWarning, match=words):
-        stats = pr.fitstat(smf.logit(f"vote ~ {terms}", ANES).fit(disp=0))
-    assert any(words in note for note in stats.notes)
-
-
-def test_true_powers_pass():
-    result = smf.logit("vote ~ (age + educ)**2 + I(np.log(age)**2) + I(age**2)", ANES).fit(disp=0)
-    assert not pr.fitstat(result).notes
+def test_what_was_meant_passes(terms):
+    data = ANES.assign(**{"age^2": ANES["age"] ** 2})
+    result = smf.logit(f"vote ~ {terms}", data).fit(disp=0)
+    assert pr.fitstat(result).loglik == pytest.approx(result.llf)
 
 
 def test_a_code_for_no_answer_in_an_ordinal_outcome():
-    def measured(y):
-        return pr.fitstat(OrderedModel(y, ANES[["selfLR"]]).fit(method="newton", disp=0))
+    def fitted(y):
+        return OrderedModel(y, ANES[["selfLR"]]).fit(method="newton", disp=0)
 
     y = (ANES["PID"] // 3).mask(ANES.index % 20 == 0, 99)
-    with pytest.warns(pr.FitWarning, match="holds 99"):
-        measured(y)
-    assert not measured(y.astype(pd.CategoricalDtype(ordered=True))).notes
+    ordered = y.astype(pd.CategoricalDtype(ordered=True))
+    worded = ordered.cat.rename_categories(["low", "mid", "high", "Refused"])
+    for outcome, stray in (y, 99), (ordered, 99), (worded, "Refused"):
+        with pytest.raises(pr.DataError, match=f"holds '?{stray}"):
+            pr.fitstat(fitted(outcome))
+        with pytest.raises(pr.DataError, match=f"holds {stray}"):
+            pr.fit("y ~ selfLR", ANES.assign(y=outcome), family="ordinal")
+    assert pr.fitstat(fitted(ordered.cat.codes)).loglik == pytest.approx(fitted(y).llf)
 
 
 @pytest.mark.filterwarnings("ignore:cov_type not fully supported")

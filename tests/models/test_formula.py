@@ -61,9 +61,9 @@ def logit(formula, data):
 
 
 FACTORS = [
-    *("x", "z", "age", "flag", "g", "many", "h", "k", "C(code)", "C(flag)", "np.log(z)"),
+    *("x", "z", "age", "g", "many", "h", "k", "C(code)", "C(flag)", "np.log(z)"),
     *("C(many, Treatment('s7'))", "C(g, Sum)", "C(h, contr.poly)", "C(many, contr.SAS)"),
-    *("C(g, levels=['c', 'a', 'b'])", "bs(z, df=4)", "poly(x, 2)", "center(age)", "I(x > 0)"),
+    *("C(g, levels=['c', 'a', 'b'])", "bs(z, df=4)", "poly(x, 2)", "center(age)"),
     *("bs(x, df=4, include_intercept=True)", "C(code, contr.helmert)", "I(x**2)", "C(x > 0)"),
 ]
 
@@ -96,6 +96,37 @@ def test_the_design_is_formulaics_on_fitted_and_new_rows(right):
     np.testing.assert_allclose(built.recipe.design(few, {}).dense()[0], X[:, [5, 70]], atol=1e-9)
     terms = [tuple(at) for term, at in expected.model_spec.term_indices.items() if term != "1"]
     assert [term.columns for term in built.recipe.terms] == [at for at in terms if at]
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        *("x:flag", "C(g):flag", "0 + flag", "0 + x + flag + g", "flag / x", "x + x:flag"),
+        *("flag * g", "flag:I(z > 2)", "x:I(z > 2)", "g + g:flag:x", "0 + flag:h"),
+    ],
+)
+@pytest.mark.parametrize("dtype", [bool, "boolean", object])
+def test_true_and_false_are_a_factor_as_in_statsmodels(data, right, dtype):
+    theirs = logit(f"y ~ {right}", data)
+    ours = pr.fit(f"y ~ {right}", data.astype({"flag": dtype}))
+    assert len(ours.params) == len(theirs.params) and not ours.notes
+    few = data[data["flag"]][:5]
+    np.testing.assert_allclose(events(ours, few), theirs.predict(few), atol=1e-6)
+    assert ours.loglik == pytest.approx(theirs.llf)
+
+
+def test_a_flags_columns_are_named(data):
+    assert build("x * flag", data).recipe.columns == ("Intercept", "x", "flag", "x:flag")
+    assert build("0 + x:flag", data).recipe.columns == ("x:flag[True]", "x:flag[False]")
+
+
+def test_of_two_redundant_columns_the_true_one_stays(data):
+    data = data.assign(treated=data["many"] < "s3", after=data["code"] > 2)
+    ours, product = (
+        pr.fit(f"y ~ {term}", data, absorb=["many", "code"]).params.dropna()
+        for term in ("treated:after", "I(treated * after)")
+    )
+    assert ours.to_dict() == pytest.approx({"treated:after[True]": product.item()})
 
 
 def test_without_an_intercept_factors_are_coded_as_with_one(data):
