@@ -113,6 +113,24 @@ def effects_of(sample: Sample, examples: Sequence[Indices]) -> Array:
     return Design(np.empty((1, 0, len(examples[0]))), factors).times(solved)[:, 0]
 
 
+def written_out(family: Family, sample: Sample, params: Array) -> tuple[Sample, Array]:
+    """A working sample with its absorbed factors as columns, and the parameters for it."""
+    assert sample.effects is not None
+    crossed, design, n = Crossed(sample.absorbed), sample.design, sample.n_rows
+    by_level = crossed.design.project(sample.effects[:, None])
+    levels = crossed.solve(np.ones((len(by_level), n)), by_level)[:, 0]
+    levels = np.broadcast_to(levels, (len(params), levels.shape[1]))
+    first, *others = sample.absorbed
+    own, rest = np.split(levels, [first.n_columns], axis=1)
+    numbers, (slopes, later) = design.numbers, np.split(params, [design.n_columns], axis=1)
+    if family.has_intercept:  # the first level's effect becomes the intercept
+        numbers, slopes = np.insert(numbers, 0, 1.0, axis=1), np.hstack([own[:, :1], slopes])
+        first, own = first.keep(np.arange(1, first.n_columns)), own[:, 1:] - own[:, :1]
+    factors = tuple(f for f in (*design.factors, *others, first) if f.n_columns)
+    whole = replace(sample, design=Design(numbers, factors), absorbed=(), effects=None)
+    return whole, np.hstack([slopes, rest, own, later])
+
+
 def padded(sample: Sample, params: Array) -> Array:
     """Parameters followed by no change to any effect."""
     levels = sum(factor.n_columns for factor in sample.absorbed)
@@ -140,7 +158,7 @@ def identified(factors: Sequence[Factor], *, with_constant: bool) -> dict[int, F
     kept = {at: first if with_constant else first.keep(np.arange(1, first.n_columns))}
     for i in others:
         bases = np.unique(_blocks(first, factors[i]), return_index=True)[1]
-        repeated = any(_nested(factors[i], factors[j]) for j in kept if j != at)
+        repeated = any(is_nested(factors[i], factors[j]) for j in kept if j != at)
         if len(bases) < factors[i].n_columns and not repeated:
             kept[i] = factors[i].keep(np.delete(np.arange(factors[i].n_columns), bases))
     later = [i for i in kept if i != at]
@@ -168,8 +186,9 @@ def determined(design: Design, factors: Sequence[Factor]) -> np.ndarray:
     return lost
 
 
-def _nested(coarse: Factor, fine: Factor) -> bool:
-    within = np.empty(fine.n_columns, dtype=np.intp)
+def is_nested(coarse: Factor, fine: Factor) -> bool:
+    """Whether each level of `fine`, a base included, lies in one level of `coarse`."""
+    within = np.empty(fine.n_columns + 1, dtype=np.intp)
     within[fine.codes] = coarse.codes
     return bool((within[fine.codes] == coarse.codes).all())
 

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import linalg
 
+from .absorption import is_nested
 from .design import Design, Factor
 from .fits import Fits
 from .leverage import has_few_clusters
@@ -26,10 +27,12 @@ class Between(NamedTuple):
     ----------
     total : the shares of uncorrelated mixes of the columns, summed. A cluster-level column adds 1.
     marked : whether, beyond chance, one mix is nearly constant in clusters or the shares are large.
+    spanned : whether the model has an effect for each cluster, so that its slopes vary within them.
     """
 
     total: float = 0.0
     marked: bool = False
+    spanned: bool = False
 
 
 _BETWEEN: WeakKeyDictionary[Fits, Between] = WeakKeyDictionary()
@@ -91,23 +94,28 @@ def denominator_df(fits: Fits) -> float:
 def coefficient_df(fits: Fits) -> float:
     """That of single coefficients. Under plain clusters it is Stata's, unless that would fail.
 
-    It fails with several cluster-level columns for few clusters. With still more of them, they
-    are the clusters' own dummies, and the slopes of interest vary within the clusters.
+    It fails with several cluster-level columns for few clusters. The many levels of a coded or an
+    absorbed factor count among those only if a further predictor is cluster-level too.
     """
     df = fits.variance.df
     if "survey" in fits.variance.kinds:
         return denominator_df(fits)
-    if fits.sample.design.factors or fits.sample.n_columns < _SEVERAL:
+    if fits.n_params < _SEVERAL or not has_few_clusters(fits):
+        return df
+    design = fits.sample.design
+    coded = design.factors or fits.sample.absorbed
+    if coded and not _between(Design(design.numbers), _clusters(fits)).marked:
         return df
     between = between_clusters(fits)
-    crowded = between.marked and max(_SEVERAL, df / 10) < between.total < df / 2
+    crowded = between.marked and between.total > max(_SEVERAL, df / 10)
     return _less_leverage(fits) if crowded else df
 
 
 def _less_leverage(fits: Fits) -> float:
     # Each cluster-level column shrinks the errors by about 1 / (2 df), and t's 5% point grows by
     # about 1.2 / df. So these degrees of freedom make up for the leverage at that level.
-    return max(round(fits.variance.df / (1 + between_clusters(fits).total / 2)), 1)
+    between, df = between_clusters(fits), fits.variance.df
+    return df if between.spanned else max(round(df / (1 + between.total / 2)), 1)
 
 
 def between_clusters(fits: Fits) -> Between:
@@ -115,12 +123,20 @@ def between_clusters(fits: Fits) -> Between:
     if not has_few_clusters(fits):
         return Between()
     if fits not in _BETWEEN:
-        codes = fits.variance.units(fits.sample)
-        assert codes is not None
-        clusters = Factor(codes, int(codes.max()) + 1)
-        counts, marks = zip(*(_between(own, clusters) for own in fits.sample.designs), strict=True)
-        _BETWEEN[fits] = Between(max(counts), any(marks))
+        clusters, absorbed = _clusters(fits), fits.sample.absorbed
+        if any(is_nested(clusters, factor) for factor in absorbed):
+            return Between(clusters.n_columns - 1, marked=True, spanned=True)
+        if (whole := fits.with_dummies or fits) is not fits:
+            return between_clusters(whole)
+        each = zip(*(_between(own, clusters) for own in fits.sample.designs), strict=True)
+        _BETWEEN[fits] = Between(*map(max, each))
     return _BETWEEN[fits]
+
+
+def _clusters(fits: Fits) -> Factor:
+    codes = fits.variance.units(fits.sample)
+    assert codes is not None
+    return Factor(codes, int(codes.max()) + 1)
 
 
 def _crowded(fits: Fits) -> bool:
@@ -145,4 +161,5 @@ def _between(design: Design, clusters: Factor) -> Between:
     beyond_chance = (count - chance * (design.n_columns - design.leads_with_constant)) / (
         1 - chance
     )
-    return Between(count, bool(largest > _NEARLY_CONSTANT or beyond_chance > _MOST_SHARES))
+    marked = bool(largest > _NEARLY_CONSTANT or beyond_chance > _MOST_SHARES)
+    return Between(count, marked, count > n_clusters - 1.001)

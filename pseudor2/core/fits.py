@@ -15,9 +15,11 @@ from .family import CategoricalFamily, Family
 from .information import Inverse, dense, invert_any
 from .sample import Sample
 from .solver import Solution, accumulate, solve
-from .variance import INDEPENDENT, Variance
+from .variance import INDEPENDENT, Reported, Variance
 
 T = TypeVar("T")
+MOST_WRITTEN = 1000
+"""Up to so many absorbed levels, their covariance takes under a second."""
 
 
 class Penalty(Protocol):
@@ -234,6 +236,27 @@ class Fits:
         """How each row's absorbed effects follow the parameters: (batch, k, rows)."""
         levels = absorption.profile(self.family, self.sample, self.params)[1]
         return absorption.Crossed(self.sample.absorbed).design.times(levels)
+
+    @property
+    def with_dummies(self) -> "Fits | None":
+        """The same fits with any absorbed levels as parameters; None if that is out of reach."""
+        return self._written_out if self.sample.absorbed else self
+
+    @property
+    def can_write_out(self) -> bool:
+        """Whether the absorbed levels' covariance can be had. One factor's inverse is compact."""
+        compact = self.variance.trusts_model and not self.sample.parts
+        levels = sum(factor.n_columns for factor in self.sample.absorbed[int(compact) :])
+        regular = self.at_maximum and self.estimates is not None and self.finite.all()
+        return bool(levels <= MOST_WRITTEN and regular and not isinstance(self.variance, Reported))
+
+    @cached_property
+    def _written_out(self) -> "Fits | None":
+        if not self.can_write_out:
+            return None
+        whole = absorption.written_out(self.family, self.sample, self.params)
+        known = Known(loglik=self.loglik, linear_predictor=self.linear_predictor)
+        return Fits(self.family, *whole, variance=self.variance, ddof=self.ddof, known=known)
 
     @unless_known
     def design_covariance(self) -> Array:

@@ -16,6 +16,7 @@ from .fits import Fits
 from .information import rows_times
 from .leverage import effective_df, has_leverage, unbiased_covariance
 from .quadratic_forms import tail_of_ratio
+from .variance import Robust
 
 _REDUNDANT = 1e-11
 _UNSEEN = 1e-6
@@ -86,7 +87,8 @@ def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | No
 def by_effects(fits: Fits, restrictions: Array, chi2: Array, df: Any, effects: Array) -> Test:
     """`rao_scott`, for a caller that has the rank and the design effects already."""
     if corrects(fits, np.max(df)):
-        effective, tied = effective_df(fits, restrictions), between_clusters(fits).marked
+        effective, between = effective_df(fits, restrictions), between_clusters(fits)
+        tied = between.marked and not between.spanned
         denominator, p = _satterthwaite(chi2, effects, df, effective, tied)
     else:
         denominator = np.full(len(chi2), denominator_df(fits))
@@ -130,8 +132,25 @@ def design_effects(
 
 
 def unbiased_effects(fits: Fits, restrictions: Array) -> Array:
-    """The `design_effects` with the clusters' leverage undone, whatever the variance's tests do."""
-    return design_effects(fits, restrictions, unbiased_covariance(fits))
+    """The `design_effects` of the `whole_covariance`, whatever the variance's tests do."""
+    corrected = False if between_clusters(fits).spanned else None
+    return design_effects(fits, restrictions, whole_covariance(fits), corrected)
+
+
+def whole_covariance(fits: Fits) -> Array:
+    """All the noise of the estimates, by which a measure of fit is biased.
+
+    The clusters' leverage is undone. The clusters cannot show the noise of their own dummies, so
+    in those directions it is taken from the rows.
+    """
+    covariance = unbiased_covariance(fits)
+    if not between_clusters(fits).spanned:
+        return covariance
+    white = _standardised(fits, np.eye(fits.params.shape[1]))[0]
+    effects, axes = np.linalg.eigh(np.nan_to_num(white @ covariance @ white.mT))
+    unseen = (axes * (effects < _UNSEEN)[:, None]).mT @ white
+    part = fits.covariance @ unseen.mT @ unseen
+    return covariance + part @ Robust().covariance(fits) @ part.mT
 
 
 def _hotelling(chi2: Array, df: Array, design_df: float, effective: Any) -> Test:

@@ -26,7 +26,8 @@ class Clusters:
 
     Absorbed effects follow the parameters, which takes them out of the predictors. Of their own
     leverage, that of one factor is counted: the largest that is not nested in the clusters. A
-    nested one has none that matters (Pustejovsky and Tipton 2018).
+    nested one has none that matters (Pustejovsky and Tipton 2018). For several factors,
+    `unbiased_covariance` therefore uses their dummies where it can.
     """
 
     def __init__(self, fits: Fits) -> None:
@@ -106,6 +107,10 @@ def unbiased_covariance(fits: Fits) -> Array:
     """The estimates' covariance, with the clusters' leverage undone (Bell and McCaffrey 2002)."""
     if not has_leverage(fits):
         return fits.sampling_covariance
+    if len(fits.sample.absorbed) > 1 and (whole := fits.with_dummies):
+        start, p = int(fits.family.has_intercept), fits.sample.n_columns
+        own = np.r_[start : start + p, whole.sample.n_columns : whole.params.shape[1]]
+        return unbiased_covariance(whole)[:, own[:, None], own]
     if fits not in _UNBIASED:
         clusters, inverse = Clusters(fits), fits.inverse
         values = power = fits.family.row_scores(fits.sample, fits.linear_predictor, fits.ancillary)

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from .arrays import Array, weigh
 from .design import Design
-from .fits import Fits
+from .fits import MOST_WRITTEN, Fits
 from .sample import Sample
 
 _TO_NULL: WeakKeyDictionary[Fits, Array] = WeakKeyDictionary()
@@ -33,16 +33,30 @@ def to_nested(fits: Fits, small: Fits) -> Array:
     return _complement(np.linalg.pinv(scores.outer(weights), hermitian=True) @ shared)
 
 
+def comparable(fits: Fits, small: Fits) -> tuple[Fits, Fits]:
+    """Two nested fits, with their dummies if they absorb different factors and that can be done."""
+    if absorbs_alike(fits, small):
+        return fits, small
+    whole, nested = fits.with_dummies, small.with_dummies
+    if whole is None or nested is None:
+        return fits, small
+    quick = whole.n_params <= 2 * MOST_WRITTEN or nested.n_params == nested.n_params_null
+    return (whole, nested) if quick else (fits, small)
+
+
+def absorbs_alike(fits: Fits, small: Fits) -> bool:
+    own, theirs = (sum(f.n_columns for f in each.sample.absorbed) for each in (fits, small))
+    return own == theirs
+
+
 def embedded(fits: Fits, small: Fits) -> Array | None:
     """The parameters (batch, k) at which the fits predict as `small` does, if of one family."""
     if _layout(fits) != _layout(small):
         return None
     family, parts = fits.family, []
     own = small.family.chain(small.sample).coefficients(small.params)
-    for block, outer, inner, coefficients in zip(
-        family.blocks, fits.sample.designs, small.sample.designs, own, strict=True
-    ):
-        mixed = coefficients @ _regress(inner, outer, block.constant != "own").mT
+    for mixes, coefficients in zip(_mixes(fits, small.sample), own, strict=True):
+        mixed = coefficients @ mixes.mT
         parts.append(mixed.reshape(len(mixed), -1))
     slopes = np.concatenate(parts, axis=1)
     # Centred columns leave a constant over, which the cut-points take up.
@@ -60,13 +74,18 @@ def _layout(fits: Fits) -> tuple[object, ...]:
 
 def _to_columns(fits: Fits, small: Sample) -> Array:
     parts = []
-    for block, outer, inner in zip(
-        fits.family.blocks, fits.sample.designs, small.designs, strict=True
-    ):
-        parts += [_complement(_regress(inner, outer, block.constant != "own"))] * block.n_equations
+    for block, mixes in zip(fits.family.blocks, _mixes(fits, small), strict=True):
+        parts += [_complement(mixes)] * block.n_equations
     batch = max(map(len, parts))
     parts.append(np.zeros((1, 0, fits.family.n_ancillary)))
     return np.array([block_diag(*(p[i % len(p)] for p in parts)) for i in range(batch)])
+
+
+def _mixes(fits: Fits, small: Sample) -> list[Array]:
+    """`_regress` in each block. Cut-points and absorbed factors take up a constant."""
+    centred = [block.constant != "own" for block in fits.family.blocks]
+    centred[0] |= bool(fits.sample.absorbed)
+    return list(map(_regress, small.designs, fits.sample.designs, centred))
 
 
 def _regress(inner: Design, outer: Design, centred: bool) -> Array:

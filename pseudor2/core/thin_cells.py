@@ -1,5 +1,7 @@
 """The score test, which stands in for a likelihood ratio that thin cells inflate."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -7,7 +9,7 @@ from .arrays import Array, Mask
 from .family import CategoricalFamily
 from .fits import Fits
 from .information import invert_any, times
-from .restrictions import embedded
+from .restrictions import absorbs_alike, comparable, embedded
 from .solver import accumulate
 
 THIN = "with so few outcomes for each coefficient the ratio is not χ², so p is the score test's"
@@ -29,9 +31,16 @@ def too_thin(fits: Fits, q: float) -> Mask:
 
 def score_p(fits: Fits, small: Fits, q: float) -> Array:
     """Test a nested model with q parameters fewer; NaN where its estimates cannot be placed."""
-    if fits.sample.absorbed or (point := embedded(fits, small)) is None:
+    fits, small = comparable(fits, small)
+    if not absorbs_alike(fits, small) or (point := embedded(fits, small)) is None:
         return np.full(1, np.nan)
-    value, gradient, information = accumulate(fits.family, fits.sample, point)[:3]
+    sample = fits.sample
+    if sample.absorbed:  # the effects and the cut-points are the smaller model's
+        sample = replace(sample, effects=None)
+        gap = small.linear_predictor - fits.family.predictors(sample, point)
+        point[:, point.shape[1] - fits.family.n_ancillary :] = small.ancillary
+        sample = replace(sample, effects=gap[:, 0])
+    value, gradient, information = accumulate(fits.family, sample, point)[:3]
     step = times(invert_any(information, concave=fits.family.concave)[0], gradient)
     placed = np.isclose(value, small.loglik, rtol=1e-8)
     return np.where(placed, special.chdtrc(q, np.vecdot(step, gradient)), np.nan)

@@ -12,7 +12,7 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.basis import Basis
 from ..core.coefficients import critical_value, two_sided_p
-from ..core.design import Design, Factor
+from ..core.design import FEW_LEVELS, Design, Factor
 from ..core.fits import Fits
 from ..core.information import sandwich
 from ..core.model import Model
@@ -267,7 +267,10 @@ class _Regression:
         )
         self.basis = Basis.of(self.family, plain)
         self.sample = self.basis.working(plain)
-        n, levels = self.sample.size[0], sum(f.n_columns for f in self.sample.absorbed)
+        # Stata's variance divides by N, which is too small beside a factor of many levels.
+        widths = [f.n_columns - (i == 0) for i, f in enumerate(self.sample.absorbed)]
+        widths += [f.n_columns for f in self.sample.design.factors]
+        n, levels = self.sample.size[0], sum(width for width in widths if width > FEW_LEVELS)
         self.factor = n / (n - levels) if self.variance.trusts_model else 1.0
 
     def __call__(self, outcome: Array) -> tuple[Array, Array]:

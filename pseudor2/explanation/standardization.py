@@ -12,6 +12,7 @@ from ..core.arrays import CACHE_FLOATS, Array
 from ..core.chain import Scores
 from ..core.coefficients import critical_value
 from ..core.model import Model
+from ..effects.absorbed import Absorbed
 from ..errors import ModelError, check_choice, check_count, check_level
 from ..inference.estimates import Estimates
 from ..multilevel.model import MultilevelModel
@@ -198,7 +199,7 @@ def _why_no_errors(model: Model) -> str:
 
 
 def _has_effects(model: Model) -> bool:
-    return model.fits.sample.effects is not None
+    return model.fits.sample.effects is not None and not model.sample.absorbed
 
 
 def _standardize(model: Model, ddof: int) -> Estimated:
@@ -213,6 +214,9 @@ def _standardize(model: Model, ddof: int) -> Estimated:
     b = Model.to_frame(model)["estimate"].to_numpy()
     V = np.full((size, size), np.nan) if _why_no_errors(model) else np.asarray(model.vcov)
     latent, slopes, pulls = _latent(model, shares, inflation)
+    shared, spreads = slopes @ V, np.vecdot(slopes @ V, slopes)
+    if model.sample.absorbed and len(latent) and not _why_no_errors(model):
+        shared, spreads = _with_absorbed(model, slopes, shares)
 
     sd, noise = np.full(size, np.nan), np.full((3, size), np.nan)
     outcome, own = np.full(size, np.nan), np.full(size, np.nan)
@@ -232,8 +236,8 @@ def _standardize(model: Model, ddof: int) -> Estimated:
             for j, here in enumerate(at if block == 0 and len(pulls) else ()):
                 noise[1, here] = moments[n + j, n + j]
                 noise[2, here] = noise[0, here] + noise[1, here] - 2 * moments[n + j, :n]
-                outcome[here], through = latent[j], V @ slopes[j]
-                own[here] = b[here] * (b[here] * (slopes[j] @ through) - 2 * through[here])
+                outcome[here] = latent[j]
+                own[here] = b[here] * (b[here] * spreads[j] - 2 * shared[j, here])
     with np.errstate(invalid="ignore"):
         factors = np.array([sd, 1 / outcome, sd / outcome])
         estimated = np.diag(V) + np.array([np.zeros(size), own, own])
@@ -242,6 +246,18 @@ def _standardize(model: Model, ddof: int) -> Estimated:
     if _has_effects(model):
         variance[1:] = np.nan
     return Estimated(estimate, np.vstack([variance, np.zeros((2, size))]), parameter_df(model))
+
+
+def _with_absorbed(model: Model, slopes: Array, shares: Array) -> tuple[Array, Array]:
+    """The covariance of the log of the latent SD with the estimates, and its own variance."""
+    assert model.basis is not None
+    fits, absorbed = model.fits, Absorbed(model)
+    eta = fits.linear_predictor[0]
+    apart = (eta - eta @ shares) * shares / (fits.predictor_covariance[0] + fits.error_variance)
+    to_users = model.basis.restore(np.eye(fits.params.shape[1])).T
+    by_level = np.pad(absorbed.crossed.design.project(apart[None])[0], [(len(to_users), 0), (0, 0)])
+    joint = absorbed.covariance(np.vstack([to_users, slopes @ to_users]), by_level)
+    return joint[-1:, :-1], joint[-1:, -1]
 
 
 def _latent(model: Model, shares: Array, inflation: float) -> tuple[Array, Array, Array]:

@@ -8,7 +8,7 @@ from scipy import special
 
 from ..core.arrays import Array
 from ..core.few_clusters import corrects, testable
-from ..core.fits import Fits
+from ..core.fits import MOST_WRITTEN, Fits
 from ..core.hypotheses import by_effects, design_effects, model_based_wald, wald
 from ..core.restrictions import to_null
 from ..core.thin_cells import score_p, too_thin
@@ -48,8 +48,9 @@ def lr_df(fits: Fits) -> Array:
     range=(0, 1),
     formula="P(χ² with lr_df degrees of freedom > G), or Rao and Scott's or the score test",
     undefined=(
-        "the slopes are none, unknown or too many for the clusters, or factors are absorbed; "
-        "anova and compare can still test some of them"
+        "the slopes are none, unknown or too many for the clusters, or the design effects of over "
+        f"{MOST_WRITTEN:,} absorbed levels would be needed; anova and compare can still test "
+        "some of them"
     ),
 )
 def lr_p(fits: Fits) -> Any:
@@ -57,13 +58,13 @@ def lr_p(fits: Fits) -> Any:
         p = np.where(lr_df(fits) > 0, special.chdtrc(lr_df(fits), lr_chi2(fits)), np.nan)
         by_score = thin_p(fits)
         return np.where(np.isnan(by_score), p, by_score)
-    df = lr_df(fits)
-    if not (has_slopes(fits) and df and testable(fits, df)) or fits.sample.absorbed:
+    df, whole = lr_df(fits), fits.with_dummies
+    if not (has_slopes(fits) and df and whole and testable(whole, df)):
         return np.nan
-    slopes = to_null(fits)
-    alike = corrects(fits, df) == corrects(fits)
-    effects = slope_effects(fits) if alike else design_effects(fits, slopes)
-    return by_effects(fits, slopes, lr_chi2(fits), df, effects).p
+    slopes = to_null(whole)
+    alike = corrects(whole, df) == corrects(whole)
+    effects = slope_effects(whole) if alike else design_effects(whole, slopes)
+    return by_effects(whole, slopes, lr_chi2(fits), df, effects).p
 
 
 def thin_p(fits: Fits) -> Array:
@@ -75,10 +76,7 @@ def thin_p(fits: Fits) -> Array:
 
 @criterion("aic", label="AIC", formula="-2 L + 2 k", reference="Akaike (1973)")
 def aic(fits: Fits) -> Array:
-    if not has_effects(fits):
-        return deviance(fits) + 2 * fits.n_params
-    absorbed = sum(factor.n_columns for factor in fits.sample.absorbed)
-    return deviance(fits) + 2 * (effective_params(fits) + absorbed)
+    return deviance(fits) + 2 * (effective_params(fits) if has_effects(fits) else fits.n_params)
 
 
 @criterion("aic_per_obs", label="AIC / N", formula="aic / N")
@@ -132,8 +130,8 @@ def bic_deviance(fits: Fits) -> Array:
     reference=_RAFTERY,
 )
 def bic_prime(fits: Fits) -> Array:
-    if "survey" in fits.variance.kinds and has_slopes(fits) and not fits.sample.absorbed:
-        return -bic_gap(fits, to_null(fits)) if lr_df(fits) else 0 * fits.lr
+    if "survey" in fits.variance.kinds and has_slopes(fits) and (whole := fits.with_dummies):
+        return -bic_gap(whole, to_null(whole)) if lr_df(fits) else 0 * fits.lr
     return (counted_params(fits) - fits.n_params_null) * np.log(fits.nobs) - fits.lr
 
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.few_clusters import corrects, testable
-from ..core.fits import Fits
+from ..core.fits import MOST_WRITTEN, Fits
 from ..core.hypotheses import design_effects
 from ..core.restrictions import to_null
 from .registry import register_measure
 
 NO_EFFECTS = (
-    "the design effects are unknown, as the slopes are not given or are too many for the clusters"
+    "the design effects are unknown, as the slopes are not given or are too many for the clusters, "
+    f"or over {MOST_WRITTEN:,} levels are absorbed"
 )
 _EFFECTS: WeakKeyDictionary[Fits, Array] = WeakKeyDictionary()
 
@@ -33,15 +34,15 @@ def has_effects(fits: Fits) -> bool:
 
 
 def slope_effects(fits: Fits) -> Array:
-    """The design effects (batch, slopes) of all the slopes together; NaN if they are unknown."""
-    if not has_slopes(fits):
+    """The design effects (batch, slopes) of all the slopes and absorbed levels; NaN if unknown."""
+    if not has_slopes(fits) or (whole := fits.with_dummies) is None:
         return np.full((1, 1), np.nan)
-    if fits not in _EFFECTS:
-        effects = design_effects(fits, to_null(fits), corrected=corrects(fits))
-        # So many slopes could fit each cluster exactly, and their variance would then seem to be 0.
-        unknown = corrects(fits) and not testable(fits, effects.shape[1])
-        _EFFECTS[fits] = effects * np.nan if unknown else effects
-    return _EFFECTS[fits]
+    # So many slopes could fit each cluster exactly, and their variance would then seem to be 0.
+    if corrects(whole) and not testable(whole, whole.n_params - whole.n_params_null):
+        return np.full((1, 1), np.nan)
+    if whole not in _EFFECTS:
+        _EFFECTS[whole] = design_effects(whole, to_null(whole), corrected=corrects(whole))
+    return _EFFECTS[whole]
 
 
 @detail(

@@ -9,8 +9,8 @@ from ..core.arrays import Array, total, triangle, weigh
 from ..core.chain import Scores
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
+from ..core.hypotheses import whole_covariance
 from ..core.information import ArrowInverse, Inverse, times
-from ..core.leverage import unbiased_covariance
 
 
 class LatentVariance(NamedTuple):
@@ -36,13 +36,13 @@ _COMPUTED: WeakKeyDictionary[Fits, LatentVariance] = WeakKeyDictionary()
 def latent_variance(fits: Fits) -> LatentVariance:
     """Worked out once for each batch, since a measure and its interval both need it."""
     if fits not in _COMPUTED:
-        _COMPUTED[fits] = _compute(fits)
+        _COMPUTED[fits] = _compute(fits.with_dummies or fits)
     return _COMPUTED[fits]
 
 
 def _compute(fits: Fits) -> LatentVariance:
     family, sample, nobs = fits.family, fits.sample, fits.nobs[:, None]
-    noise = fits.inverse if fits.variance.trusts_model else unbiased_covariance(fits)
+    noise = fits.inverse if fits.variance.trusts_model else whole_covariance(fits)
     score, leverage = _bias_score(fits, noise)
     shift = family.split(times(fits.inverse, score))[0]
 

@@ -55,5 +55,6 @@ def mean_probability_of_zero(fits: Fits) -> Array:
     formula="L with no slopes in the count part, the null in the heading of Stata's zip and zinb",
 )
 def loglik_null_zero_part_kept(fits: Fits) -> Array:
-    null = fits.refit(replace(fits.sample, design=Design.constant(fits.sample.n_rows)))
+    constant = Design.constant(fits.sample.n_rows)
+    null = fits.refit(replace(fits.sample, design=constant, absorbed=(), effects=None))
     return np.where(null.usable, null.loglik, np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.basis import Basis
-from ..core.fits import Fits, Known
+from ..core.fits import MOST_WRITTEN, Fits, Known
 from ..core.model import Model
 from ..core.problem import Problem
 from ..core.reasons import NO_INTERCEPT, Lacks, Reason
@@ -23,7 +23,11 @@ STALE = 1e-3
 """A fit this far below the maximum log-likelihood is about 0.05 standard errors off."""
 
 
-_NOISY_EFFECTS = Reason("absorbed", "the correction needs the errors of the absorbed effects")
+_NOISY_EFFECTS = Reason(
+    "absorbed",
+    f"the correction needs the errors of the absorbed effects, which are found for finite fits of "
+    f"up to {MOST_WRITTEN:,} levels",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +96,8 @@ def maximum_likelihood(problem: Problem, foreign: Foreign | None = None) -> Mode
             notes.append(doubt)
         warn(doubt)
     if sample.absorbed:
-        lacks["mckelvey_zavoina_adj"] = _NOISY_EFFECTS
+        if not fits.can_write_out:
+            lacks["mckelvey_zavoina_adj"] = _NOISY_EFFECTS
         effects = (
             fits.linear_predictor[:, 0] - family.predictors(problem.sample, params[None])[:, 0]
         )
