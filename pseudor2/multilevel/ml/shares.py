@@ -35,21 +35,38 @@ def plausible_variances(maximum: Maximum, level: float) -> list[Variances]:
     # Along the profile the coefficients grow with the spread, and so does their noise.
     centres = profile.trace(scores)
     centres[:, :p] += maximum.summit.params[:p] - restricted.peak.params[:p]
-    noise = rng.standard_normal((_SPREADS, _EACH, p))
+    at, origin = maximum.at(centres), hierarchy.deviations(np.zeros((1, len(layout.to_user))))
+    lengths = hierarchy.deviations(layout.to_user[:, :p].T) - origin
+    deviations, estimates, sds = hierarchy.deviations(at.params), [], []
     for some in np.array_split(np.arange(_SPREADS), 20):
         root = np.linalg.cholesky(restricted.information(centres[some[len(some) // 2]]))
-        noise[some] = noise[some] @ np.linalg.inv(root)
-    at = maximum.at(centres)
-    moved = noise.reshape(-1, p) @ layout.to_user[:, :p].T
-    errors = hierarchy.deviations(moved) - hierarchy.deviations(0 * moved[:1])
-    estimates = hierarchy.deviations(at.params).repeat(_EACH, axis=0)
+        along, sd = _principal_axes(deviations[some], np.linalg.solve(root, lengths))
+        estimates.append(along.repeat(_EACH, axis=0))
+        sds.append(np.broadcast_to(sd, estimates[-1].shape))
+    errors = np.vstack(sds) * rng.standard_normal((len(sd), _SPREADS * _EACH)).T
 
     error = hierarchy.variances(at).error.repeat(_EACH)
     groups = ratios**2
     if layout.outcome.normal:
-        error *= (len(hierarchy.y) - p) / rng.chisquare(len(hierarchy.y) - p, len(error))
+        df = len(hierarchy.y) - p
+        error *= df / np.random.default_rng(1).chisquare(df, len(error))
         groups *= error
-    return [Variances(fixed, groups, error) for fixed in _fixed_variances(estimates, errors)]
+    return [Variances(V, groups, error) for V in _fixed_variances(np.vstack(estimates), errors)]
+
+
+def _principal_axes(estimates: Array, noise: Array) -> tuple[Array, Array]:
+    """The estimates along the axes of their errors z @ `noise`, and the errors' SDs there.
+
+    Unlike the columns, these axes do not depend on base levels or units, and so neither do the
+    draws. Each points towards the estimate, and of axes with equal SDs the first takes all of it.
+    """
+    _, found, axes = np.linalg.svd(noise)
+    sds = np.zeros(len(axes))
+    sds[: len(found)] = found
+    firsts = np.flatnonzero(-np.diff(sds, prepend=np.inf) > 1e-6 * sds.max(initial=0))
+    squares = np.zeros(estimates.shape)
+    squares[:, firsts] = np.add.reduceat(np.square(estimates @ axes.T), firsts, axis=1)
+    return np.sqrt(squares), sds
 
 
 def _fixed_variances(estimates: Array, errors: Array) -> tuple[Array, Array]:
