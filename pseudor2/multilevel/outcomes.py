@@ -53,7 +53,7 @@ class Outcome(ABC):
     @abstractmethod
     def at(self, eta: Array, ancillary: Array) -> Curve: ...
 
-    def rows(self, rows: Indices) -> Self:
+    def rows(self, rows: Indices | slice) -> Self:
         return replace(self, y=self.y[rows])
 
     def start(self) -> tuple[Array, Array]:

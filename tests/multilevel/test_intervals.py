@@ -62,6 +62,17 @@ def test_the_icc_follows_the_sd_and_intervals_nest(data):
         assert a < b < wide[name] < c < d
 
 
+@pytest.mark.parametrize(("outcome", "family"), [("y", "binary"), ("w", "linear")])
+def test_limits_do_not_depend_on_base_levels_or_units(data, outcome, family):
+    data = data.sort_values("g").assign(f=np.resize([*"abcd"], len(data)))  # balanced
+    first, second = (
+        pr.fitstat(fit(f"{outcome} ~ {terms} + (1 | g)", data, family=family), ci=0.95)
+        for terms in ("f + level", "I(5 - 3 * level) + C(f, Treatment('c'))")
+    )
+    for name in ("r2_marginal", "r2_conditional", "icc_unadjusted"):
+        assert first.interval(name) == pytest.approx(second.interval(name), rel=1e-3)
+
+
 def test_a_singular_fit_still_has_an_interval(data):
     data = data.sort_values(["y", "x"]).assign(g=np.arange(len(data)) % 10)
     with pytest.warns(pr.FitWarning, match="singular"):
@@ -81,7 +92,7 @@ def test_the_default_finds_the_spread_of_pairs(clustered, crossed):
         fit(f"y ~ x + level + (1 | g){crossed}", data, quadrature=q, **probit) for q in (None, 1)
     )
     sd, se = default.params.iloc[3], default.se.iloc[3]
-    assert "quadrature" in default.title and abs(sd - 1.5) < 2 * se < abs(
+    assert "Laplace" not in default.title and abs(sd - 1.5) < 2 * se < abs(
         laplace.params.iloc[3] - sd
     )
 

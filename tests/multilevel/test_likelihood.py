@@ -62,7 +62,6 @@ def test_quadrature_matches_a_fine_grid(clustered):
         ("(x | g)", (2,)),
         ("(0 + x | g)", (4,)),
         ("(x | g) + (x | h) + (1 | top)", (1, 1, 1)),
-        ("(1 | h) + (1 | g)", (3, 1)),
         ("(1 | top/g)", (3, 7)),
     ],
 )

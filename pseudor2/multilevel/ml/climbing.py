@@ -8,12 +8,14 @@ import numpy as np
 from ...core.arrays import Array
 from ...errors import ModelError
 from ..layout import Layout
-from .marginal import MOST_SD, Marginal, Points, first_choice, refine
+from .crossed import Propagated
+from .marginal import MOST_SD, Marginal, everywhere, first_choice, is_tree, refine
 
 Objective = Callable[[Array], tuple[float, Array]]
 Tick = Callable[[], object]
 
 _STEP = 1e-4
+_ASTRAY = 4.0  # with rare events in small groups, Laplace's SDs can run far beyond the truth
 _ZERO = 2e-3  # a cell of L this many of its standard errors from zero is zero
 
 
@@ -71,23 +73,54 @@ def ticking(objective: Objective, tick: Tick) -> Objective:
     return counted
 
 
-def climb(layout: Layout, pooled: Array, points: Points | None, tick: Tick) -> Summit:
+def climb(layout: Layout, pooled: Array, points: int | None, tick: Tick) -> Summit:
     """Climb from the `pooled` fit. Without `points`, use as many as the likelihood needs."""
     rough = Marginal(layout)
     beta, ancillary = pooled[: rough.p], pooled[rough.p :]
     size = 0.6 * layout.outcome.residual_sd(ancillary)
-    params = rough.join(beta, [size * np.eye(f.q) for f in layout.factors], ancillary)
-    scale = standard_units(rough, params)
-    params = ascend(ticking(rough, tick), params, scale, 1.0, most_steps=12)[0]
-    if points is None:
-        marginal = first_choice(rough, params, standard_units(rough, params))
-    else:
-        marginal = Marginal(layout, points) if max(points) > 1 else rough
-    limit = np.inf if layout.outcome.normal else MOST_SD / 2
-    for _ in range(8):
+    start = rough.join(beta, [size * np.eye(f.q) for f in layout.factors], ancillary)
+    try:
+        summit = _finish(rough, *_choose(rough, start, points, tick), points is None, tick)
+    except np.linalg.LinAlgError:
+        summit = None
+    if summit is None:
+        raise ModelError(
+            "The likelihood's maximum was not reached, as when the group effects predict the "
+            "outcome all but exactly. Let fewer terms vary, or use method='bayes'."
+        )
+    return summit
+
+
+def _choose(
+    rough: Marginal, start: Array, points: int | None, tick: Tick
+) -> tuple[Marginal, Array, float]:
+    """The way to integrate, where to go on from, and a constant that its values lack."""
+    layout, laplace = rough.layout, ticking(rough, tick)
+    params = ascend(laplace, start, standard_units(rough, start), 1.0, most_steps=12)[0]
+    if points == 1 or layout.outcome.normal:
+        return rough, params, 0.0
+    if points is not None and is_tree(layout):
+        return Marginal(layout, everywhere(layout, points)), params, 0.0
+    if points is None and (exact := first_choice(layout, params)) is not None:
+        return exact, params, 0.0
+    params = ascend(laplace, params, standard_units(rough, params), 0.1, most_steps=12)[0]
+    if np.abs(params[rough.k :]).max() > _ASTRAY:
+        return Propagated(layout, start, points), start, 0.0
+    propagated = Propagated(layout, params, points)
+    error = None if points else propagated.laplace_error(params, standard_units(rough, params))
+    return (propagated, params, 0.0) if error is None else (rough, params, error)
+
+
+def _finish(
+    rough: Marginal, marginal: Marginal, params: Array, lift: float, adapt: bool, tick: Tick
+) -> Summit | None:
+    limit = np.inf if rough.layout.outcome.normal else MOST_SD / 2
+    for _ in range(10):
         objective, scale = ticking(marginal, tick), standard_units(rough, params)
         params = ascend(objective, params, scale, 2e-3)[0]
-        if points is None and (finer := refine(marginal, params)) is not marginal:
+        if isinstance(marginal, Propagated) and marginal.recentre(params, scale):
+            continue
+        if adapt and (finer := refine(marginal, params)) is not marginal:
             marginal = finer
             continue
         value, gradient = objective(params)
@@ -108,11 +141,8 @@ def climb(layout: Layout, pooled: Array, points: Points | None, tick: Tick) -> S
             if step @ step < 1e-8:
                 cells = slice(marginal.k, None)
                 params[cells] *= np.abs(params[cells]) > _ZERO * np.diag(scale)[cells]
-                return Summit(marginal, params, value, exact)
-    raise ModelError(
-        "The likelihood's maximum was not reached, as when the group effects predict the "
-        "outcome all but exactly. Let fewer terms vary, or use method='bayes'."
-    )
+                return Summit(marginal, params, value + lift, exact)
+    return None
 
 
 def standard_units(marginal: Marginal, params: Array) -> Array:

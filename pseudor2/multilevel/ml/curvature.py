@@ -94,6 +94,11 @@ class Curvature:
         covariance = self.factors[0].spread(np.einsum("ikg,jkg->ijg", inner, self.root))
         return [np.einsum("ijn,jn->in", covariance, self.loadings[0])]
 
+    def row_variances(self, reach: Sequence[Array]) -> Array:
+        """a'H⁻¹a for each row a of A, given its `reach`."""
+        pairs = zip(self.loadings, reach, strict=True)
+        return np.sum([np.einsum("in,in->n", a, r) for a, r in pairs], axis=0)
+
     def covariances(self) -> list[Array]:
         """The diagonal blocks (q, q, groups) of H⁻¹, for each factor."""
         return [np.einsum("ikg,jkg->ijg", self.root, self.root)]

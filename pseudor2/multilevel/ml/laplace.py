@@ -54,15 +54,13 @@ def hermite(points: int, q: int = 1) -> tuple[Array, Array]:
 class Laplace:
     """The integral over `factors`, of which the first has the most groups.
 
-    Only the first factor gets more `points` than Laplace's one. Beside other factors, its
-    quadrature holds them at their modes, and corrects the joint Laplace approximation.
+    Only a lone factor can have more `points` than Laplace's one.
     """
 
     def __init__(self, outcome: Outcome, factors: Sequence[Factor], points: int = 1) -> None:
         self.outcome, self.factors, self.points = outcome, factors, points
         self.pattern = Pattern(factors) if len(factors) > 1 else None
         self.v = [np.zeros((f.q, f.n_groups)) for f in factors]  # the last modes start the next
-        self.first = Laplace(outcome, factors[:1], points) if self.pattern and points > 1 else None
 
     def curvature(self, Ls: Sequence[Array], weight: Array) -> Curvature:
         if self.pattern is None:
@@ -75,7 +73,7 @@ class Laplace:
         values, curve = self._at(fixed, Ls, ancillary, v)
         for _ in range(100):
             curvature = self.curvature(Ls, curve.weight)
-            slopes = [pull - own for pull, own in zip(self._pull(Ls, curve.score), v, strict=True)]
+            slopes = [pull - own for pull, own in zip(self.pull(Ls, curve.score), v, strict=True)]
             steps = curvature.solve(slopes)
             gain = max((a * b).sum(axis=0).max() for a, b in zip(steps, slopes, strict=True))
             if not gain > 1e-18 or before / 2 < gain < 1e-10:  # the latter is rounding
@@ -99,38 +97,19 @@ class Laplace:
 
     def __call__(self, fixed: Array, Ls: Sequence[Array], ancillary: Array) -> Integral:
         at = self.modes(fixed, Ls, ancillary)
-        if self.first is not None:
-            return self._corrected(self.first, fixed, ancillary, at)
         if self.points > 1:
             return self._quadrature(fixed, Ls[0], ancillary, at)
         return self._laplace(at)
 
-    def _laplace(self, at: Modes, drift: Sequence[Array] = ()) -> Integral:
+    def _laplace(self, at: Modes) -> Integral:
         def gradient(mass: Array) -> Gradient:
             rows = self.factors[0].spread(mass) if self.pattern is None else mass
             score = rows * at.curve.score
             by_L = [f.project(score) @ v.T for f, v in zip(self.factors, at.v, strict=True)]
             direct = Gradient(score, by_L, at.curve.by_ancillary(rows))
-            return self._follow(at, direct, [rows * part for part in at.curvature.reach()], drift)
+            return self._follow(at, direct, [rows * part for part in at.curvature.reach()], ())
 
         return Integral(at.values - 0.5 * at.curvature.log_dets, gradient)
-
-    def _corrected(self, first: "Laplace", fixed: Array, ancillary: Array, at: Modes) -> Integral:
-        Ls, first.v = at.curvature.Ls, at.v[:1]
-        fixed = fixed + self._predict(Ls, [0 * at.v[0], *at.v[1:]])
-        own = first.modes(fixed, Ls[:1], ancillary)
-        fine, rough = first._quadrature(fixed, Ls[0], ancillary, own), first._laplace(own)
-
-        def gradient(mass: Array) -> Gradient:
-            plus, minus = (part.gradient(mass.repeat(len(fine.values))) for part in (fine, rough))
-            by_eta = plus.eta - minus.eta
-            joint = self._laplace(at, [0 * at.v[0], *self._pull(Ls, by_eta)[1:]]).gradient(mass)
-            by_L = [f.project(by_eta) @ v.T for f, v in zip(self.factors, at.v, strict=True)]
-            by_L[0] = plus.Ls[0] - minus.Ls[0]
-            by_ancillary = joint.ancillary + plus.ancillary - minus.ancillary
-            return Gradient(joint.eta + by_eta, list(map(np.add, joint.Ls, by_L)), by_ancillary)
-
-        return Integral(self._laplace(at).values + (fine.values - rough.values).sum(), gradient)
 
     def _quadrature(self, fixed: Array, L: Array, ancillary: Array, at: Modes) -> Integral:
         factor, root = self.factors[0], at.curvature.root
@@ -166,13 +145,12 @@ class Laplace:
         `drift` is the gradient in the modes, if any, at a fixed curvature.
         """
         curve, curvature, Ls = at.curve, at.curvature, at.curvature.Ls
-        pairs = zip(curvature.loadings, reach, strict=True)
-        on_weight = -0.5 * np.sum([np.einsum("in,in->n", a, r) for a, r in pairs], axis=0)
+        on_weight = -0.5 * curvature.row_variances(reach)
         by_eta, by_L = on_weight * curve.bend, direct.Ls
         if not self.outcome.normal:
-            pulls = zip_longest(self._pull(Ls, by_eta), drift, fillvalue=0.0)
+            pulls = zip_longest(self.pull(Ls, by_eta), drift, fillvalue=0.0)
             shifts = curvature.solve([np.add(*pair) for pair in pulls])
-            on_score = self._predict(Ls, shifts)
+            on_score = self.predict(Ls, shifts)
             by_eta -= on_score * curve.weight
             for t, (factor, v, shift) in enumerate(zip(self.factors, at.v, shifts, strict=True)):
                 by_L[t] += factor.project(by_eta) @ v.T + factor.project(curve.score) @ shift.T
@@ -186,14 +164,14 @@ class Laplace:
     def _at(
         self, fixed: Array, Ls: Sequence[Array], ancillary: Array, v: list[Array]
     ) -> tuple[Array, Curve]:
-        curve = self.outcome.at(fixed + self._predict(Ls, v), ancillary)
+        curve = self.outcome.at(fixed + self.predict(Ls, v), ancillary)
         if self.pattern is None:
             return self.factors[0].total(curve.loglik) - 0.5 * (v[0] * v[0]).sum(axis=0), curve
         return np.array([curve.loglik.sum() - 0.5 * sum(np.vdot(own, own) for own in v)]), curve
 
-    def _predict(self, Ls: Sequence[Array], v: list[Array]) -> Array:
+    def predict(self, Ls: Sequence[Array], v: list[Array]) -> Array:
         first, *others = (f.predict(L @ own) for f, L, own in zip(self.factors, Ls, v, strict=True))
         return sum(others, first)
 
-    def _pull(self, Ls: Sequence[Array], values: Array) -> list[Array]:
+    def pull(self, Ls: Sequence[Array], values: Array) -> list[Array]:
         return [L.T @ factor.project(values) for factor, L in zip(self.factors, Ls, strict=True)]

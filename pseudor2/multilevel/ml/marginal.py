@@ -17,8 +17,8 @@ Points = tuple[int, ...]
 MOST_SD = 60.0  # of log-odds; nothing can be integrated, or meant, beyond it
 MOST_NODES = 10_000
 _LADDER = (3, 5, 7, 11, 15, 21, 31, 45, 65, 99)
-_NEGLIGIBLE = 0.2  # a shift of the estimates, in standard errors
 _CLOSE = 5e-4  # in the log-likelihood of up to 10,000 rows
+_MATTERS = 0.25  # in the log-likelihood
 _ROUGHLY = 1e-3  # in the log-likelihood of one group
 _USUAL_NODES = 2500
 
@@ -40,6 +40,7 @@ class Marginal:
         self.k = layout.to_user.shape[1]
         self.cells = [np.tril_indices(factor.q) for factor in layout.factors]
         self.edges = self.k + np.cumsum([0, *(len(rows) for rows, _ in self.cells)])
+        self.diagonal = self.k + np.flatnonzero(np.concatenate([a == b for a, b in self.cells]))
 
     def split(self, params: Array) -> Parts:
         """Take parameters (..., all) apart."""
@@ -101,8 +102,6 @@ class Marginal:
         """Whole outer groups, in blocks whose nodes fit the cache."""
         factors = self.inner_first(self.layout.factors)
         nodes, n = count_nodes(self.layout, self.points), len(self.layout.outcome.y)
-        if nodes > 1 and not is_tree(self.layout):
-            return [(slice(None), Laplace(self.layout.outcome, factors, self.points[0]))]
         if nodes == 1 and (len(factors) > 1 or n < CACHE_FLOATS // 2):
             return [(slice(None), self.joint)]
         order, ends = np.lexsort([f.codes for f in factors]), factors[-1].sizes.cumsum()
@@ -127,38 +126,45 @@ def is_tree(layout: Layout) -> bool:
 
 
 def everywhere(layout: Layout, points: int) -> Points:
-    """So many points for each factor that can take them. Linear models need only one."""
-    first = 1 if layout.outcome.normal else points
-    rest = max(first, _LADDER[0]) if first > 1 and is_tree(layout) else 1
-    return (first, *[rest] * (len(layout.factors) - 1))
+    """So many points for each factor of a tree. Linear models need only one."""
+    if points == 1 or layout.outcome.normal or not is_tree(layout):
+        return (1,) * len(layout.factors)
+    return (points, *[max(points, _LADDER[0])] * (len(layout.factors) - 1))
 
 
-def first_choice(laplace: Marginal, params: Array, scale: Array) -> Marginal:
-    """Quadrature where it is feasible. Crossed groups keep Laplace's method if it is adequate."""
-    layout = laplace.layout
+def ladder(q: int, most_nodes: int) -> list[int]:
+    """The points to try in each of q dimensions. Three cannot see a skew."""
+    return [points for points in _LADDER[1:] if points**q <= most_nodes]
+
+
+def first_choice(layout: Layout, params: Array) -> Marginal | None:
+    """Quadrature at every level, where that is feasible."""
     points = everywhere(layout, _LADDER[0])
-    if not 1 < count_nodes(layout, points) <= _USUAL_NODES:
-        return laplace
-    finer = refine(Marginal(layout, points), params)
-    if is_tree(layout):
-        return finer
-    shift = np.abs((finer(params)[1] - laplace(params)[1]) @ scale).max()
-    return finer if shift > _NEGLIGIBLE else laplace
+    if 1 < count_nodes(layout, points) <= _USUAL_NODES:
+        return refine(Marginal(layout, points), params)
+    return None
 
 
 def refine(marginal: Marginal, params: Array) -> Marginal:
-    """Add points, a factor at a time, until more would leave the likelihood as it is."""
+    """Add points, a factor at a time, until more would leave the likelihood as it is.
+
+    Past the usual number of nodes they come singly, and only for a change that matters.
+    """
     layout, close = marginal.layout, _CLOSE * max(len(marginal.layout.outcome.y) / 10_000, 1)
-    for t in np.flatnonzero(np.greater(marginal.points, 1)):
-        value = marginal.value(params)
-        for more in (step for step in _LADDER if step > marginal.points[t]):
-            points = (*marginal.points[:t], more, *marginal.points[t + 1 :])
-            if count_nodes(layout, points) > _USUAL_NODES:
-                break
-            finer = Marginal(layout, points)
-            if abs((after := finer.value(params)) - value) < close:
-                break
-            marginal, value = finer, after
+    rounds = (_LADDER, _USUAL_NODES, close), (range(_LADDER[-1]), MOST_NODES, max(_MATTERS, close))
+    short = list(np.flatnonzero(np.greater(marginal.points, 1)))
+    value = marginal.value(params) if short else np.nan
+    for steps, most_nodes, enough in rounds:
+        for t in short.copy():
+            for more in (step for step in steps if step > marginal.points[t]):
+                points = (*marginal.points[:t], more, *marginal.points[t + 1 :])
+                if count_nodes(layout, points) > most_nodes:
+                    break
+                finer = Marginal(layout, points)
+                if abs((after := finer.value(params)) - value) < enough:
+                    short.remove(t)
+                    break
+                marginal, value = finer, after
     return marginal
 
 

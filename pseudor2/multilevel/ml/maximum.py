@@ -14,9 +14,9 @@ from ...errors import ModelError, OptionError
 from ...measures.multilevel import Variances
 from ..draws import Draws, spreads
 from ..hierarchy import Hierarchy
-from ..layout import arrange
+from ..layout import Layout, arrange
 from .climbing import Summit, climb
-from .marginal import MOST_NODES, count_nodes, everywhere
+from .marginal import MOST_NODES, count_nodes, everywhere, is_tree
 from .pooled import Pooled, fit_without_groups
 from .profile import Profile
 from .restricted import Restricted
@@ -28,15 +28,20 @@ def maximise(hierarchy: Hierarchy, points: int | None, progress: bool | None = N
     """Fit with so many quadrature `points` in each dimension; with None, with enough of them."""
     pooled = fit_without_groups(hierarchy)
     layout = arrange(hierarchy, limit=pooled.limit)
-    chosen = None if points is None else everywhere(layout, points)
-    if chosen and (nodes := count_nodes(layout, chosen)) > MOST_NODES:
+    if points and (nodes := _nodes(layout, points)) > MOST_NODES:
         raise OptionError(
             f"quadrature={points} in each of this model's dimensions makes {nodes:,} points a row, "
             f"past the limit of {MOST_NODES:,}. Leave quadrature out, to get as many as are needed."
         )
     with np.errstate(all="ignore"), progress_bar(progress, unit="step") as advance:
         start = layout.working(pooled.params - layout.origin if hierarchy.linear else pooled.params)
-        return Maximum(hierarchy, climb(layout, start, chosen, partial(advance, 1)), pooled, points)
+        return Maximum(hierarchy, climb(layout, start, points, partial(advance, 1)), pooled, points)
+
+
+def _nodes(layout: Layout, points: int) -> int:
+    if is_tree(layout) or layout.outcome.normal:
+        return count_nodes(layout, everywhere(layout, points))
+    return max(points**factor.q for factor in layout.factors)
 
 
 @dataclass(frozen=True, eq=False)

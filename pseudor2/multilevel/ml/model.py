@@ -20,6 +20,7 @@ from ...models.estimation import maximum_likelihood
 from ..draws import Draws
 from ..hierarchy import Hierarchy
 from ..model import MultilevelModel
+from .crossed import Propagated
 from .maximum import Maximum, maximise
 from .ratios import ratio_limits
 from .shares import plausible_variances
@@ -187,12 +188,8 @@ def fit_marginal(
 
 def _method(maximum: Maximum) -> str:
     marginal = maximum.summit.marginal
-    points = [count for count in marginal.points if count > 1]
-    if not points:
-        return "ML" if maximum.hierarchy.linear else "ML, Laplace"
-    rule = f"ML, {' × '.join(map(str, points))}-point quadrature"
-    if len(points) == len(marginal.points):
-        return rule
-    return (
-        f"{rule} for {maximum.hierarchy.groupings[marginal.layout.outward[0]].name}, else Laplace"
-    )
+    if isinstance(marginal, Propagated):
+        return "ML, expectation propagation"
+    if max(marginal.points) > 1:
+        return f"ML, {' × '.join(map(str, marginal.points))}-point quadrature"
+    return "ML" if maximum.hierarchy.linear else "ML, Laplace"

@@ -80,8 +80,7 @@ class Restricted:
 
     def off_the_edge(self, params: Array) -> Array:
         """Lift each L's diagonal off zero, where every gradient in it vanishes."""
-        marginal = self.marginal
-        diagonal = marginal.k + np.flatnonzero(np.concatenate([a == b for a, b in marginal.cells]))
+        diagonal = self.marginal.diagonal
         units = self.units[diagonal]
         low = np.abs(params[diagonal]) < 0.2 * units
         if not low.any():
