@@ -20,6 +20,7 @@ from pseudor2.core.survey import Survey
 from pseudor2.core.variance import Clustered, Robust
 from pseudor2.families import find_family
 from pseudor2.inference.intervals import intervals
+from pseudor2.inference.wald import wald_of_fits
 from pseudor2.measures.criteria import bic_gap
 from pseudor2.measures.registry import MEASURES
 
@@ -116,7 +117,7 @@ def rejections(fits):
     restricted = Fits(fits.family, fits.sample, at_null, variance=fits.variance, at_maximum=False)
     p = {
         "LR": hypotheses.rao_scott(fits, slopes, fits.lr).p,
-        "Wald": hypotheses.wald(fits, slopes).p,
+        "Wald": wald_of_fits(fits, slopes).p,
         "score": hypotheses.score(restricted, slopes).p,
     }
     return {name: np.mean(values < 0.05) for name, values in p.items()}
@@ -149,7 +150,7 @@ def surveys(family, design, replications, rng, slope=0.0, small_sample=None):
     p = {
         "t": hypotheses.refer(t**2, 1, denominator_df(fits)).p,
         "LR": hypotheses.rao_scott(fits, added, 2 * (fits.loglik - small.loglik)).p,
-        "Wald": hypotheses.wald(fits, added).p,
+        "Wald": wald_of_fits(fits, added).p,
         "overall": MEASURES["lr_p"](fits),
     }
     found = {"corrected": corrects(fits, added.shape[1]), "df": denominator_df(fits)}

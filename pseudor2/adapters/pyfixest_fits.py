@@ -18,7 +18,7 @@ from ..models.estimation import maximum_likelihood
 from ..models.recipe import FormulaSource, take_probe
 from .foreign_recipe import ForeignRecipe
 from .registry import register_adapter
-from .slips import check_formula
+from .slips import check_formula, check_labelled
 
 _FAMILIES = {
     "Felogit": ("binary", "logit"),
@@ -89,6 +89,7 @@ def _problem(fit: Any, family: Family, weight_type: str | None) -> Problem:
         context=context,
         probe=take_probe(X, None),
     )
+    check_labelled(source)
     offset = None if fit._offset is None else np.asarray(fit._offset, dtype=float).reshape(1, -1)
     problem = Problem(
         family=family,

@@ -1,5 +1,6 @@
 """Refuse another library's fit where it is plainly not the model that its user meant."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError, listing
+from ..models.columns import Columns
 from ..models.dialects import exclusive_ors, with_powers
-from ..models.non_response import stray_categories
+from ..models.non_response import check_amounts, stray_categories
 from ..models.parsing import check_terms
+from ..models.recipe import FormulaSource
 
 
 @lru_cache(maxsize=256)
@@ -24,6 +27,15 @@ def check_formula(formula: str) -> None:
         check_terms(with_powers(formula))
     except DataError as error:
         raise DataError(f"The fit is not the model that its formula suggests. {error}") from None
+
+
+def check_labelled(source: FormulaSource) -> None:
+    """Refuse a code that is labelled as no answer, and that a formula has fitted as a number."""
+    if source.frame is not None and source.frame.attrs:
+        columns = Columns.read(source.frame, source.variables).tidy(source.rows)
+        numbers = (code for code, levels in source.factors.items() if levels is None)
+        amounts = [code for code in numbers if not re.search(r"[=!]=|isin\(", code)]
+        check_amounts(columns, amounts, source.factors)
 
 
 def check_ordinal(categories: Sequence[Any], codes: np.ndarray) -> None:

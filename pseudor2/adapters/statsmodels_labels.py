@@ -20,7 +20,7 @@ from ..errors import DataError
 from ..models.outcomes import plain
 from ..models.recipe import FormulaSource, take_probe
 from .foreign_recipe import ForeignRecipe
-from .slips import check_formula
+from .slips import check_formula, check_labelled
 
 _LEVEL = re.compile(r"(.*?)\[(?:T\.)?(.*)\]", re.DOTALL)
 
@@ -121,7 +121,9 @@ def source(model: Any, X: Array, first_name: int = 0) -> Source:
                 n_given=n_given, rows=rows, frame=frame, probe=take_probe(X, rows), **fields
             )
         where = {"n_given": len(frame), "rows": rows, "frame": frame, "index": frame.index}
-        return FormulaSource(probe=take_probe(X, rows), **where, **fields)
+        found = FormulaSource(probe=take_probe(X, rows), **where, **fields)
+        check_labelled(found)
+        return found
     index = getattr(data.orig_exog, "index", None)
     if index is not None and len(index) != n_given:  # only the kept rows' labels survive
         place = np.zeros(n_given, dtype=np.intp)

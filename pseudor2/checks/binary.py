@@ -13,6 +13,8 @@ from .registry import NotTestable, Statistic, register_test
 from .scoring import Extension, scorer
 from .significance import z_test
 
+_SLIGHT_BIAS = 0.1  # in standard deviations
+
 
 def demand_plain_logit(fits: Fits) -> None:
     if fits.family.link_name != "logit" or len(fits.family.blocks) > 1:
@@ -68,17 +70,22 @@ def le_cessie(fits: Fits, layout: Layout) -> Statistic:
     families=["binary"],
     needs=AT_MAXIMUM,
     reference="Osius and Rojek (1992)",
-    note="Where rows seldom share a pattern, the Osius-Rojek z is biased upwards. It is flagged "
-    "only if it stands without that bias.",
+    note="Where rows seldom share a pattern, the Osius-Rojek z is biased upwards. Its p value "
+    "allows for that wherever it could matter.",
 )
 def osius_rojek(fits: Fits, layout: Layout) -> Statistic:
-    """Pearson's statistic over the patterns of the predictors, standardised."""
+    """Pearson's statistic over the patterns of the predictors, standardised.
+
+    The published z takes one off the statistic's mean for each parameter. But a fit takes up only
+    the products of errors within a pattern, and a pattern of one trial has none.
+    """
     demand_plain_logit(fits)
     demand_independent_rows(fits, "le_cessie")
     if fits.sample.absorbed:
         raise NotTestable("it cannot allow for absorbed effects; use 'le_cessie'")
     own, sample = scorer(fits), fits.sample
-    n_patterns, pearson, spread = np.empty((3, fits.batch))
+    n_patterns, pearson, spread, taken = np.empty((4, fits.batch))
+    uncertainty = own.chain.spread(own.inverse).among[:, 0]
     column = np.empty((fits.batch, 1, sample.n_rows))
     for i, p in enumerate(fits.probability):
         one = sample.select([i])
@@ -87,9 +94,12 @@ def osius_rojek(fits: Fits, layout: Layout) -> Statistic:
         trials, miss, variance = group_sums(parts, codes, codes.max() + 1)
         n_patterns[i], pearson[i] = len(trials), np.sum(miss**2 / variance)
         spread[i], column[i] = 2 * np.sum(1 - 1 / trials), (1 - 2 * p) / variance[codes]
+        taken[i] = np.sum(parts[2] * uncertainty[i] * (1 - 1 / trials[codes]))
     white = own.project(Extension(own.location, column)).whitening[:, 0, 0]
     spread += np.where(white != 0, white**-2, 0)
     room = np.where(n_patterns > fits.n_params, n_patterns - fits.n_params, np.nan)
-    found = z_test(fits, (pearson - room) / np.sqrt(spread), patterns=n_patterns, pearson=pearson)
-    unbiased = abs(pearson - n_patterns) > 2 * np.sqrt(spread)
-    return replace(found, advice=link_advice(fits), matters=unbiased)
+    z, bias = (pearson - room) / np.sqrt(spread), (fits.n_params - taken) / np.sqrt(spread)
+    found = z_test(fits, z, patterns=n_patterns, pearson=pearson, z_unbiased=z - bias)
+    harmless = (bias < _SLIGHT_BIAS) | (np.maximum(abs(z), abs(z - bias)) < 1)
+    p = np.where(harmless, found.p, z_test(fits, z - bias).p)
+    return replace(found, p=p, advice=link_advice(fits))

@@ -22,6 +22,7 @@ from .scoring import Extension
 from .significance import score_test
 
 _LATENT = ["binary", "ordinal"]
+_STRONG = 50  # the model's own χ² for each parameter of the scale
 
 
 @register_test(
@@ -79,7 +80,12 @@ def _scale_lr(fits: Fits, layout: Layout, terms: list[Term]) -> Statistic:
     sample = replace(fits.sample, parts=(Design(columns),))
     larger = Fits.fit(family, sample, start, tol=1e-7, variance=fits.variance)
     added = np.eye(start.shape[1])[p : p + columns.shape[1]]
-    found = likelihood_ratio(fits, larger, added, partial(_scale_extension, fits, layout, terms))
+    extension = partial(_scale_extension, fits, layout, terms)
+    found = likelihood_ratio(fits, larger, added, extension)
+    # The scale shows only through the slopes. If they are weak, the ratio runs far above its χ².
+    if (weak := fits.lr < _STRONG * found.df).any():
+        least = score_test(fits, extension, guarded=False).p
+        found = replace(found, p=np.where(weak, np.maximum(found.p, least), found.p))
     return found.about("", scale_advice(fits, terms))
 
 

@@ -21,6 +21,10 @@ from .scoring import Extension, scorer
 from .significance import score_test
 
 MOST_ALTERNATIVES = 15
+_NESTED = Advice(
+    "The other categories' coefficients change without one category (IIA fails)",
+    words="run the test 'iia', which names the nest",
+)
 
 
 def _nests(n_alternatives: int) -> list[list[int]]:
@@ -75,6 +79,17 @@ def _within_rows(fits: Fits, nest: list[int]) -> Extension:
     return Extension(scorer(fits).along(moves), np.ones((1, 1, fits.sample.n_rows)))
 
 
+def _without(fits: Fits, gone: int) -> Extension:
+    """The scores that the model without one category has at the whole model's estimates."""
+    logs = log_probabilities(fits)
+    logs[:, gone] = -np.inf
+    left = np.arange(logs.shape[1]) != gone
+    kept, chances = np.flatnonzero(left)[1:], special.softmax(logs, axis=1)
+    moves = (np.eye(len(left))[kept, :, None] - chances[:, kept, None]) * left[:, None]
+    direction = scorer(fits).along(against_base(cast(Multinomial, fits.family), moves))
+    return Extension(direction, fits.sample.design.dense())
+
+
 def _within_sets(fits: Fits, nest: list[int]) -> Extension:
     sets = np.unique(np.asarray(fits.sample.sets), return_inverse=True)[1]
     member, chances = np.isin(fits.sample.side["alternative"], nest), fits.probability + 1e-300
@@ -87,15 +102,20 @@ def _within_sets(fits: Fits, nest: list[int]) -> Extension:
     label="nests (IIA)",
     families=["multinomial"],
     needs=AT_MAXIMUM,
-    share=0,
     reference="Hausman and McFadden (1984)",
-    note="The Hausman-McFadden test does not hold its level, so it neither passes nor fails a "
-    "model. Rely on 'iia'.",
+    note="The Hausman-McFadden statistic is far from χ², so the p value is that of the score test "
+    "of the same change in the coefficients.",
 )
 def hausman_mcfadden(fits: Fits, layout: Layout) -> Iterator[Statistic]:
-    """Leave out each category in turn, and compare the other categories' coefficients."""
+    """Leave out each category in turn, and compare the other categories' coefficients.
+
+    The published statistic divides by a difference of two covariances, which is nearly singular and
+    often indefinite. The change in the coefficients is, to first order, a multiple of the smaller
+    model's score, whose variance has neither fault.
+    """
     family, sample = cast(Multinomial, fits.family), fits.sample
     _nests(family.n_categories)
+    demand_steady_predictions(fits)
     demand_independent_rows(fits, "iia")
     if sample.offset is not None:
         raise NotTestable("the offset is tied to the base category; use 'iia'")
@@ -116,11 +136,11 @@ def hausman_mcfadden(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         change = (((fewer.params - full) * scale)[:, None] @ vectors)[:, 0]
         defined = abs(values).min(axis=1) > 1e-13
         statistic = np.where(defined, (change**2 / values).sum(axis=1), np.nan)
-        yield Statistic(
-            statistic,
-            len(turn),
-            np.where(statistic >= 0, special.chdtrc(len(turn), abs(statistic)), np.nan),
-            layout.category(gone),
-            "the difference of the covariances is singular or makes the statistic negative",
-            {"positive_definite": (values > 0).all(axis=1)},
-        )
+        score = score_test(fits, partial(_without, fits, gone))
+        details = {"score": score.statistic, "score_df": score.df}
+        yield replace(
+            score,
+            statistic=statistic,
+            df=len(turn),
+            p_textbook=np.where(statistic >= 0, special.chdtrc(len(turn), abs(statistic)), np.nan),
+        ).about(layout.category(gone), _NESTED, **details, positive_definite=values.min(axis=1) > 0)

@@ -146,6 +146,7 @@ def _pulkstenis_robinson(fits: Fits, layout: Layout, *, deviance: bool) -> Stati
         raise NotTestable("it needs both categorical and continuous predictors; use 'lipsitz'")
     design = layout.design.keep([j for term in factors for j in term.columns])
     J, (statistic, df) = fits.probabilities.shape[1], np.empty((2, fits.batch))
+    sparse = np.empty(fits.batch, dtype=bool)
     for i, score in enumerate(_mean_category(fits)):
         one = fits.sample.select([i])
         cells = _halves(patterns(design.select([i])), score, one.row_weights)
@@ -158,7 +159,22 @@ def _pulkstenis_robinson(fits: Fits, layout: Layout, *, deviance: bool) -> Stati
         else:
             statistic[i] = ((observed - expected) ** 2 / expected).sum()
         df[i] = cells.max() * (J - 1) - len(factors) - 1
-    return chi_squared(fits, statistic, df).about("", _MISFIT)
+        sparse[i] = _too_sparse(expected.ravel(), df[i], deviance=deviance)
+    found = chi_squared(fits, statistic, df).about("", _MISFIT)
+    if not sparse.any():
+        return found
+    why = "its cells expect too few cases for χ²; name fewer factors in terms=, or use 'lipsitz'"
+    return replace(found, p=np.where(sparse, np.nan, found.p), reason=why)
+
+
+def _too_sparse(expected: Array, df: float, *, deviance: bool) -> bool:
+    """Small cells swell the variance of Pearson's statistic, and shift the deviance's mean."""
+    if not deviance:
+        return bool(np.sum(1 / expected) > 3 * df)
+    small, counts = expected[expected < 15, None], np.arange(1, 50)
+    chances = np.exp(counts * np.log(small) - small - special.gammaln(counts + 1))
+    shift = np.sum(2 * chances * counts * np.log(counts / small)) - len(small)
+    return bool(abs(shift) > 0.4 * np.sqrt(2 * df))
 
 
 def _halves(codes: Indices, score: Array, weights: Array) -> Indices:

@@ -28,5 +28,6 @@ def _pool(rows: list[Statistic]) -> Statistic:
         first,
         statistic=np.mean([row.statistic for row in rows], axis=0),
         p=np.array([d2(p_values, df).p if np.isfinite(p_values).all() else np.nan]),
+        p_textbook=None,
         reason=rows[np.isnan(p_values).argmax()].reason,
     )

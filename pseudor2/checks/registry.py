@@ -61,6 +61,8 @@ class Statistic:
         Refits with the distribution that the advice names, which has one more parameter.
     explains
         The (test, term) of flags that this fault would raise too.
+    p_textbook : (batch,)
+        What other programs print, if that misses its level and so `p` comes from elsewhere.
     """
 
     statistic: Any
@@ -76,6 +78,7 @@ class Statistic:
     totals: Totals | None = None
     mend: Callable[[Fits], Fits] | None = None
     explains: tuple[tuple[str, str], ...] = ()
+    p_textbook: Any = None
 
     def about(self, term: str = "", advice: Advice | None = None, **details: Any) -> "Statistic":
         details = {**self.details, **details}

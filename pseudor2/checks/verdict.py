@@ -25,7 +25,10 @@ from .simulated import has_group_effects, simulated_battery, without_groups
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_COLUMNS = ["test", "term", "statistic", "df", "p", "flagged", "p_adjusted", "caution", "reason"]
+_COLUMNS = [
+    *("test", "term", "statistic", "df", "p", "flagged"),
+    *("p_calibrated", "p_adjusted", "caution", "reason"),
+]
 _NOTHING = "the model has no terms or rows of the kind that it tests"
 
 
@@ -62,10 +65,12 @@ class Check(Result):
         return bool(self.findings)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a test and term: statistic, df, p, flagged, p_adjusted, caution and reason.
+        """One row a test and term: statistic, df, p and flagged, and more.
 
-        `term` is empty for the whole model, and `df` is NaN beside a z. `p_adjusted` allows for
-        all the tests that were run, and decides `flagged`. `reason` explains a NaN.
+        `term` is empty for the whole model, and `df` is NaN beside a z. `p_calibrated` is the p
+        value that is printed. It equals `p` except in `hausman_mcfadden`, whose `p` is what other
+        programs print. `p_adjusted` allows for all the tests that were run, and decides `flagged`.
+        `caution` marks thin data, and `reason` explains a NaN.
         """
         return self._frame.copy()
 
@@ -134,7 +139,7 @@ def _by_test(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 def _in_full(row: Any, digits: int) -> list[str]:
     df = "" if np.isnan(row.df) else f"{row.df:g}"
-    p = "" if np.isnan(row.p) else format_p(row.p, digits)
+    p = "" if np.isnan(row.p_calibrated) else format_p(row.p_calibrated, digits)
     mark = "flagged" if row.flagged else "caution" if row.caution else ""
     return [row.test, row.term or "(all)", format_number(row.statistic, digits), df, p, mark]
 
@@ -184,12 +189,15 @@ def check(
         cautions.append(Finding("separation", "", np.nan, np.nan, sentence(infinite.text), ""))
     for name in (test.name for test in chosen):
         if name in battery.skipped:
-            records.append((name, "", *[np.nan] * 3, False, np.nan, False, battery.skipped[name]))
+            why = battery.skipped[name]
+            records.append((name, "", *[np.nan] * 3, False, np.nan, np.nan, False, why))
             continue
         each = zip(battery.results[name], adjusted[name][:, 0], flagged[name][:, 0], strict=True)
         for row, p, flag in each:
             caution = bool(np.ravel(row.caution)[0]) and not flag
-            records.append((name, row.term, *_numbers(row), flag, p, caution, _reason(row)))
+            records.append(
+                (name, row.term, *_numbers(row), flag, row.p[0], p, caution, _reason(row))
+            )
             details[name, row.term] = {key: np.ravel(v)[0].item() for key, v in row.details.items()}
             if flag:
                 flags.append(Flag(name, row, p))
@@ -252,7 +260,7 @@ def _focus(model: Model, terms: str | Iterable[str] | None) -> list[str] | None:
 
 
 def _numbers(row: Statistic) -> tuple[float, float, float]:
-    return row.statistic[0], row.df[0], row.p[0]
+    return row.statistic[0], row.df[0], (row.p if row.p_textbook is None else row.p_textbook)[0]
 
 
 def _reason(row: Statistic) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ..core.arrays import Array, Indices, group_sums
 from ..core.model import Model
@@ -153,8 +154,8 @@ def calibration(
     test = hosmer_lemeshow(fitted, group, observed, expected)
     if fitted.fits.design_based:
         notes.append(f"The tests and intervals follow the errors: {fitted.variance.describe()}.")
-    if (expected < 1).mean() > 0.2 and not test.note:
-        notes.append("Many expected counts are below 1, so the p-value is rough. Use fewer groups.")
+    elif test.p > special.chdtrc(test.df, test.statistic):
+        notes.append("Some expected counts are below 1, and the p-value allows for that.")
     figures, curves = [], {}
     for view in binary_views(fitted):
         found = {name: line(fitted, view, name) for name in ("intercept", "slope")}

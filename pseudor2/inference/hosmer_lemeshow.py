@@ -54,12 +54,19 @@ def hosmer_lemeshow(fitted: Model, group: Indices, observed: Array, expected: Ar
     expected = np.maximum(expected, 1e-300)
     if fitted.fits.design_based:
         statistic, df = _design_based(fitted, group, observed, expected)
-    else:
-        statistic, df = float(((observed - expected) ** 2 / expected).sum()), g * (J - 1)
-        statistic /= fitted.variance.scale if isinstance(fitted.variance, Scaled) else 1
-        if not fitted.held_out:
-            df -= J if getattr(fitted.family, "ordered", False) else 2 * (J - 1)
-    return ChiSquared(statistic, df, float(special.chdtrc(df, statistic)))
+        return ChiSquared(statistic, df, float(special.chdtrc(df, statistic)))
+    statistic, df = float(((observed - expected) ** 2 / expected).sum()), g * (J - 1)
+    statistic /= fitted.variance.scale if isinstance(fitted.variance, Scaled) else 1
+    if not fitted.held_out:
+        df -= J if getattr(fitted.family, "ordered", False) else 2 * (J - 1)
+    p = max(special.chdtrc(df, statistic), _from_one_cell(expected, max(statistic - df, df)))
+    return ChiSquared(statistic, df, float(p))
+
+
+def _from_one_cell(expected: Array, excess: float) -> float:
+    """The chance that one cell adds so much to the statistic, which χ² misses if cells are thin."""
+    thin = expected[expected < 1]
+    return float(-np.expm1(-special.pdtrc(np.floor(thin + np.sqrt(excess * thin)), thin).sum()))
 
 
 def spiegelhalter(fitted: Model, view: View) -> dict[str, float | str]:

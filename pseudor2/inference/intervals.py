@@ -23,6 +23,7 @@ from .nesting import why_not_nested
 from .resampling import resample
 
 _NO_REFIT = Reason("no_refit", "no interval, as it needs refits, which this model does not allow")
+_NO_SPREAD = "no interval, as every resample predicts the commonest outcome for every row"
 _ONLY_PENALISED = Reason(
     "only_penalised",
     "there are no intervals, as only the penalty keeps these estimates finite; judge the model "
@@ -110,6 +111,7 @@ def model_intervals(
     if rest:
         run = resample([fits], rest, draws, generator(rng), variance, [fixed])[0]
         limits |= {m.name: run[m.name].limits(level, m) for m in rest}
+        found.missing.update({m.name: _NO_SPREAD for m in rest if run[m.name].is_flat(m)})
         how = "with the predictions held fixed" if fixed else "each refitted"
         which = "Intervals" if len(rest) == len(limits) else "Those with no closed form"
         note = f"{which} come from {draws:,} random reweightings of {variance.resampled}, {how}."
@@ -122,7 +124,7 @@ def model_intervals(
     for m in wanted:
         found.limits[m.name] = limits[target(m).name]
         if np.isnan(found.limits[m.name][0]).any():
-            found.missing[m.name] = "no interval, as too many resamples gave no value"
+            found.missing.setdefault(m.name, "no interval, as too many resamples gave no value")
     return found
 
 

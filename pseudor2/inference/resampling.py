@@ -50,6 +50,10 @@ class Resampled:
         parts = {p: getattr(self, p) - getattr(other, p) for p in ("estimate", "centre", "values")}
         return replace(self, df=self.df + other.df, **parts)
 
+    def is_flat(self, measure: Measure) -> bool:
+        """Whether no resample moved a measure of classification, though slopes were refitted."""
+        return measure.interval == "optimism" and self.df > 0 and np.ptp(self.values) < 1e-12
+
     def gain_over(self, small: "Resampled", measure: Measure, level: float) -> Limits:
         """Limits for the difference from a model nested in this one, which is itself a share."""
         gain, share = self - small, replace(measure, interval="share")
@@ -62,7 +66,7 @@ class Resampled:
 
     def limits(self, level: float, measure: Measure | None = None) -> Limits:
         """The limits of a measure, or without one those of a difference."""
-        if np.isnan(self.values).any(axis=1).mean() > 0.2:
+        if np.isnan(self.values).any(axis=1).mean() > 0.2 or (measure and self.is_flat(measure)):
             return self.estimate * np.nan, self.estimate * np.nan
         if measure is None or not self.df or measure.interval in ("bootstrap", "optimism", "loss"):
             bias = (np.nanmean(self.values, axis=0) - self.centre) * self.ratio * (self.df > 0)

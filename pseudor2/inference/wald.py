@@ -8,12 +8,17 @@ from scipy import special
 
 from ..core import few_clusters, hypotheses
 from ..core.arrays import Array
+from ..core.family import CategoricalFamily
+from ..core.few_clusters import denominator_df
+from ..core.fits import Fits
 from ..core.model import Model
 from ..errors import ModelError
 from . import rubin
 from .linear_hypotheses import DETERMINED, Hypothesis, Tested, on_working, why_infinite
 
 TOO_FEW_UNITS = "there are too few clusters or replicates to test so many coefficients at once"
+_RARE = 0.3  # of the share that an outcome would have if all were as common
+_AMPLE = 40  # cases of the rarest outcome for each tested coefficient
 
 
 def require_covariance(model: Model) -> None:
@@ -38,7 +43,7 @@ def wald(model: Model, hypothesis: Hypothesis) -> Tested:
     if model.copies:
         return _d1(model, hypothesis)
     if type(model) is Model and model.basis is not None:
-        test = hypotheses.wald(model.fits, on_working(model, matrix), values, model.working_vcov)
+        test = wald_of_fits(model.fits, on_working(model, matrix), values, model.working_vcov)
     else:
         gap, covariance = _gap(model, hypothesis), _covariance(model, matrix)
         scale = np.diag(covariance) ** -0.5
@@ -49,6 +54,37 @@ def wald(model: Model, hypothesis: Hypothesis) -> Tested:
         own: Any = getattr(model, "contrast_df", None)
         test = hypotheses.refer(chi2, len(matrix), own(matrix) if own else model.df)
     return as_tested(test)
+
+
+def wald_of_fits(
+    fits: Fits, restrictions: Array, values: Any = 0.0, covariance: Array | None = None
+) -> hypotheses.Test:
+    """The Wald test of a batch, with a p that allows for a rare outcome.
+
+    A sandwich covariance then rests on the few cases of that outcome, and its inverse swells a
+    joint statistic. So p comes from the model-based statistic, which needs only its design effects.
+    """
+    test = hypotheses.wald(fits, restrictions, values, covariance)
+    rare = _has_few_cases(fits, test.df)
+    if not rare.any():
+        return test
+    plain = hypotheses.wald(fits, restrictions, values, fits.covariance)
+    chi2 = plain.statistic * np.where(np.isinf(denominator_df(fits)), 1, plain.df)
+    p = hypotheses.rao_scott(fits, restrictions, chi2, covariance).p
+    return test._replace(p=np.where(rare & np.isfinite(test.p) & np.isfinite(p), p, test.p))
+
+
+def _has_few_cases(fits: Fits, n_tested: Any) -> Array:
+    """Which fits have a sandwich that rests on too few cases for a joint test."""
+    variance = fits.variance
+    as_given = variance.trusts_model or (
+        "survey" in variance.kinds and variance.small_sample is False
+    )
+    if as_given or not isinstance(fits.family, CategoricalFamily) or fits.sample.sets is not None:
+        return np.zeros(fits.batch, dtype=bool)
+    cases = fits.counts.min(axis=1)
+    uneven = cases < _RARE * fits.nobs / fits.counts.shape[1]
+    return uneven & (n_tested > 1) & (cases < _AMPLE * n_tested)
 
 
 def caution(model: Model, tests: Iterable[Tested]) -> str:

@@ -69,6 +69,18 @@ def test_a_code_for_no_answer_in_an_ordinal_outcome():
     assert pr.fitstat(fitted(ordered.cat.codes)).loglik == pytest.approx(fitted(y).llf)
 
 
+def test_a_labelled_code_for_no_answer_in_a_predictor():
+    data = ANES.assign(age=ANES["age"].mask(ANES.index % 20 == 0, 999))
+    data.attrs["value_labels"] = {"age": {999: "Refused"}}
+    with pytest.raises(pr.DataError, match=r"999 \(Refused\)"):
+        pr.fitstat(smf.logit("vote ~ age", data).fit(disp=0))
+    assert pr.fitstat(smf.logit("vote ~ age + I(age == 999)", data).fit(disp=0)).nobs == 944
+    assert (
+        pr.fitstat(smf.logit("vote ~ age", data, subset=data["age"] < 999).fit(disp=0)).nobs == 896
+    )
+    assert pr.fitstat(smf.logit("vote ~ C(educ)", data).fit(disp=0)).nobs == 944
+
+
 @pytest.mark.filterwarnings("ignore:cov_type not fully supported")
 def test_a_summary_adds_the_errors_of_sampling_weights():
     weights = np.random.default_rng(0).uniform(500, 5000, len(ANES))

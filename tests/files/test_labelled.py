@@ -19,6 +19,8 @@ WRITERS = {
     "d.por": pyreadstat.write_por,
     "d.xpt": pyreadstat.write_xport,
 }
+if hasattr(pyreadstat, "write_sas7bdat"):
+    WRITERS["d.sas7bdat"] = pyreadstat.write_sas7bdat
 
 
 @pytest.fixture
@@ -36,6 +38,24 @@ def test_every_format_keeps_values_and_variable_labels(saved, name):
     data = pr.read_data(saved(name, frame, column_labels=["Voted", None]))
     assert_frame_equal(data, frame)
     assert data.attrs == {"value_labels": {}, "variable_labels": {"Y": "Voted"}}
+
+
+@pytest.mark.skipif("d.sas7bdat" not in WRITERS, reason="this pyreadstat cannot write the format")
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_sas_data_set(saved, compress):
+    days = [datetime.date(2020, 1, 2), datetime.date(1950, 3, 4), None]
+    columns = {"y": [0.5, 1, np.nan], "town": ["Köln", "NA", ""], "day": days}
+    path = saved("d.sas7bdat", columns, row_compress=compress)
+    data = pr.read_data(path)
+    assert data.iloc[:2].to_numpy().tolist() == [
+        [0.5, "Köln", pd.Timestamp(days[0])],
+        [1, "NA", pd.Timestamp(days[1])],
+    ]
+    assert data.iloc[2].isna().all()
+    assert list(pr.read_data(path, columns=["town"])) == ["town"]
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(DataError, match="damaged"):
+        pr.read_data(path)
 
 
 @pytest.mark.parametrize("name", ["d.dta", "d.sav"])
