@@ -52,7 +52,7 @@ class Resampled:
 
     def is_flat(self, measure: Measure) -> bool:
         """Whether no resample moved a measure of classification, though slopes were refitted."""
-        return measure.interval == "optimism" and self.df > 0 and np.ptp(self.values) < 1e-12
+        return measure.interval == "optimism" and self.df > 0 and bool(np.ptp(self.values) < 1e-12)
 
     def gain_over(self, small: "Resampled", measure: Measure, level: float) -> Limits:
         """Limits for the difference from a model nested in this one, which is itself a share."""

@@ -9,7 +9,6 @@ from scipy import special
 from ..core import few_clusters, hypotheses
 from ..core.arrays import Array
 from ..core.family import CategoricalFamily
-from ..core.few_clusters import denominator_df
 from ..core.fits import Fits
 from ..core.model import Model
 from ..errors import ModelError
@@ -69,19 +68,19 @@ def wald_of_fits(
     if not rare.any():
         return test
     plain = hypotheses.wald(fits, restrictions, values, fits.covariance)
-    chi2 = plain.statistic * np.where(np.isinf(denominator_df(fits)), 1, plain.df)
+    chi2 = plain.statistic * np.where(np.isinf(few_clusters.denominator_df(fits)), 1, plain.df)
     p = hypotheses.rao_scott(fits, restrictions, chi2, covariance).p
     return test._replace(p=np.where(rare & np.isfinite(test.p) & np.isfinite(p), p, test.p))
 
 
 def _has_few_cases(fits: Fits, n_tested: Any) -> Array:
     """Which fits have a sandwich that rests on too few cases for a joint test."""
-    variance = fits.variance
-    as_given = variance.trusts_model or (
-        "survey" in variance.kinds and variance.small_sample is False
-    )
-    if as_given or not isinstance(fits.family, CategoricalFamily) or fits.sample.sets is not None:
+    variance, categorical = fits.variance, isinstance(fits.family, CategoricalFamily)
+    if variance.trusts_model or not categorical or fits.sample.sets is not None:
         return np.zeros(fits.batch, dtype=bool)
+    if "survey" in variance.kinds and not few_clusters.corrects(fits, np.max(n_tested)):
+        # A survey keeps R's p if asked to, and in the small tests that it does least harm to.
+        n_tested = np.where((n_tested > 3) & (variance.small_sample is None), n_tested, 0)
     cases = fits.counts.min(axis=1)
     uneven = cases < _RARE * fits.nobs / fits.counts.shape[1]
     return uneven & (n_tested > 1) & (cases < _AMPLE * n_tested)
@@ -94,6 +93,16 @@ def caution(model: Model, tests: Iterable[Tested]) -> str:
     if type(single) is not Model or not n_tested:
         return ""
     return few_clusters.caution(single.fits, n_tested)
+
+
+def rare_outcome_note(model: Model, tests: Iterable[Tested]) -> str:
+    """A note where the p of any of these Wald tests does not follow from its statistic."""
+    single = model.copies[0] if model.copies else model
+    if type(single) is not Model or single.basis is None:
+        return ""
+    if not any(_has_few_cases(single.fits, test.df)[0] for test in tests if test.df > 1):
+        return ""
+    return "One outcome has few cases, and the p-values of joint tests allow for that."
 
 
 def as_tested(test: hypotheses.Test) -> Tested:

@@ -91,6 +91,7 @@ def test_a_joint_wald_test_of_a_rare_outcome_in_clusters():
     assert rate(usual.p) > 0.09 and 0.03 < rate(ours.p) < 0.08
     found = pr.wald_test(model, list("abcd"))
     assert (found.statistic, found.p) == pytest.approx((usual.statistic[0], ours.p[0]), rel=1e-4)
+    assert "few cases" in str(found)
 
 
 def test_one_unlikely_case_does_not_sink_hosmer_lemeshow():

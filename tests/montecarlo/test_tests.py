@@ -55,9 +55,9 @@ def as_user(study, replication, formula=FORMULA, **options):
 
 
 def assert_as_check(row, model, tests):
-    frame = pr.check(model, tests=tests).to_frame().dropna(subset="p")
+    frame = pr.check(model, tests=tests).to_frame().dropna(subset="p_calibrated")
     assert len(frame)
-    for test, term, p in frame[["test", "term", "p"]].to_numpy():
+    for test, term, p in frame[["test", "term", "p_calibrated"]].to_numpy():
         column = f"{test}_p[{term}]" if term else f"{test}_p"
         assert row[column] == pytest.approx(p, rel=1e-3, abs=1e-6), column
 
