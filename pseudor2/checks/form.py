@@ -85,7 +85,11 @@ def link(fits: Fits, layout: Layout) -> Statistic:
     elif family.has_base:  # in log-probabilities, so that the base does not matter
         moves[:, :, first] = against_base(family, _powers(log_probabilities(fits)))
     elif family.ordered:
-        moves[:, :, own.m :] = _powers(fits.ancillary[:, :, None] - eta[:, :1])
+        margins = fits.ancillary[:, :, None] - eta[:, :1]
+        for block, at in zip(family.blocks, own.chain.equations, strict=True):
+            if block.refines_location:  # slopes that differ between the cut-points
+                margins -= eta[:, at]
+        moves[:, :, own.m :] = _powers(margins)
     else:
         moves[:, :, first] = _powers(eta[:, first])
     ones = np.ones((1, 1, fits.sample.n_rows))

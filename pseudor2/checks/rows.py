@@ -250,9 +250,8 @@ def _dfbeta(model: Model, chain: Chain, inverse: Inverse, rows: _Rows, pull: Arr
         shown = np.array(sorted(j for columns in narrow for j in columns), dtype=np.intp)
     picks = in_working_terms(model.basis, model.fits, shown).T
     edge = picks.shape[1] - n_ancillary
-    loadings = np.zeros((len(shown), chain.places[-1].stop + free))  # absorbed levels included
-    loadings[:, :edge] = picks[:, :edge]
-    loadings[:, chain.places[-1].stop :] = picks[:, edge : edge + free]
+    levels = np.full(chain.places[-1].stop - edge, model.fits.sample.n_columns)
+    loadings = np.insert(picks[:, : edge + free], levels, 0, axis=1)  # absorbed levels get none
     dfbeta = np.empty((len(shown), len(rows.first)))
     for j, loading in enumerate(loadings):
         moved = times(inverse, loading[None])

@@ -13,7 +13,7 @@ from ..core.source import Term
 from ..core.variance import Scaled
 from .layout import Layout, in_working_terms, patterns
 from .registry import Advice, NotTestable, Statistic, register_test
-from .scoring import row_covariance, scorer
+from .scoring import row_covariance, scorer, widen
 
 HIGH_INFLATION = 10
 MOST_INVERTED = 1000
@@ -51,7 +51,7 @@ def _to_users(fits: Fits, layout: Layout, terms: list[Term]) -> tuple[Array, lis
 def gvif(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     """How much the other terms inflate the variance of each term's slopes."""
     terms = list(layout.terms)
-    if len(terms) < 2:
+    if len(terms) + len(fits.sample.absorbed) < 2:
         return
     if fits.params.shape[1] > MOST_INVERTED:
         raise NotTestable(f"the model has over {MOST_INVERTED:,} parameters; use absorb=")
@@ -59,7 +59,10 @@ def gvif(fits: Fits, layout: Layout) -> Iterator[Statistic]:
     covariance = matrix.T @ np.nan_to_num(fits.covariance) @ matrix
     scale = np.einsum("bii->bi", covariance) ** -0.5
     correlation = covariance * scale[:, :, None] * scale[:, None]
-    inverse = np.linalg.inv(np.nan_to_num(correlation) + 1e-15 * np.eye(scale.shape[1]))
+    alone = (
+        matrix.T @ np.nan_to_num(_unabsorbed(fits)) @ matrix * scale[:, :, None] * scale[:, None]
+    )
+    inverse = np.linalg.inv(np.nan_to_num(alone) + 1e-15 * np.eye(scale.shape[1]))
 
     def inflation(at: Indices) -> Array:
         return np.exp(
@@ -82,6 +85,15 @@ def gvif(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         yield Statistic(value, len(own), np.nan, term.name, "", details, advice, caution=high)
 
 
+def _unabsorbed(fits: Fits) -> Array:
+    """The covariance if any absorbed effects were known, but for their common level."""
+    if not fits.sample.absorbed:
+        return fits.covariance
+    ones = np.ones((1, int(fits.family.has_intercept), fits.sample.n_rows))
+    wide, added = widen(Fits(fits.family, replace(fits.sample, absorbed=()), fits.params), ones)
+    return np.delete(np.delete(wide.covariance, added, axis=1), added, axis=2)
+
+
 def _related(layout: Layout, term: Term, other: Term) -> bool:
     """Whether two terms share a variable, or some third term holds a variable of each."""
     own, theirs = layout.variables(term), layout.variables(other)
@@ -96,7 +108,7 @@ def sparse_cells(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         raise NotTestable("it counts rows, and this likelihood compares them within sets")
     sample = replace(sample, weights=None) if sample.sampling else sample
     family: Any = fits.family
-    n_slopes = (fits.params.shape[1] - fits.n_params_null) / family.blocks[0].n_equations
+    n_slopes = (fits.n_params - fits.n_params_null) / family.blocks[0].n_equations
     if n_slopes > 0:
         rarest = _smallest(family, family.counts(sample).T)
         advice = Advice(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.model import Model
-from ..core.restrictions import to_nested
+from ..core.restrictions import absorbs_alike, comparable, to_nested
 from ..measures.criteria import bic, bic_gap, composite_bic
 from ..measures.design import has_slopes
 from ..measures.statistics import FitStats
@@ -27,7 +27,9 @@ def survey_bics(models: Mapping[str, Model]) -> tuple[dict[str, float], str]:
         found = {name: float(bic(fits[top])[0]) for name in fits}
         for name, small in fits.items():
             if small.n_params < fits[top].n_params:
-                found[name] += float(bic_gap(fits[top], to_nested(fits[top], small))[0])
+                pair = comparable(fits[top], small)
+                gap = bic_gap(pair[0], to_nested(*pair))[0] if absorbs_alike(*pair) else np.nan
+                found[name] += float(gap)
         if np.isfinite(list(found.values())).all():
             return found, f"BIC is Lumley and Scott's, with {top} as the largest model."
     found = {name: float(composite_bic(own)[0]) for name, own in fits.items()}

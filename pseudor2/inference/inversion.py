@@ -29,6 +29,7 @@ def analytic(fits: Fits, measure: Measure, level: float) -> Limits | None:
     """Limits from the delta method and the known bias, for the measures and fits that allow it."""
     if fits.penalty is not None:
         return None
+    fits = fits.with_dummies or fits
     plain = not fits.sample.absorbed
     with np.errstate(all="ignore"):
         if measure.interval == "latent" and plain and isinstance(fits.family, CategoricalFamily):
