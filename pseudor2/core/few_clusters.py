@@ -120,17 +120,23 @@ def _less_leverage(fits: Fits) -> float:
 
 def between_clusters(fits: Fits) -> Between:
     """That of the block with the most between clusters. A batch goes by its first design."""
+    if fits not in _BETWEEN:
+        _BETWEEN[fits] = _of_fits(fits)
+    return _BETWEEN[fits]
+
+
+def _of_fits(fits: Fits) -> Between:
+    if np.isinf(fits.variance.df) or not (fits.sample.absorbed or has_few_clusters(fits)):
+        return Between()
+    clusters = _clusters(fits)
+    if any(is_nested(clusters, factor) for factor in fits.sample.absorbed):
+        return Between(clusters.n_columns - 1, marked=True, spanned=True)
     if not has_few_clusters(fits):
         return Between()
-    if fits not in _BETWEEN:
-        clusters, absorbed = _clusters(fits), fits.sample.absorbed
-        if any(is_nested(clusters, factor) for factor in absorbed):
-            return Between(clusters.n_columns - 1, marked=True, spanned=True)
-        if (whole := fits.with_dummies or fits) is not fits:
-            return between_clusters(whole)
-        each = zip(*(_between(own, clusters) for own in fits.sample.designs), strict=True)
-        _BETWEEN[fits] = Between(*map(max, each))
-    return _BETWEEN[fits]
+    if (whole := fits.with_dummies or fits) is not fits:
+        return between_clusters(whole)
+    each = zip(*(_between(own, clusters) for own in fits.sample.designs), strict=True)
+    return Between(*map(max, each))
 
 
 def _clusters(fits: Fits) -> Factor:

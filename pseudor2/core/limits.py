@@ -15,6 +15,7 @@ from .arrays import Array, Indices, Mask, weigh
 from .basis import Basis
 from .fits import Fits
 from .information import Arrow, Information, Inverse, invert_any
+from .separation import unbounded_mixes
 from .sets import Sets
 from .solver import accumulate
 
@@ -91,6 +92,7 @@ def limit_signs(fits: Fits, basis: Basis, limit: Limit, slopes: Mask) -> Array:
     That is one which can stay finite while the likelihood still reaches its limit, as the slopes
     of an alternative that nobody chose can. Each is tried at 0, `slopes` and later terms first,
     so that a constant or a main effect is what stays infinite. A perfect fit keeps all its signs.
+    An estimate is NaN too if it is finite, but lies where the likelihood is flat to the last digit.
     """
     estimates, held, places = (
         basis.restore(fits.params)[0],
@@ -105,7 +107,7 @@ def limit_signs(fits: Fits, basis: Basis, limit: Limit, slopes: Mask) -> Array:
     free = orth(np.vstack([limit.directions, single]).T).T
     moves = basis.restore(free)
     lengths = np.linalg.norm(moves, axis=0) + 1e-300
-    moves /= lengths
+    moves = moves / lengths
     estimates = np.where(limit.infinite, estimates.clip(-_FAR * lengths, _FAR * lengths), estimates)
     for j in [*places[slopes[places]][::-1], *places[::-1]]:  # holding one can free another
         if j in held:
@@ -120,6 +122,11 @@ def limit_signs(fits: Fits, basis: Basis, limit: Limit, slopes: Mask) -> Array:
             reached = Fits(fits.family, fits.sample, tries).loglik > fits.loglik - _NO_LOSS
         if reached.any() and (np.abs(start / lengths)[fixed] < 1e-4).all():
             held, signs = fixed, np.where(np.abs(onward) > 1e-3, np.sign(onward), np.nan)
+    if (mixes := unbounded_mixes(fits, free)) is not None:
+        unbounded = limit.infinite & (np.abs(mixes @ moves).max(axis=0, initial=0) > 1e-4)
+        if np.isnan(signs[unbounded]).all():  # stopping at 0 lost little, but it lost something
+            signs = np.copysign(1, estimates)
+        signs = np.where(unbounded, signs, np.nan)
     return np.where(limit.infinite, signs, 1)
 
 

@@ -7,10 +7,12 @@ lowers none. That is a linear programme; the sparsest such direction names the c
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import null_space
 
 from .arrays import Array, Indices
 from .design import Design
 from .family import CategoricalFamily
+from .fits import Fits
 from .sample import Sample
 
 _ROWS_A_ROUND = 1000
@@ -41,6 +43,57 @@ def separating_columns(family: CategoricalFamily, sample: Sample) -> Indices:
     else:
         found[:] = False
     return np.flatnonzero(found)
+
+
+def unbounded_mixes(fits: Fits, free: Array) -> Array | None:
+    """The mixes (some, directions) of a single fit's `free` directions that lead to infinity.
+
+    These directions (directions, k) move only rows that are predicted with near certainty. If
+    every step that helps one such row harms another, the maximum is finite after all. The answer
+    is None where that cannot be told quickly.
+    """
+    if (moves := _margin_moves(fits, free)) is None or not len(moves):
+        return None
+    if (moves @ np.linalg.lstsq(moves, np.ones(len(moves)))[0] > 0.01).all():  # the usual case
+        return np.eye(len(free))
+    moves = np.unique(moves.round(9), axis=0)
+    if len(moves) > _ROWS_A_ROUND:
+        return None
+    from scipy.optimize import linprog
+
+    n, d = moves.shape  # each margin gains up to 1; the slack allows for rounding in `free`
+    answer = linprog(
+        np.append(np.zeros(d), -np.ones(n)),
+        A_ub=np.hstack([-moves, np.eye(n)]),
+        b_ub=np.full(n, 0.01),
+        bounds=[(-1e4, 1e4)] * d + [(0, 1)] * n,
+    )
+    return None if answer.status else null_space(moves[answer.x[d:] < 0.5], 1e-5).T
+
+
+def _margin_moves(fits: Fits, free: Array) -> Array | None:
+    """How the wide margins that move at all do so, each to length 1: (margins, directions)."""
+    family, sample = fits.family, fits.sample
+    if sample.parts or sample.absorbed or sample.sets is not None:
+        return None
+    if isinstance(family, CategoricalFamily):
+        contrasts, y = family.margins(), sample.y[0]
+    else:  # a count of 0 is likelier as its mean falls
+        contrasts = -np.eye(1, 1 + family.n_ancillary)[None] if "count" in family.kinds else None
+        y = np.zeros(sample.n_rows, dtype=np.intp)
+    if contrasts is None:
+        return None
+    m, found = family.n_equations, []
+    eta = np.concatenate([fits.linear_predictor, family.chain(sample).times(free)])
+    ancillary = np.vstack([fits.ancillary, family.ancillary(free)])
+    for category, contrast in enumerate(contrasts):
+        margins = contrast[:, :m] @ eta[..., y == category]
+        margins += (ancillary @ contrast[:, m:].T)[..., None]
+        found.append(margins[1:, margins[0] > 1].T)
+    moves = np.vstack(found)
+    lengths = np.linalg.norm(moves, axis=1)
+    moved = lengths > 1e-5 * lengths.max(initial=0)
+    return moves[moved] / lengths[moved, None]
 
 
 def _direction(

@@ -76,6 +76,8 @@ def separation(problem: Problem, basis: Basis, fits: Fits) -> Separation | None:
 def _why(problem: Problem, fits: Fits, infinite: Mask, unidentified: Mask) -> str:
     names, unknown = _names(problem, infinite & ~unidentified), _names(problem, unidentified)
     cure = "drop or merge those terms or levels"
+    if fits.takes_firth:
+        cure += ", or use pr.fit(..., penalty='firth')"
     if not names:
         return f"no row has information on {_listed(unknown)}, so there is no estimate; {cure}"
     kind = "complete" if abs(fits.loglik[0]) < 1e-4 else "quasi-complete"
@@ -85,8 +87,6 @@ def _why(problem: Problem, fits: Fits, infinite: Mask, unidentified: Mask) -> st
     cause = f" ({'; '.join(causes)})" if causes else ""
     if not causes and (culprits := _culprits(problem)):
         cause = f" by {culprits}"
-    if fits.takes_firth:
-        cure += ", or use pr.fit(..., penalty='firth')"
     counted = f"{len(names):,} estimates" if len(names) > 1 else "1 estimate"
     rest = f"; it leaves no information on {_listed(unknown)}" if unknown else ""
     return f"{kind} separation{cause} makes {counted} infinite: {_listed(names)}{rest}; {cure}"
