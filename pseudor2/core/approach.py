@@ -19,6 +19,10 @@ from .sample import Sample
 Rough = Callable[[Array], Array]
 """Multiplies a vector (k,) by a rough covariance of the estimates."""
 
+LIMIT = 1e-13
+"""The gain at which a fit whose estimates keep running is left."""
+
+_RUNNING = 0.01  # below this gain, steps that keep halving it are those of a separated fit
 _MOST_STEPS = 30
 _MOST_NEWTON_STEPS = 5
 _MOST_INFLATION = 1e4  # of the variances by collinearity, past which single precision fails
@@ -31,6 +35,7 @@ def approach(family: Family, sample: Sample, start: Array, rough: Rough, tol: fl
     precision = np.float32 if sample.design.numbers.size < _LARGEST_COPY else np.float64
     blocks = [_as(precision, sample.rows(rows)) for rows in sample.slices(2 * family.n_equations)]
     here, best, least, history = start[0], start[0], np.inf, list[tuple[Array, Array]]()
+    gains = [np.inf, np.inf]
     with np.errstate(all="ignore"):
         gradient = _gradient(family, blocks, here)
         for _ in range(_MOST_STEPS):
@@ -40,6 +45,9 @@ def approach(family: Family, sample: Sample, start: Array, rough: Rough, tol: fl
                 break
             if gain < 20 * tol:
                 return (here + step)[None]
+            gains.append(gain)
+            if gain < _RUNNING and np.allclose(np.divide(gains[-3:-1], gain), [4, 2], rtol=0.15):
+                return (here + step * np.log2(gain / LIMIT))[None]  # along an infinite direction
             best, least = (here, gain) if gain < least else (best, least)
             here, before, gradient = here + step, gradient, _gradient(family, blocks, here + step)
             history.append((step, before - gradient))

@@ -109,10 +109,12 @@ def limit_signs(fits: Fits, basis: Basis, limit: Limit, slopes: Mask) -> Array:
     lengths = np.linalg.norm(moves, axis=0) + 1e-300
     moves = moves / lengths
     estimates = np.where(limit.infinite, estimates.clip(-_FAR * lengths, _FAR * lengths), estimates)
-    for j in [*places[slopes[places]][::-1], *places[::-1]]:  # holding one can free another
-        if j in held:
+    mixes, failed = unbounded_mixes(fits, free), list[int]()
+    order = [*places[slopes[places]][::-1], *places[::-1]]  # holding one can free another
+    for j in order if mixes is None or len(free) > 1 else ():
+        if j in held or (np.abs(moves[:, j] @ moves[:, failed]) > 1 - 1e-9).any():
             continue
-        fixed = [*held, j]
+        fixed, failed = [*held, j], [*failed, j]
         undo = np.linalg.pinv(moves[:, fixed], 1e-7)
         start = estimates - (estimates / lengths)[fixed] @ undo @ moves * lengths
         onward = free @ basis.reduce(start[None])[0]
@@ -121,8 +123,9 @@ def limit_signs(fits: Fits, basis: Basis, limit: Limit, slopes: Mask) -> Array:
         with np.errstate(all="ignore"):
             reached = Fits(fits.family, fits.sample, tries).loglik > fits.loglik - _NO_LOSS
         if reached.any() and (np.abs(start / lengths)[fixed] < 1e-4).all():
-            held, signs = fixed, np.where(np.abs(onward) > 1e-3, np.sign(onward), np.nan)
-    if (mixes := unbounded_mixes(fits, free)) is not None:
+            held, failed = fixed, []
+            signs = np.where(np.abs(onward) > 1e-3, np.sign(onward), np.nan)
+    if mixes is not None:
         unbounded = limit.infinite & (np.abs(mixes @ moves).max(axis=0, initial=0) > 1e-4)
         if np.isnan(signs[unbounded]).all():  # stopping at 0 lost little, but it lost something
             signs = np.copysign(1, estimates)

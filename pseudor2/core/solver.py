@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import absorption
-from .approach import approach, approach_together
+from .approach import LIMIT, approach, approach_together
 from .arrays import Array, Indices, Mask, total
 from .chain import Derivatives
 from .family import Family
@@ -21,7 +21,6 @@ _MOVING = 0.02
 _LARGE = 200_000  # rows times parameters, from which a start is worth some work
 _LONGEST = 3.0  # the furthest that the logarithm of a dispersion moves in one step
 _ROUGH = 1e-3  # from this tolerance on, a fit is not examined for separation
-_LIMIT = 1e-13  # the gain at which a fit whose estimates keep running is left
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,7 +204,7 @@ def _leap(gain: Array, earlier: Array) -> Array:
     with np.errstate(all="ignore"):
         ratios = np.array([gain / earlier[1], earlier[1] / earlier[0]])
         unsteadiness = np.abs(ratios - np.exp(-1)).max(axis=0)
-        length = np.minimum(np.log(gain / _LIMIT) + 1, 0.1 / unsteadiness)
+        length = np.minimum(np.log(gain / LIMIT) + 1, 0.1 / unsteadiness)
         return np.where((unsteadiness < 0.03) & (gain < 0.1), np.maximum(length, 1), 1)
 
 
@@ -315,7 +314,7 @@ def _examine(family: Family, sample: Sample, end: Solution, fits: Indices, max_i
         if sample.absorbed
         else sample.select(fits)
     )
-    found = _climb(family, sample, end.params[fits], _LIMIT, max_iter)
+    found = _climb(family, sample, end.params[fits], LIMIT, max_iter)
     end.params[fits], end.value[fits], end.step[fits] = found.params, found.value, found.step
     end.inverse[fits] = found.inverse  # type: ignore[assignment]
     if end.effects is not None:
