@@ -21,7 +21,6 @@ METHODS = {
     "counting": ("Counting point estimates", "#0072B2", "o-"),
     "averaging": ("Averaging probabilities", "#009E73", "s-"),
     "listed": ("On the list outside", "#D55E00", "^-"),
-    "strict": ("On the strict list outside", "#CC79A7", "v:"),
 }
 
 
@@ -53,11 +52,8 @@ def estimate(pivots, share, rng):
         "counting": 1 - agenda.share_inside,
         "averaging": 1 - agenda.mean_probability,
         "listed": len(agenda.outside) / scale.n_scaled,
-        "strict": len(agenda.strict_outside) / scale.n_scaled,
         "false_inside": false_share(agenda.inside < n_consistent),
         "false_outside": false_share(agenda.outside >= n_consistent),
-        "false_strict_inside": false_share(agenda.strict_inside < n_consistent),
-        "false_strict_outside": false_share(agenda.strict_outside >= n_consistent),
     }
 
 
@@ -71,7 +67,7 @@ def draw_figure(means):
         ax.set(title=f"{interval} interval", xlabel="True share consistent", ylim=(-0.03, 1.03))
         ax.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("Estimated share consistent")
-    figure.legend(handles=ax.lines[1:], loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles=ax.lines[1:], loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from ..mcmc.discoveries import discoveries
 from ..tables import Result, Section, Table, format_number
 from . import plots
 from .chamber import Chamber, align
+from .crowding import Crowding, expected_share
 from .pivots import Pivot
 from .sampler import Draws
 
@@ -33,15 +35,14 @@ class AgendaControl(Result):
     probability
         By scaled roll call, the share of draws with its cutpoint between that draw's pivots.
     inside, outside
-        The roll calls on each posterior false-discovery list. Its rate is an average over the
-        prior, which spreads cutpoints smoothly along the line.
-    strict_inside, strict_outside
-        Shorter lists, whose rate does not rest on how the cutpoints are spread: Benjamini and
-        Hochberg's rule, with posterior tail areas as p-values.
+        The roll calls on each false-discovery list.
+    probability_low, probability_high
+        The probabilities that made `inside` and `outside`. Each equals `probability`, unless the
+        votes suggest that fewer, or more, cutpoints are inside than the model's prior expects.
     cutpoint, pivots
         Point estimates: by roll call, and of the interval's two ends.
-    share_draws
-        In each draw, the share of the roll calls that is inside.
+    share_limits
+        A 95% interval for the share of the roll calls that is inside.
     roll_rates
         By party: its `rolls` and their `rate` among all roll calls, unanimous ones included.
         Both are NaN without `passed`. `rolls_by_tally` and `rate_by_tally` take a question as
@@ -51,11 +52,11 @@ class AgendaControl(Result):
     probability: pd.Series
     inside: pd.Index
     outside: pd.Index
-    strict_inside: pd.Index
-    strict_outside: pd.Index
+    probability_low: pd.Series
+    probability_high: pd.Series
     cutpoint: pd.Series
     pivots: pd.Series
-    share_draws: Array
+    share_limits: tuple[float, float]
     roll_rates: pd.DataFrame
     n_roll_calls: int
     fdr: float
@@ -83,7 +84,8 @@ class AgendaControl(Result):
     def to_frame(self) -> pd.DataFrame:
         """One row a roll call: roll_call, cutpoint, estimate_inside, probability, and its lists.
 
-        The columns inside, outside, strict_inside and strict_outside say whether it is on each.
+        The columns inside and outside say whether it is on each, and probability_low and
+        probability_high are the probabilities that made them.
         """
         labels = self.probability.index
         columns = {
@@ -91,9 +93,11 @@ class AgendaControl(Result):
             "cutpoint": self.cutpoint.to_numpy(),
             "estimate_inside": self._estimated_inside(),
             "probability": self.probability.to_numpy(),
+            "inside": labels.isin(self.inside),
+            "outside": labels.isin(self.outside),
+            "probability_low": self.probability_low.to_numpy(),
+            "probability_high": self.probability_high.to_numpy(),
         }
-        for name in ("inside", "outside", "strict_inside", "strict_outside"):
-            columns[name] = labels.isin(getattr(self, name))
         return pd.DataFrame(columns)
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -110,18 +114,21 @@ class AgendaControl(Result):
             Section("Cutpoints inside the interval"),
             row("Counting point estimates", self.count_inside),
             row("Averaging probabilities", self.probability.sum(), decimals=1),
-            Section(f"Lists at a posterior false discovery rate of {self.fdr:g}"),
+            Section(f"Lists at a false discovery rate of {self.fdr:g}"),
             row("Inside (against the theory)", len(self.inside)),
             row("Outside (consistent with it)", len(self.outside)),
             row("Undecided", len(self.undecided)),
-            Section("Strict lists, however the cutpoints are spread"),
-            row("Inside", len(self.strict_inside)),
-            row("Outside", len(self.strict_outside)),
         ]
-        low, high = (
-            format_number(q, digits) for q in np.quantile(self.share_draws, [0.025, 0.975])
-        )
-        notes = [f"The share inside has the 95% posterior interval [{low}, {high}]."]
+        low, high = (format_number(limit, digits) for limit in self.share_limits)
+        notes = [f"The share inside has the 95% interval [{low}, {high}]."]
+        for name, used, amount in [
+            ("inside", self.probability_low, "fewer"),
+            ("outside", self.probability_high, "more"),
+        ]:
+            if not used.equals(self.probability):
+                notes.append(
+                    f"The list {name} allows for {amount} cutpoints inside than the prior expects."
+                )
         both = len(self.inside.intersection(self.outside))
         if both:
             notes.append(f"Votes on both lists: {both:,}. exclusive=True keeps the lists apart.")
@@ -150,6 +157,7 @@ def assess(
     chamber: Chamber,
     scaled: Chamber,
     draws: Draws,
+    prior_sd: float,
     pivots: tuple[Pivot, Pivot],
     fdr: float,
     exclusive: bool,
@@ -157,8 +165,8 @@ def assess(
     roll_calls: Any,
 ) -> AgendaControl:
     """See `IdealPoints.agenda_control` for the arguments."""
-    first, second = (pivot.locate(draws.x)[..., None] for pivot in pivots)
-    if np.array_equal(first, second):
+    ends = np.sort([pivot.locate(draws.x)[..., None] for pivot in pivots], axis=0)
+    if np.array_equal(*ends):
         raise OptionError(
             f"The {pivots[0].name} and the {pivots[1].name} coincide, so nothing lies between "
             "them. Choose two different pivots."
@@ -168,19 +176,19 @@ def assess(
     if not judged.any():
         raise OptionError("roll_calls names no scaled roll call. Include some that were divided.")
     labels, means = scaled.roll_calls[judged].rename("roll_call"), draws.mean()
-    cutpoints = draws.cutpoints[..., judged]
-    within = _between(cutpoints, first, second)
-    strict_inside, strict_outside = _strict_lists(cutpoints, first, second, fdr)
+    within = _between(draws.cutpoints[..., judged], *ends)
     p = within.mean(axis=(0, 1))
+    crowding = Crowding(p, ends[0].size, expected_share(draws, ends, prior_sd))
+    low, high = crowding.probability_limits()
     return AgendaControl(
         probability=pd.Series(p, labels, name="probability"),
-        inside=labels[discoveries(p, fdr, eligible=p > 0.5 if exclusive else None)],
-        outside=labels[discoveries(1 - p, fdr, eligible=p < 0.5 if exclusive else None)],
-        strict_inside=labels[strict_inside],
-        strict_outside=labels[strict_outside],
+        inside=labels[discoveries(low, fdr, eligible=p > 0.5 if exclusive else None)],
+        outside=labels[discoveries(1 - high, fdr, eligible=p < 0.5 if exclusive else None)],
+        probability_low=pd.Series(low, labels, name="probability_low"),
+        probability_high=pd.Series(high, labels, name="probability_high"),
         cutpoint=pd.Series(means.cutpoints[judged], labels, name="cutpoint"),
         pivots=pd.Series([float(v.locate(means.x)) for v in pivots], [v.name for v in pivots]),
-        share_draws=within.mean(axis=-1).ravel(),
+        share_limits=_share_limits(within, crowding),
         roll_rates=_roll_rates(chamber, passed, chosen),
         n_roll_calls=int(chosen.sum()),
         fdr=fdr,
@@ -191,21 +199,11 @@ def _between(cutpoints: Array, first: Array, second: Array) -> Mask:
     return (cutpoints > np.minimum(first, second)) & (cutpoints < np.maximum(first, second))
 
 
-def _strict_lists(cutpoints: Array, first: Array, second: Array, fdr: float) -> tuple[Mask, Mask]:
-    """The votes that are significantly inside, and those significantly beyond one end.
-
-    A narrow interval holds little posterior mass wherever the cutpoint is, so that mass is no
-    p-value. The test of "inside" is instead the two-sided test against the nearer end.
-    """
-    from scipy.stats import false_discovery_control
-
-    n_draws = first.size
-    below = (cutpoints <= np.minimum(first, second)).sum(axis=(0, 1))
-    above = (cutpoints >= np.maximum(first, second)).sum(axis=(0, 1))
-    contrary = np.array([below + above, 2 * (n_draws - np.maximum(below, above))])
-    p_values = np.minimum((contrary + 1) / (n_draws + 1), 1)
-    inside, outside = false_discovery_control(p_values, axis=1) <= fdr
-    return inside, outside
+def _share_limits(within: Mask, crowding: Crowding) -> tuple[float, float]:
+    """Limits in whole votes that span two intervals: under the prior, and with the share learnt."""
+    n, tails = within.shape[-1], (0.025, 0.975)
+    counts = [*np.quantile(within.sum(axis=-1), tails), *(n * crowding.share(q) for q in tails)]
+    return math.floor(min(counts)) / n, math.ceil(max(counts)) / n
 
 
 def _choose(roll_calls: Any, chamber: Chamber) -> Mask:

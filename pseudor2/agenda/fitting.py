@@ -113,7 +113,7 @@ def fit_ideal_points(
     )
     kept = _orient(run.draws, side)
     return IdealPoints(
-        chamber, scaled, kept, run.ess, run.rhat, run.thin, min_votes, side_name, level
+        chamber, scaled, kept, run.ess, run.rhat, run.thin, min_votes, side_name, level, prior_sd
     )
 
 
@@ -140,6 +140,6 @@ def _slowest_votes(kept: Draws, chamber: Chamber) -> Traces:
 def _orient(kept: Draws, side: Mask) -> Draws:
     """Mirror the whole posterior if need be, so that `side` is positive on average."""
     if kept.x[..., side].mean() < 0:
-        np.negative(kept.x, out=kept.x)
-        np.negative(kept.discrimination, out=kept.discrimination)
+        for values in (kept.x, kept.discrimination, kept.origin):
+            np.negative(values, out=values)
     return kept

@@ -21,11 +21,16 @@ _METRIC_POSITIONS = 32
 
 
 class Draws(NamedTuple):
-    """Arrays (chain, draw, legislator or roll call), on the scale where x has mean 0 and sd 1."""
+    """Arrays (chain, draw, legislator or roll call), on the scale where x has mean 0 and sd 1.
+
+    `origin` and `unit`, (chain, draw, 1), are those of the scale on which the priors are stated.
+    """
 
     x: Array
     discrimination: Array
     difficulty: Array
+    origin: Array
+    unit: Array
 
     @property
     def cutpoints(self) -> Array:
@@ -76,7 +81,7 @@ class Sampler:
         spread = np.copysign(x.std(axis=-1, ddof=1), x @ self.start)[..., None]
         x /= spread
         discrimination *= spread
-        return Draws(x, discrimination, difficulty)
+        return Draws(x, discrimination, difficulty, -centre / spread, 1 / abs(spread))
 
     def _climb(self) -> None:
         """Approach the bulk of the posterior by a few damped steps of Fisher scoring."""

@@ -45,6 +45,7 @@ class IdealPoints(Result):
     min_votes: int
     positive: str
     level: float
+    prior_sd: float
 
     @property
     def n_legislators(self) -> int:
@@ -188,8 +189,9 @@ class IdealPoints(Result):
             party = minority if majority is None else majority
             first, second = floor(scaled), party_median(party, scaled)
         fdr = check_level("fdr", fdr)
+        ends = first, second
         return assess(
-            chamber, scaled, self.draws, (first, second), fdr, exclusive, passed, roll_calls
+            chamber, scaled, self.draws, self.prior_sd, ends, fdr, exclusive, passed, roll_calls
         )
 
     def plot(self, ax: Axes | None = None) -> Axes:

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from scipy import special
-from statsmodels.stats.multitest import multipletests
 
 import pseudor2 as pr
 
@@ -67,35 +66,18 @@ def test_chains_that_have_not_mixed_are_refused():
 )
 def test_probabilities_and_lists(scale, options, locate):
     agenda, inside = scale.agenda_control(**options, fdr=0.1), []
-    for x, b, a in zip(*(np.vstack(values) for values in scale.draws), strict=True):
+    for x, b, a in zip(*(np.vstack(values) for values in scale.draws[:3]), strict=True):
         inside.append((b * np.median(x) - a) * (b * locate(x) - a) < 0)
     assert agenda.probability.tolist() == pytest.approx(np.mean(inside, axis=0))
     for listed, p in [
-        (agenda.inside, agenda.probability),
-        (agenda.outside, 1 - agenda.probability),
+        (agenda.inside, agenda.probability_low),
+        (agenda.outside, 1 - agenda.probability_high),
     ]:
         errors = (1 - p.sort_values(ascending=False, kind="stable")).expanding().mean()
         assert set(listed) == set(errors.index[errors <= 0.1])
     frame = agenda.to_frame()
+    assert frame["probability"].between(frame["probability_low"], frame["probability_high"]).all()
     assert (~frame["inside"] & ~frame["outside"]).sum() == len(agenda.undecided)
-
-
-def test_strict_lists_follow_benjamini_and_hochberg(scale):
-    agenda, cutpoints = (
-        scale.agenda_control(minority="D", fdr=0.2),
-        np.vstack(scale.draws.cutpoints),
-    )
-    x = np.vstack(scale.draws.x)
-    below = (np.median(x[:, :10], axis=1) > cutpoints.T).sum(axis=1)
-    above = (np.median(x, axis=1) < cutpoints.T).sum(axis=1)
-    nearer_tail = len(x) - np.maximum(below, above)
-    for listed, count in [
-        (agenda.strict_inside, below + above),
-        (agenda.strict_outside, 2 * nearer_tail),
-    ]:
-        rejected = multipletests((count + 1) / (len(x) + 1), 0.2, "fdr_bh")[0]
-        assert rejected.any()
-        assert listed.equals(agenda.probability.index[rejected])
 
 
 def test_exclusive_lists_do_not_overlap(scale):
@@ -150,7 +132,8 @@ def test_the_false_discovery_rate_in_chambers_of_forty():
         scale = pr.fit_ideal_points(votes, parties=parties, draws=100, chains=4, rng=rng)
         agenda = scale.agenda_control(minority="D", fdr=0.1)
         inside = (b * np.median(x) - a) * (b * np.median(x[parties == "D"]) - a) < 0
-        errors.append([1 - inside[agenda.inside].mean(), inside[agenda.outside].mean()])
+        wrong = ~inside[agenda.inside], inside[agenda.outside]
+        errors.append([listed.sum() / max(len(listed), 1) for listed in wrong])
     errors = pd.DataFrame(errors)
     assert (errors.mean() < 0.1 + 2 * errors.sem()).all()
 
