@@ -38,7 +38,7 @@ class Propagated(Marginal):
         for S, L in zip(tilts, self.split(params).Ls, strict=True):
             pulled = (S + S.T) @ L / _damper(L)
             by_L.append(pulled - L * np.vdot(pulled, L) / (2 * _damper(L) ** 2))
-        value += self.lift + self.tilt @ self._coordinates(params)
+        value += self.lift + float(self.tilt @ self._coordinates(params))
         return value, gradient + self.join(beta, by_L, ancillary)
 
     def recentre(self, params: Array, scale: Array) -> bool:
@@ -85,7 +85,7 @@ class Propagated(Marginal):
         for t, (L, errors) in enumerate(zip(Ls, self.split(np.diag(scale)).Ls, strict=True)):
             for cell in zip(*self.cells[t], strict=True):
                 extra = np.isin(np.arange(len(L)), cell) * np.sqrt(_STEP * errors.max() / 2)
-                wider = np.linalg.qr(np.vstack([L.T, extra]), mode="r").T
+                wider = np.linalg.qr(np.vstack([L.T, extra])).R.T
                 yield self.join(beta, [*Ls[:t], wider, *Ls[t + 1 :]], ancillary)
 
     def _settle(self, params: Array) -> Sweep:
