@@ -180,8 +180,8 @@ def extreme_bounds(
     assert tally is not None
 
     names = tuple(term.name for term in terms.pool)
-    doubts = wording.doubts(tally, names, problem.family)
-    if not tally.by_status[Status.OK]:
+    doubts = wording.doubts(tally, names, method)
+    if not tally.held[Status.OK].any() and not tally.by_status[Status.OK]:
         raise ModelError(f"No specification could be estimated. {' '.join(doubts)}")
     doubts = [*wording.lost_rows(pool, common), *wording.certain_rows(pool), *doubts]
     if doubts:
@@ -249,10 +249,10 @@ def _fitter(method: Method, pool: Pool, widest: int, gapped: bool) -> Fitter | O
             "the terms before it, in the rows used. Take it out of the formula."
         )
     fitter = fitter_for(method, sample, sweep)
-    if isinstance(fitter, Categorical) and fitter.core_separates:
+    if isinstance(fitter, Categorical) and fitter.core_is_perfect:
         raise ModelError(
-            f"The core terms ({listing(pool.names[:n_core])}) separate the outcome, so no "
-            "specification has finite estimates. Fit the formula with pr.fit to see which."
+            f"The core terms ({listing(pool.names[:n_core])}) separate the outcome completely, so "
+            "no specification has finite estimates. Fit the formula with pr.fit to see which."
         )
     return fitter
 

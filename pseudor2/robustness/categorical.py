@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..core.arrays import CACHE_FLOATS, Array, Indices
+from ..core.basis import Basis
+from ..core.design import Design
 from ..core.fits import Fits, Known
+from ..core.limits import find_limit
 from ..core.sample import Sample
 from ..core.solver import Solution, solve
 from ..inference.subsets import Subsets
+from ..models.separation import without_extremes
 from .fitter import Fitted, Fitter, Method, Status
 from .sweep import Factors, Sweep
 
@@ -45,19 +50,19 @@ class Categorical(Fitter):
 
     def __init__(self, method: Method, sample: Sample, sweep: Sweep) -> None:
         super().__init__(method, sample, sweep)
-        family, shared = self.family, self.n_shared
+        family, shared, self.given = self.family, self.n_shared, sample
         n_pool = self.sample.n_columns - shared
         core = replace(self.sample, design=self.sample.design.keep(range(shared)))
         anchor, null = solve(family, core), Fits(family, core)
         self.known = Known(nobs=null.nobs, counts=null.counts, loglik_null=null.loglik_null)
-        self.core_separates = bool(anchor.unbounded[0] or anchor.value[0] > -1e-6)
+        self.core_is_perfect = bool(anchor.value[0] > -1e-6)
         params = np.insert(anchor.params[0], shared, np.zeros(n_pool))
         self.subsets = Subsets(family, self.sample, params)
         # A dozen fits repay the shared products even outside the cache, while memory allows.
         fitting = CACHE_FLOATS / sample.n_rows
         self.batch = int(max(fitting, min(12, 32 * fitting), 1))
         self.misses = np.zeros((n_pool, anchor.params.shape[1] + 1))
-        self.separates = np.full(n_pool, self.core_separates)
+        self.separates = np.full(n_pool, anchor.unbounded[0] or self.core_is_perfect)
         singles = sweep.factor(np.arange(n_pool)[None])
         start, maxima = self._start(singles.columns), self._maximize(singles)
         ok = maxima.status == Status.OK
@@ -80,10 +85,40 @@ class Categorical(Fitter):
                 self.family, sample, maxima.params[some], variance=self.variance, known=known
             )
             fitted.put(some, self._report(fits, factors, some))
+        for member in np.flatnonzero(maxima.status == Status.SEPARATED):
+            self._fit_limit(fitted, factors, member)
         return fitted
 
+    def _fit_limit(self, fitted: Fitted, factors: Factors, member: int) -> None:
+        """Fit a separated specification as `fit` does, and keep the estimates that stay finite."""
+        family, method = self.family, self.method
+        columns = np.append(
+            np.arange(n_core := len(self.sweep.core)), n_core + factors.columns[:, member]
+        )
+        X = self.given.design.numbers[:, columns]
+        X = np.concatenate([np.ones((1, self.n_constant, X.shape[2])), X], axis=1)
+        given: Any = Fits(family, replace(self.given, design=Design(X)))
+        basis = Basis.of(family, given.sample)
+        fits = Fits.fit(family, basis.working(given.sample), variance=method.variance)
+        basis, fits = without_extremes(given, basis, fits)
+        if not fits.usable[0] or fits.loglik[0] > -1e-6 or basis.aliased.any():
+            return
+        limit, slopes = find_limit(fits, basis), slice(self.n_constant, X.shape[1])
+        if not limit.infinite.any():  # an extreme value had made it look so
+            fitted.status[member] = Status.OK
+        elif method.weighting.needs_finite:
+            return
+        fits = fits.knowing(inverse=limit.inverse)
+        coef = basis.restore(fits.params)[0]
+        variance = np.diag(basis.restore_covariance(fits.sampling_covariance[0]))
+        for into, values in ((fitted.coef, coef), (fitted.variance, variance)):
+            into[:, member] = np.where(limit.infinite, np.nan, values)[slopes]
+        fitted.vif[:, member] = np.where(limit.infinite[slopes], np.nan, factors.vif[:, member])
+        fitted.loglik[member], fitted.df[member] = fits.loglik[0], self.variance.df
+        fitted.log_weight[member] = method.weighting.log_weights(fits, np.ones(1, dtype=bool))[0]
+
     def _maximize(self, factors: Factors) -> Maxima:
-        """Try the short cut, then warm starts. A fit is given up only if a cold start fails too."""
+        """Try the short cut, then warm starts. A fit has failed only if a cold start fails too."""
         shared, q = self.n_shared, len(factors.columns)
         status = np.where(factors.collinear, Status.COLLINEAR, Status.SEPARATED)
         members = np.flatnonzero(~factors.collinear & ~self.separates[factors.columns].any(axis=0))

@@ -12,7 +12,7 @@ from scipy import special
 from ..core.arrays import Array, Indices, Mask
 from ..core.coefficients import critical_value
 from ..core.runner import run_blocks
-from .fitter import Fitter, Status
+from .fitter import Fitter
 from .own_rows import OwnRows
 from .space import Block, Space
 
@@ -28,7 +28,7 @@ class Estimates(NamedTuple):
     terms : (size + 1, specifications)
     variable : (entries,), ascending. The core's columns come first, then the focus terms'.
     specification : (entries,), a position in the arrays above.
-    coef, se, vif, used : (entries,). A used entry has a sound fit and a VIF within the cap.
+    coef, se, vif, used : (entries,). A used entry has a finite estimate and a VIF within the cap.
     """
 
     number: Indices
@@ -102,10 +102,6 @@ class Estimator:
             np.append(values[:n_core], values[n_core:].take(focus))
             for values in (fitted.coef, fitted.variance, fitted.vif)
         )
-        sound = (fitted.status == Status.OK)[specification]
-        if not sound.all():
-            coef[~sound] = variance[~sound] = vif[~sound] = np.nan
-            fitted.loglik[fitted.status != Status.OK] = np.nan
         return Estimates(
             number,
             terms.astype(np.int16),

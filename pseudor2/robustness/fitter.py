@@ -18,7 +18,7 @@ from .weighting import Weighting
 
 
 class Status(IntEnum):
-    """What became of a specification. Only those that are OK are averaged."""
+    """What became of a specification. A separated one may still have some finite estimates."""
 
     OK = 0
     COLLINEAR = 1
@@ -27,7 +27,7 @@ class Status(IntEnum):
 
 
 class Fitted(NamedTuple):
-    """A batch of specifications. `coef`, `variance` and `vif` are (core + q, batch)."""
+    """A batch of specifications. `coef`, `variance` and `vif` are (core + q, batch), or NaN."""
 
     status: np.ndarray
     loglik: Array

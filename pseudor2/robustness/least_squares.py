@@ -33,6 +33,9 @@ class LeastSquares(Fitter):
             params = np.broadcast_to(np.nan, shape)
             fits = Fits(self.family, self.sample, params, known=self._known(loglik))
             fitted.log_weight[:] = self.method.weighting.log_weights(fits, status == Status.OK)
+        if len(unsound := np.flatnonzero(status != Status.OK)):
+            for values in (fitted.loglik, fitted.coef, fitted.variance, fitted.vif):
+                values[..., unsound] = np.nan
         return fitted
 
     def _visit_rows(self, fitted: Fitted, factors: Factors, effects: Array, error: Array) -> None:

@@ -34,7 +34,7 @@ class ExtremeBounds(Result):
         The specifications that were run, and those in the space. One that holds two focus terms
         counts once here, and once in each term's `n_models`.
     n_collinear, n_separated, n_failed
-        Those among them that were left out of every summary.
+        Those among them that were left out, though a separated one keeps its finite estimates.
     nobs
         The observations used.
     missing

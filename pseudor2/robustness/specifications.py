@@ -51,7 +51,7 @@ class Specifications:
         used, status = found.used[entries], found.status[which]
         weight, reach = np.zeros(len(entries)), found.reach(self.level, entries)
         weight[used] = self.weights(found, entries[used])
-        status = np.where(used | (status != Status.OK), status, len(Status))
+        status = np.select([used, np.isnan(coef)], [Status.OK, status], len(Status))
         shown, label = np.unique(which, return_inverse=True)
         names = np.array(self.terms, dtype=object)[np.sort(found.terms[:, shown], axis=0).T]
         return pd.DataFrame(

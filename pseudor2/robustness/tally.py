@@ -21,7 +21,8 @@ class Tally:
 
     Attributes
     ----------
-    held : (status, variables), how many specifications hold each variable.
+    held : (status, variables), how many specifications hold each variable. A finite estimate
+        counts as OK.
     by_term : (status, terms), how many hold each term of the pool; not counted for sound ones.
     by_status : (status,)
     lowest, highest : (2, variables), of the coefficients and of their confidence limits.
@@ -51,7 +52,8 @@ class Tally:
         held[Status.OK] = np.diff(found.variable.searchsorted(levels))
         for status in np.flatnonzero(by_status[1:]) + 1:
             hit = found.status == status
-            held[status] = np.bincount(found.variable[hit[found.specification]], None, n_variables)
+            lost = hit[found.specification] & np.isnan(found.coef)
+            held[status] = np.bincount(found.variable[lost], None, n_variables)
             by_term[status] = np.bincount(found.terms[:, hit].ravel(), None, n_terms)
         held[Status.OK] -= held[1:].sum(axis=0)
 
@@ -86,7 +88,7 @@ class Tally:
             np.vstack([counts, each(np.add, 0.0, coef, coef < 0, coef > 0, upper < 0, lower > 0)]),
             each(np.add, 0.0, weight, weight * coef, spread * se, spread, weight * below),
             shift,
-            found.df[found.status == Status.OK].min(initial=np.inf),
+            found.df[~np.isnan(found.loglik)].min(initial=np.inf),
         )
 
     def __add__(self, other: Self) -> Self:

@@ -55,6 +55,11 @@ class Weighting:
         """Whether the weight reads more of a fit than its log-likelihoods."""
         return self.measure is not None and self.measure.function.__module__ != likelihood.__name__
 
+    @property
+    def needs_finite(self) -> bool:
+        """Whether one infinite estimate leaves a fit without a weight."""
+        return self.measure is not None and not {"latent", "finite"}.isdisjoint(self.measure.needs)
+
     def log_weights(self, fits: Fits, used: Mask) -> Array:
         """The logarithm of each fit's weight, up to a constant."""
         if self.measure is None:

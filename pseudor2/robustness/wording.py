@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..core.family import Family
 from ..core.problem import Problem
 from ..errors import listing
 from .estimates import Run
@@ -69,12 +68,17 @@ def certain_rows(pool: Pool) -> list[str]:
     ]
 
 
-def doubts(tally: Tally, terms: Sequence[str], family: Family) -> list[str]:
+def doubts(tally: Tally, terms: Sequence[str], method: Method) -> list[str]:
     """Count the specifications that were not averaged in, and name the terms they tend to hold."""
+    separated = "separated, and only the infinite estimates were left out"
+    if method.family.least_squares:
+        separated = "left out (a perfect fit)"
+    elif method.weighting.needs_finite:
+        separated = "left out (separated, so that this weight is undefined)"
     causes = {
-        Status.COLLINEAR: "collinear",
-        Status.SEPARATED: "a perfect fit" if family.least_squares else "separated",
-        Status.FAILED: "no maximum was reached, or their rows were too few",
+        Status.COLLINEAR: "left out (collinear)",
+        Status.SEPARATED: separated,
+        Status.FAILED: "left out (no maximum was reached, or their rows were too few)",
     }
     found = []
     for status, cause in causes.items():
@@ -84,7 +88,7 @@ def doubts(tally: Tally, terms: Sequence[str], family: Family) -> list[str]:
             usual = listing((terms[t] for t in order if 2 * held[t] > held.max()), 6)
             found.append(
                 f"{count:,} of {tally.by_status.sum():,} specifications "
-                f"{'was' if count == 1 else 'were'} left out ({cause}); "
+                f"{'was' if count == 1 else 'were'} {cause}; "
                 f"the commonest terms there are {usual}."
             )
     return found

@@ -1,6 +1,7 @@
 """What is left out and reported, what is refused, and how runs scale."""
 
 import tracemalloc
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -65,7 +66,7 @@ def test_separation_by_one_term_or_by_two_together(survey, family, link):
     top = survey[family] == survey[family].max()
     survey = survey.assign(rare=1.0 * (top & (survey.site < 3)))
     survey["joint"] = survey.d + (top & (survey.site > 20))
-    with pytest.warns(pr.FitWarning, match="4 of 6 .* .separated.*'rare'"):
+    with pytest.warns(pr.FitWarning, match="4 of 6 .* separated.*'rare'"):
         result = run(
             survey,
             f"{family} ~ k",
@@ -73,11 +74,48 @@ def test_separation_by_one_term_or_by_two_together(survey, family, link):
             family=family,
             link=link,
         )
-    assert result.n_separated == 4
-    assert set(result.specifications("x").query("status == 'ok'").terms) == {
-        "x + a + d",
-        "x + a + joint",
-    }
+    assert result.n_separated == 4 and result["x"].n_used == 6 and not result["x"].n_separated
+    for row in result.specifications("x").itertuples():
+        with warnings.catch_warnings(action="ignore"):
+            fit = pr.fit(f"{family} ~ k + {row.terms}", survey, family=family, link=link)
+        assert row.status == "ok" and row.loglik == pytest.approx(fit.loglik)
+        assert (row.coef, row.se) == pytest.approx((fit.params["x"], fit.se["x"]), rel=1e-5)
+
+
+@pytest.mark.parametrize("missing", ["common", "each"])
+@pytest.mark.parametrize("core", ["k", "k + rare"])
+def test_only_infinite_estimates_are_left_out(survey, core, missing):
+    survey["rare"] = 1.0 * ((survey.binary == 0) & (survey.site < 3))
+    survey.loc[:4, "a"] = np.nan
+    pool = ["x", "a"] if "rare" in core else ["x", "a", "rare"]
+    options = {"family": "logit", "cluster": "site", "weight_by": "tjur", "missing": missing}
+    with pytest.warns(pr.FitWarning, match="only the infinite estimates"):
+        result = pr.extreme_bounds(f"binary ~ {core}", survey, candidates=pool, size=1, **options)
+    rare, each = result["rare"], result.specifications("x")
+    assert rare.n_separated == rare.n_models and rare.verdict == "no usable estimate"
+    assert (result.specifications("rare").status == "separated").all()
+    assert each.weight.sum() == pytest.approx(1) and (each.weight > 0).all()
+    with pytest.warns(pr.FitWarning, match="separation"):
+        fit = pr.fit(
+            f"binary ~ {core} + {each.terms.iloc[-1]}",
+            survey.dropna(subset="a") if missing == "common" else survey,
+            cluster="site",
+        )
+    assert (each.coef.iloc[-1], each.se.iloc[-1]) == pytest.approx(
+        (fit.params["x"], fit.se["x"]), rel=1e-5
+    )
+
+
+def test_a_huge_value_is_not_separation_and_a_latent_weight_needs_finite_fits(survey):
+    survey.loc[survey.binary.idxmax(), "a"] = -1e10
+    result = run(survey, "binary ~ k", candidates=["a"], size=1, family="logit")
+    fit = pr.fit("binary ~ k + x + a", survey)
+    assert result["x"].mean_coef == pytest.approx(fit.params["x"], rel=1e-5)
+    survey["rare"] = 1.0 * ((survey.binary == 0) & (survey.site < 3))
+    options = {"family": "logit", "weight_by": "mckelvey_zavoina", "size": 1}
+    with pytest.warns(pr.FitWarning, match="this weight is undefined"):
+        result = run(survey, "binary ~ k", candidates=["b", "rare"], **options)
+    assert result["x"].n_used == result["x"].n_separated == 1
 
 
 def test_a_copy_of_the_outcome_is_a_perfect_fit(survey):
