@@ -1,7 +1,8 @@
 """How often the tests of marginal effects reject a true null at 5%, and their intervals miss.
 
-Run as ``python benchmarks/level_effects.py [replications]``. In every design z and the factor g
-have no effect, and the slope of x is the same in groups that are assigned at random.
+Run as ``python benchmarks/level_effects.py [replications] [choices]``. In every logit z and the
+factor g have no effect, and the slope of x is the same in groups that are assigned at random.
+With ``choices``, the models are conditional and nested logits among the alternatives a to d.
 """
 
 import sys
@@ -19,6 +20,15 @@ DESIGNS = {
     "10 clusters": {"n": 400, "clusters": 10},
     "sampling weights": {"n": 800, "weighted": True},
     "rare events (about 35)": {"n": 1200, "intercept": -3.8},
+}
+MARKETS = {
+    "conditional, 150 choosers": {"n": 150},
+    "conditional, 30 clusters": {"n": 450, "clusters": 30},
+    "conditional, sampling weights": {"n": 400, "weighted": True},
+    "conditional, about 15 choose d": {"n": 500, "last": -2.4},
+    "nested, 200 choosers": {"n": 200, "dissimilarity": 0.5},
+    "nested, 30 clusters": {"n": 450, "dissimilarity": 0.5, "clusters": 30},
+    "nested, sampling weights": {"n": 400, "dissimilarity": 0.5, "weighted": True},
 }
 
 
@@ -51,11 +61,58 @@ def one_sample(rng, n, clusters=0, weighted=False, intercept=-0.5):
     }
 
 
+def shares(utility, dissimilarity):
+    """Each chooser's probabilities, where the alternatives c and d form a nest."""
+    within = special.softmax(utility[:, 2:] / dissimilarity, axis=1)
+    inclusive = dissimilarity * special.logsumexp(utility[:, 2:] / dissimilarity, axis=1)
+    upper = special.softmax(np.column_stack([utility[:, :2], inclusive]), axis=1)
+    return np.column_stack([upper[:, :2], upper[:, 2:] * within])
+
+
+def one_market(rng, n, dissimilarity=1.0, clusters=0, weighted=False, last=0.0):
+    """Whether a null attribute's test rejects, and whether intervals for d's share miss."""
+    (cost, noise), income = rng.normal(size=(2, n, 4)), rng.normal(size=(n, 1))
+    by_income, person = np.array([0, 0.3, -0.3, 0.2]), np.arange(n) % max(clusters, 1)
+    utility = [0, 0.2, 0.2, last] - 0.7 * cost + by_income * income
+    luck = rng.normal(size=n)
+    if clusters:
+        luck = np.sqrt(0.75) * luck + 0.5 * rng.normal(size=clusters)[person]
+    picked = (special.ndtr(luck)[:, None] > shares(utility, dissimilarity).cumsum(axis=1)).sum(1)
+    weights = rng.lognormal(0, 0.6, n) if weighted else np.ones(n)
+    traits = {"chooser": np.arange(n), "income": income[:, 0], "person": person, "w": weights}
+    data = pd.DataFrame({name: values.repeat(4) for name, values in traits.items()}).assign(
+        mode=np.tile(list("abcd"), n),
+        cost=cost.ravel(),
+        noise=noise.ravel(),
+        y=np.eye(4)[picked].ravel(),
+    )
+    options = {"groups": "chooser", "alternative": "mode", "case_specific": "~ income"}
+    options |= {"cluster": "person"} if clusters else {}
+    options |= {"weights": "w", "weight_type": "sampling"} if weighted else {}
+    options |= {"nests": {"a": "a", "b": "b", "cd": ["c", "d"]}} if dissimilarity < 1 else {}
+    model = pr.fit("y ~ cost + noise", data, family="conditional", **options)
+    frame = pr.marginal_effects(model).to_frame().query("outcome == 'd'").set_index("variable")
+
+    def misses(variable, move):
+        up, down = (shares(utility + step * move, dissimilarity)[:, 3] for step in (1e-5, -1e-5))
+        truth = np.average(up - down, weights=weights) / 2e-5
+        return not frame["lower"][variable] < truth < frame["upper"][variable]
+
+    return {
+        "null attribute": frame["p"]["noise of d"] < 0.05,
+        "own cost": misses("cost of d", -0.7 * np.eye(4)[3]),
+        "cost of c": misses("cost of c", -0.7 * np.eye(4)[2]),
+        "cost of a": misses("cost of a", -0.7 * np.eye(4)[0]),
+        "income": misses("income", by_income),
+    }
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pr.Pseudor2Warning)
     count, rng = int(sys.argv[1]) if len(sys.argv) > 1 else 1000, np.random.default_rng(0)
+    one, designs = (one_market, MARKETS) if "choices" in sys.argv else (one_sample, DESIGNS)
     rates = {
-        name: pd.DataFrame([one_sample(rng, **design) for _ in range(count)]).mean()
-        for name, design in DESIGNS.items()
+        name: pd.DataFrame([one(rng, **design) for _ in range(count)]).mean()
+        for name, design in designs.items()
     }
     print(f"Percent of {count:,} samples\n{(100 * pd.DataFrame(rates).T).round(1).to_string()}")

@@ -47,6 +47,7 @@ class Coding:
     sets, reads : the distinct sets of variables, and the one that each column reads.
     plain : the columns that are a variable as it stands.
     places : (equations, columns), each coefficient's place among the parameters, or -1.
+    ancillary : the places of the ancillary parameters.
     point : the estimates, followed by the extras.
     """
 
@@ -56,7 +57,7 @@ class Coding:
     reads: Indices
     plain: Mapping[int, str]
     places: Indices
-    ancillary: slice
+    ancillary: Indices
     point: Array
 
     def within(self, names: Collection[str]) -> Mask:
@@ -156,7 +157,7 @@ def lay_out(
     first_extra = edges[len(family.blocks)]
     places[chain.equations[0], first_extra:] = k + np.arange(design.n_columns - first_extra)
     point = np.concatenate([estimates, *(piece.extras for piece in pieces)])
-    builders, ancillary = tuple(p.build for p in pieces), slice(k - family.n_ancillary, k)
+    builders, ancillary = tuple(p.build for p in pieces), np.arange(k - family.n_ancillary, k)
     return Coding(builders, edges, (*sets,), reads, plain, places, ancillary, point), frame, design
 
 

@@ -14,6 +14,7 @@ from ..core.model import Model
 from ..inference import rubin
 from .absorbed import Absorbed
 from .coding import Coding, is_bayesian, posterior
+from .smearing import Noise
 
 _AT_ONCE = 16
 _ROUNDING = 1e-6  # of the errors that a difference is made from
@@ -24,11 +25,13 @@ class Uncertainty:
     """That of one fit's parameters and extras.
 
     Gradients are (quantities, all of those), and may go on with independent noises of SD 1.
+    `noise` brings those in the shape of a linear model's errors into that form.
     """
 
     model: Model
     coding: Coding
     absorbed: Absorbed | None = None
+    noise: Noise | None = None
 
     def covariance(self, gradients: Array) -> Array:
         own, further = np.split(gradients, [len(self.coding.point)], axis=1)

@@ -13,6 +13,7 @@ from ..core.model import Model
 from ..errors import DataError, ModelError, listing, warn
 from ..inference.bootstrap import bootstrap_params
 from .coding import is_bayesian
+from .unequal import UnequalErrors
 
 _ROUNDING = 1e-14  # an eigenvalue of the correlations below this counts as zero
 _VAGUE_SCALE = 0.5  # from this spread on, the log of a scale is far from normal
@@ -20,7 +21,8 @@ _VAGUE_SCALE = 0.5  # from this spread on, the log of a scale is far from normal
 
 def parameter_names(model: Model) -> list[str]:
     """Each term, as ``category:term`` in a multinomial model, then cut-points or the scale."""
-    return [term if at is None else f"{at}:{term}" for at, term, _ in model.labels]
+    bare = (None, "mean") if isinstance(model.family, UnequalErrors) else (None,)
+    return [term if at in bare else f"{at}:{term}" for at, term, _ in model.labels]
 
 
 def point_estimates(model: Model) -> Array:

@@ -42,9 +42,11 @@ class Ensemble:
     def without_draws(self) -> Self:
         return replace(self, params=self.params[: self.first_draw])
 
-    def average(self, settings: Sequence[Setting], sums: Callable[[Predictors], Array]) -> Array:
+    def average(
+        self, settings: Sequence[Setting], sums: Callable[[Outcome, Predictors], Array]
+    ) -> Array:
         """The weighted mean over the rows of whatever `sums` adds up."""
-        return self._add_up(settings, sums)
+        return self._add_up(settings, partial(sums, self.outcome))
 
     def one_unit(self, settings: Sequence[Setting], rng: np.random.Generator) -> Array:
         """For each draw, pick a row in proportion to its weight and draw its outcome."""

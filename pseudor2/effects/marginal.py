@@ -25,7 +25,8 @@ from .marginal_results import MarginalEffects
 from .outcomes import Outcome
 from .population import Population, selected, variables_of
 from .scenarios import OTHERS, Scenario, Variables
-from .subjects import read_fits, refusal_of_scenarios
+from .smearing import FOR_MEANS, widened
+from .subjects import read_fits, refusal_of_scenarios, with_shapes
 
 _PURPOSE = "find marginal effects"
 _REASONS = {
@@ -123,7 +124,12 @@ def marginal_effects(
         )
     if refusal := refusal_of_scenarios(first):
         raise ModelError(refusal)
-    sources, responses, whole = zip(*(_prepare(f, outcome, context) for f in fits), strict=True)
+    outcomes, on_shape = (
+        with_shapes(fits, outcome) if outcome.transform else ([outcome] * len(fits), [])
+    )
+    notes += on_shape
+    prepared = (_prepare(*own, context) for own in zip(fits, outcomes, strict=True))
+    sources, responses, whole = zip(*prepared, strict=True)
     kept: list[Any] = [slice(None) if where is None else selected(fit, where) for fit in fits]
     chosen = [own.subset(rows) for own, rows in zip(whole, kept, strict=True)]
     observed = variables_of(first, chosen)
@@ -195,8 +201,11 @@ def _prepare(
     units = np.ones(outcome.family.n_equations)
     if outcome.family.link_name == "identity":
         units[0] = model.sample.y.std() or 1.0
+    noise = outcome.smeared.noise(model, coding, design, FOR_MEANS) if outcome.smeared else None
+    source = Uncertainty(model, coding, absorbed, noise)
+    coding = coding if noise is None else widened(coding, FOR_MEANS)
     return (
-        Uncertainty(model, coding, absorbed),
+        source,
         Response(outcome, coding.point[None, coding.ancillary], units),
         Population(coding, frame, design, model.sample.row_weights),
     )
@@ -235,9 +244,10 @@ def _judged(
     advance: Callable[[int], object],
 ) -> tuple[Array, dict[str, list[str]]]:
     """One fit's effects, missing where they are undefined; and the variables for each reason."""
-    model, point, k = source.model, source.coding.point, len(source.model.labels)
+    model, point, k = source.model, population.coding.point, len(source.model.labels)
     with np.errstate(over="ignore", invalid="ignore"):
         values, ends = _effects(population, response, point, plans, advance)
+        values = values if source.noise is None else source.noise.folded(values)
     flags = {"steps": np.isnan(values[..., 0])}
     slope = np.array([plan.extent is not None for plan in plans for _ in plan.effects])
     if np.isinf(values).any() or flags["steps"][~slope].any():

@@ -13,6 +13,7 @@ from ..core.model import Model
 from ..errors import OptionError, check_choice
 from ..families import CategoricalFamily, Family
 from ..families.measured import MeasuredFamily
+from .smearing import Rule, Shape
 
 _RATES = {"log": 1.0, "log1p": 1.0, "log2": float(np.log(2)), "log10": float(np.log(10))}
 TRANSFORMS = (*_RATES, "sqrt")
@@ -27,6 +28,7 @@ class Outcome:
     labels : the categories that are reported, or the name of a measured outcome.
     transform : the name of what a linear model's outcome went through, or the user's inverse.
     shift : the constant added to the outcome before that.
+    shape : that of a linear model's errors.
     """
 
     family: Family
@@ -34,6 +36,7 @@ class Outcome:
     labels: tuple[Any, ...]
     transform: str | Callable[[Array], Array] | None = None
     shift: float = 0.0
+    shape: Shape | None = None
 
     @property
     def categorical(self) -> bool:
@@ -43,6 +46,11 @@ class Outcome:
     def ordered(self) -> bool:
         """Whether its values have an order."""
         return not isinstance(self.family, CategoricalFamily) or self.family.ordered
+
+    @property
+    def smeared(self) -> Shape | None:
+        """The errors' shape, unless it is normal."""
+        return None if self.shape is None or self.shape.normal else self.shape
 
     @cached_property
     def rate(self) -> float | None:
@@ -75,39 +83,62 @@ class Outcome:
             return family.event_probability(eta, ancillary, cast(Any, None))[:, None]
         if self.transform is None:
             return family.mean(eta, ancillary)
-        log_sd = ancillary[:, :, None] if family.least_squares else eta[:, 1:]
-        return self.mean_back(eta[:, :1], np.exp(log_sd))
+        sd, further = self._errors(eta, ancillary, self.smeared)
+        noise = self.smeared.shift(sd, further) if self.smeared else 0.0
+        return self.mean_back(eta[:, :1] + noise, sd)
 
     def mean_back(self, location: Array, sd: Array) -> Array:
-        """The outcome's mean, where it is normal on the model's scale."""
-        if self._log_rate:
-            return self.undo(location + self._log_rate * sd**2 / 2)
-        nodes, weights = np.polynomial.hermite_e.hermegauss(2 if self.transform == "sqrt" else 24)
-        parts = (w * self.undo(location + z * sd) for z, w in zip(nodes, weights, strict=True))
-        return sum(parts) / weights.sum()
+        """The outcome's mean, from its mean and SD on the model's scale."""
+        rate, shape = self._log_rate, self.smeared
+        if shape is None and rate:
+            return self.undo(location + rate * sd**2 / 2)
+        rule = shape.rule if shape else Rule.normal(2 if self.transform == "sqrt" else 24)
+        if rate:
+            return self.undo(location + np.log(rule.mean(np.exp, 0.0, rate * sd)) / rate)
+        return rule.mean(self.undo, location, sd)
 
     def draw(self, eta: Array, ancillary: Array, rng: np.random.Generator) -> Array:
         """One outcome a row, as indicators if it is a category: (draws, labels, rows)."""
-        drawn = self.family.draw(eta, ancillary, rng)
+        if shape := self.smeared:
+            (sd, further), location = self._errors(eta, ancillary, shape), eta[:, :1]
+            errors = sd * shape.draw(location.shape, rng)
+            return self.undo(location + shape.shift(sd, further) + errors)
+        drawn = self.family.draw(eta, ancillary[:, : self.family.n_ancillary], rng)
         if isinstance(self.family, CategoricalFamily):
             return self.family.indicators(drawn)[:, -len(self.labels) :].astype(float)
         return self.undo(drawn[:, None].astype(float))
 
     def between(self, eta: Array, ancillary: Array, low: float, high: float) -> Array:
         """P(low < y <= high) for a measured outcome, the limits being on the model's scale."""
-        family = cast(MeasuredFamily, self.family)
-        above = 1.0 if low == -np.inf else family.survival(eta, ancillary, low)
-        beyond = 0.0 if high == np.inf else family.survival(eta, ancillary, high)
+        above = 1.0 if low == -np.inf else self._survival(eta, ancillary, low)
+        beyond = 0.0 if high == np.inf else self._survival(eta, ancillary, high)
         return np.broadcast_to(above - beyond, eta[:, :1].shape)
 
     def quantile(self, eta: Array, ancillary: Array, q: float) -> Array:
-        family = cast(MeasuredFamily, self.family)
-        own = self.undo(family.quantile(eta, ancillary, q))
+        own = self.undo(self._quantile(eta, ancillary, q))
         if not callable(self.transform):
             return own
         # The user's inverse may run downhill, as 1 / y does, which swaps the tails.
-        mirrored = self.undo(family.quantile(eta, ancillary, 1 - q))
+        mirrored = self.undo(self._quantile(eta, ancillary, 1 - q))
         return np.minimum(own, mirrored) if q < 0.5 else np.maximum(own, mirrored)
+
+    def _survival(self, eta: Array, ancillary: Array, value: float) -> Array:
+        if self.shape is None:
+            return cast(MeasuredFamily, self.family).survival(eta, ancillary, value)
+        sd, further = self._errors(eta, ancillary, self.shape)
+        return self.shape.survival((value - eta[:, :1]) / sd, further)
+
+    def _quantile(self, eta: Array, ancillary: Array, q: float) -> Array:
+        if self.shape is None:
+            return cast(MeasuredFamily, self.family).quantile(eta, ancillary, q)
+        sd, further = self._errors(eta, ancillary, self.shape)
+        return eta[:, :1] + sd * self.shape.quantile(q, further)
+
+    def _errors(self, eta: Array, ancillary: Array, shape: Shape | None) -> tuple[Array, Array]:
+        """A linear model's σ, and the further parameters of the errors' shape."""
+        own, further = np.split(ancillary[:, :, None], [self.family.n_ancillary], axis=1)
+        log_sd = own if self.family.least_squares else eta[:, 1:]
+        return np.exp(log_sd + further[:, :1] if shape else log_sd), further
 
     def undo(self, values: Array) -> Array:
         """From the model's scale to the outcome's."""

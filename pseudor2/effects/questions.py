@@ -4,7 +4,7 @@ import numbers
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..core.runner import stream
 from ..errors import DataError, ModelError, OptionError, check_level, listing, warn
 from ..tables import Result, Table
 from . import probes, remarks
-from .averages import RowFunction, expected_sums, sums_of
+from .averages import expected_sums, sums_of
 from .ensemble import Ensemble
 from .outcomes import Outcome
 from .results import Quantities
@@ -48,6 +48,7 @@ class Simulation(Result):
     others: str
     level: float
     seed: int
+    by_spread: Callable[[], "Simulation | None"] | None = None
 
     @property
     def params(self) -> pd.DataFrame:
@@ -70,7 +71,7 @@ class Simulation(Result):
         The unit takes any unset variables from a row picked at random. A category is drawn as 1
         or 0. `estimate` is the expected value.
         """
-        return self._drawn("predicted", Ensemble.one_unit, at, others, level)
+        return self._spread._drawn("predicted", Ensemble.one_unit, at, others, level)
 
     def whole_sample(
         self, at: Any = None, *, others: str | None = None, level: float | None = None
@@ -133,6 +134,10 @@ class Simulation(Result):
         ``at_most=0`` is the chance of a zero count, and ``above=12`` that of lasting 12 months.
         An ordinal outcome's limits are categories.
         """
+        if self._spread is not self:
+            return self._spread.probability(
+                at, above=above, at_most=at_most, others=others, level=level
+            )
         outcome, scenarios = self._outcome, self._read(at, others)
         if not outcome.ordered:
             raise ModelError(
@@ -147,7 +152,7 @@ class Simulation(Result):
             codes = np.arange(len(outcome.labels))
             values = self._expected(scenarios) @ ((codes > low) & (codes <= high))[:, None]
         else:
-            values = self._average(scenarios, partial(outcome.between, low=low, high=high))
+            values = self._average(scenarios, partial(Outcome.between, low=low, high=high))
         named = {"above": above, "at most": at_most}
         limits = [f"{word} {value}" for word, value in named.items() if value is not None]
         return self._result("probability", values, [scenarios], others, level, " and ".join(limits))
@@ -164,11 +169,13 @@ class Simulation(Result):
 
         Where variables keep their observed values, it is the mean of the rows' own quantiles.
         """
+        if self._spread is not self:
+            return self._spread.quantile(at, q=q, others=others, level=level)
         outcome, q = self._outcome, check_level("q", q)
         if outcome.categorical:
             raise ModelError("Quantiles are for amounts, counts and durations, not categories.")
         scenarios = self._read(at, others)
-        values = self._average(scenarios, partial(outcome.quantile, q=q))
+        values = self._average(scenarios, partial(Outcome.quantile, q=q))
         label = "median" if q == 0.5 else f"{q:g} quantile"
         return self._result("quantile", values, [scenarios], others, level, label)
 
@@ -189,8 +196,11 @@ class Simulation(Result):
         ``sim.apply(np.subtract, among_old, among_young)``.
         """
         if not all(isinstance(q, Quantities) and q.origin is self._token for q in quantities):
+            if self._spread is not self:
+                return self._spread.apply(function, *quantities, name=name, level=level)
             raise OptionError(
-                "apply takes results of this simulation, whose draws belong together."
+                "apply takes results of this simulation, whose draws belong together. If only some "
+                "have an equation for the errors' SD, simulate with error_sd='unequal'."
             )
         if quantities:
             point, labels = _returned(function, [q.estimate[None] for q in quantities], name)
@@ -223,6 +233,11 @@ class Simulation(Result):
     @property
     def _outcome(self) -> Outcome:
         return self.ensembles[0].outcome
+
+    @cached_property
+    def _spread(self) -> "Simulation":
+        """What answers the questions that depend on the errors' SD."""
+        return (self.by_spread and self.by_spread()) or self
 
     @property
     def _token(self) -> object:
@@ -284,15 +299,16 @@ class Simulation(Result):
         return self._outcome.to_model_scale(float(value))
 
     def _expected(self, scenarios: Sequence[Scenario]) -> Array:
-        values = self._sums(scenarios, partial(expected_sums, self._outcome))
+        values = self._sums(scenarios, expected_sums)
         escapes = 1 + np.flatnonzero(self._probes == "")
         limit = probes.at_limit(values[[0, *escapes]])
         values[:, limit] = values[0, limit].round()
         self._outcome.family.check_means(values[0].T)
         return values
 
-    def _average(self, scenarios: Sequence[Scenario], function: RowFunction) -> Array:
-        return self._sums(scenarios, partial(sums_of, function, n_labels=1))
+    def _average(self, scenarios: Sequence[Scenario], function: Callable[..., Array]) -> Array:
+        """Average a method of `Outcome` over the rows."""
+        return self._sums(scenarios, lambda own, some: sums_of(partial(function, own), some, 1))
 
     def _sums(self, scenarios: Sequence[Scenario], sums: Callable[..., Array]) -> Array:
         settings = [scenario.values for scenario in scenarios]

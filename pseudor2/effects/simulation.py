@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,14 @@ from . import probes
 from .absorbed import Absorbed
 from .coding import Coding, group_variables, is_bayesian, lay_out, posterior
 from .ensemble import Ensemble
+from .outcomes import Outcome
 from .population import Population, selected, variables_of
 from .questions import MOST_NUMBERS, Simulation
 from .remarks import variable_labels
 from .scenarios import OTHERS
-from .subjects import read_fits, refusal_of_scenarios
+from .smearing import Noise, widened
+from .subjects import read_fits, refusal_of_scenarios, with_shapes
+from .unequal import sds_differ
 
 __all__ = ["Simulation", "simulate"]
 
@@ -79,7 +83,7 @@ def simulate(
         the inverse as a function, or None to stay on the model's scale.
     error_sd
         Whether a linear model's errors have one SD ("equal") or one that depends on the
-        predictors ("unequal"). "auto" lets the residuals decide if the outcome is transformed.
+        predictors ("unequal"). "auto" lets the residuals decide, wherever it matters.
     level
         The default level of the intervals.
     context
@@ -108,10 +112,12 @@ def simulate(
     fits, outcome, notes = read_fits(model, given, transform, error_sd, "simulate")
     if not counted and (len(fits) > 1 or method != "normal"):
         raise OptionError("Your own draws go with a single model, and with no method.")
+    outcomes, on_shape = with_shapes(fits, outcome)
+    notes += on_shape
     points = np.array([sources.point_estimates(fit) for fit in fits])
-    each = [_rows(fit, point, where, context) for fit, point in zip(fits, points, strict=True)]
+    each = [_rows(*own, where, context) for own in zip(fits, points, outcomes, strict=True)]
     populations = [rows.population for rows in each]
-    spread = len(fits) > 1 and method == "normal" and _same_coding(populations)
+    spread = len(fits) > 1 and method == "normal" and _same_coding(fits[0], populations)
     centres = sources.imputation_centres(fits, points) if spread else points
 
     ensembles = []
@@ -138,12 +144,25 @@ def simulate(
         notes += [remark for remark in remarks if remark not in notes]
         params, tried = _stacked(fit, rows, drawn, source)
         whole = fit.weight_type == "frequency" and not (rows.population.weights % 1).any()
-        ensembles.append(Ensemble(outcome, rows.population, params, tried, whole))
+        population = rows.population
+        if rows.noise is not None:
+            further = rows.noise.drawn(params - params[0], source)
+            further[: 1 + len(tried)] = 0
+            params = np.hstack([params, further])
+            population = replace(population, coding=widened(coding, further.shape[1]))
+        ensembles.append(Ensemble(outcomes[i], population, params, tried, whole))
 
     if len(fits) > 1:
         rule = "by Rubin's rule" if spread else "in equal parts"
         origin += f", pooled over {len(fits)} imputations {rule}"
     first, total = fits[0], sum(len(e.params) - e.first_draw for e in ensembles)
+    # A plain linear model's means need no equation for the SD, so it is fitted only on demand.
+    options = {"draws": draws, "method": method, "cluster": cluster, "others": others}
+    options |= {"where": where, "level": level, "context": context, "rng": seed}
+    by_spread = None
+    if error_sd == "auto" and outcome.family.least_squares and outcome.transform is None:
+        whole = where is not None or cluster is not None
+        by_spread = partial(_by_spread, [_private(fit, whole) for fit in fits], options)
     return Simulation(
         ensembles=tuple(ensembles),
         variables=variables_of(first, populations),
@@ -157,31 +176,43 @@ def simulate(
         others=others,
         level=level,
         seed=seed,
+        by_spread=by_spread,
     )
 
 
+def _by_spread(fits: list[Model], options: dict[str, Any]) -> Simulation | None:
+    if not sds_differ(fits[0]):
+        return None
+    return simulate(fits, transform=None, error_sd="unequal", **options)
+
+
 class _Rows(NamedTuple):
-    """The rows to average over, and the own noise in their mean absorbed effect, if any."""
+    """The rows to average over; any own noise in their absorbed effects and the errors' shape."""
 
     population: Population
     shift: tuple[Array, float] | None
+    noise: Noise | None
 
 
-def _rows(model: Model, point: Array, where: Any, context: Mapping[str, Any] | None) -> _Rows:
+def _rows(
+    model: Model, point: Array, outcome: Outcome, where: Any, context: Mapping[str, Any] | None
+) -> _Rows:
     absorbed = Absorbed(model) if model.sample.absorbed else None
     further = absorbed.by_parameter() if absorbed else []
     coding, frame, design = lay_out(_private(model), point, context, further)
     rows = np.arange(len(frame)) if where is None else selected(model, where)
     population = Population(coding, frame, design, model.sample.row_weights).subset(rows)
-    return _Rows(population, absorbed.shift(rows) if absorbed else None)
+    noise = outcome.shape.noise(model, coding, design) if outcome.shape else None
+    return _Rows(population, absorbed.shift(rows) if absorbed else None, noise)
 
 
-def _private(model: Model) -> Model:
+def _private(model: Model, whole: bool = False) -> Model:
     """The fit with a copy of its variables, which the user may edit before the next question."""
     source = model.source
     if source.frame is None or not hasattr(source, "reads") or group_variables(model):
         return model
-    return replace(model, source=replace(source, frame=source.frame[[*source.variables]].copy()))
+    frame = source.frame if whole else source.frame[[*source.variables]]
+    return replace(model, source=replace(source, frame=frame.copy()))
 
 
 def _thinned(model: Any, coding: Coding, count: int) -> Array:
@@ -218,12 +249,12 @@ def _share(draws: Any, i: int, points: Array) -> int:
     return count // m + (i < count % m)
 
 
-def _same_coding(populations: Sequence[Population]) -> bool:
+def _same_coding(model: Model, populations: Sequence[Population]) -> bool:
     """Whether the fits' coefficients mean the same, as they do not if knots or centres differ."""
     frame = populations[0].frame
     rows = frame.iloc[:: max(len(frame) // 20, 1)]
     coding = populations[0].coding
-    own = (coding.places < coding.ancillary.start).all(axis=0)
+    own = (coding.places < len(model.labels)).all(axis=0)
     columns = np.flatnonzero(own & coding.reading(frame.columns))
     try:
         first, *rest = (each.coding.code(rows, columns).dense() for each in populations)

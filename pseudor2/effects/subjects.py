@@ -1,20 +1,19 @@
 """What `simulate` and `marginal_effects` both start from: the fits, and their outcome."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from ..adapters.registry import Given, as_model
 from ..core.model import Model
-from ..errors import ModelError, OptionError, check_choice, warn
+from ..errors import ModelError, OptionError, check_choice
 from ..inference.common_basis import on_one_level
 from .outcomes import Outcome, outcome_of
 from .probes import is_separated
-from .unequal import bias_of_one_sd, with_unequal_errors
+from .smearing import shape_of
+from .unequal import UnequalErrors, sds_differ, with_unequal_errors
 
 ERROR_SDS = ("auto", "equal", "unequal")
-_TOLERABLE_BIAS = 2.0  # in standard errors: beyond it, a typical row's interval misses its mean
 
 
 def read_fits(
@@ -33,20 +32,10 @@ def read_fits(
     if error_sd == "unequal" and not outcome.family.least_squares:
         raise OptionError(f"error_sd is for linear models, and this is a {fits[0].title.lower()}.")
     in_doubt = error_sd == "auto" and outcome.transform is not None
-    bias = bias_of_one_sd(fits[0], outcome.mean_back) if in_doubt else 0.0
-    if error_sd == "unequal" or bias > _TOLERABLE_BIAS:
+    if error_sd == "unequal" or (in_doubt and sds_differ(fits[0])):
         fits = [with_unequal_errors(fit) for fit in fits]
         outcome = outcome.of_family(fits[0].family)
-    notes = list(dict.fromkeys(note for fit in fits for note in fit.notes))
-    if outcome.transform is not None:
-        notes.append(f"Results are brought back from {fits[0].outcome}, assuming normal errors.")
-        notes += _skew_doubts(fits[0], outcome)
-    if 0 < bias <= _TOLERABLE_BIAS:
-        notes.append(
-            "The errors' SD seems to vary, though by less than the intervals can show in a typical "
-            "row. Compare with error_sd='unequal'."
-        )
-    return fits, outcome, notes
+    return fits, outcome, list(dict.fromkeys(note for fit in fits for note in fit.notes))
 
 
 def _check(fits: Sequence[Model], purpose: str) -> None:
@@ -86,20 +75,17 @@ def refusal_of_scenarios(model: Model) -> str:
     )
 
 
-def _skew_doubts(model: Model, outcome: Outcome) -> list[str]:
-    """Warn where normal errors clearly miss the outcome's mean, as Duan's (1983) factor shows."""
-    fits = model.fits
-    with np.errstate(all="ignore"):
-        expected = outcome.mean(fits.linear_predictor, fits.ancillary)[:, 0]
-        ratios = (outcome.undo(fits.y) + outcome.shift) / (expected + outcome.shift)
-        ratio = fits.mean(ratios)[0]
-        se = np.sqrt(fits.variance_of_mean(ratios - ratio)[0])
-    if not abs(ratio - 1) > max(0.1, 3 * se):
-        return []
-    doubt = (
-        f"The errors are far from normal: on average {outcome.name} is {ratio:.2f} times what they "
-        "imply, so its expected values are off by about that factor. Ratios are not affected, "
-        "nor are results with transform=None."
+def with_shapes(fits: Sequence[Model], outcome: Outcome) -> tuple[list[Outcome], list[str]]:
+    """Each fit's outcome with the shape of its errors, if it is linear; and a note on the shape."""
+    if not (outcome.family.least_squares or isinstance(outcome.family, UnequalErrors)):
+        return [outcome] * len(fits), []
+    outcomes = [replace(outcome, shape=shape_of(fit, outcome.undo)) for fit in fits]
+    shaped = any(own.smeared for own in outcomes)
+    if outcome.transform is None:
+        return outcomes, []
+    how = (
+        "by averaging over the residuals"
+        if shaped
+        else "with normal errors, which fit the residuals"
     )
-    warn(doubt)
-    return [doubt]
+    return outcomes, [f"Results are brought back from {fits[0].outcome} {how}."]

@@ -4,14 +4,15 @@ The mean of a logged outcome is exp(x'b + σ²/2). Where σ differs between the 
 gives wrong means, however well b is estimated (Manning 1998). So σ gets an equation of its own.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from ..core.arrays import Array
+from ..core.chain import Chain, Scores
 from ..core.family import Block, Terms
+from ..core.information import invert
 from ..core.model import Model
 from ..core.sample import Sample
 from ..core.variance import Robust
@@ -20,10 +21,10 @@ from ..families.measured import MeasuredFamily, least_squares
 from ..models.estimation import estimate
 
 _ROWS_A_COLUMN = 10
-_SIGNIFICANT, _MATERIAL = 0.01, 0.05
+_WEAK, _STRONG = 0.1, 0.001
 _NOTE = (
-    "The errors' SD differs between the rows, so the model was refitted with an equation for its "
-    "log. error_sd='equal' keeps one SD for all."
+    "The errors' SD seems to differ between the rows, so the model was refitted with an equation "
+    "for its log. error_sd='equal' keeps one SD for all."
 )
 
 
@@ -63,40 +64,37 @@ class UnequalErrors(MeasuredFamily):
         return np.hstack([beta, least_squares(scale, log_sd, sample.weights)[0]])
 
 
-def bias_of_one_sd(model: Model, mean: Callable[[Array, Array], Array]) -> float:
-    """How many standard errors a typical row's mean is off, if all rows are given one SD.
+def sds_differ(model: Model) -> bool:
+    """Whether the errors' variance seems to depend on the predictors.
 
-    It is 0 unless the errors' variance clearly varies (Koenker 1981), and by enough to matter.
-    `mean` gives the outcome's mean from the linear predictors and the errors' SDs.
+    Allowing for that needlessly costs only a little precision, so weak evidence is enough. A fit
+    that would be refused needs strong evidence.
     """
-    fits, weights = model.fits, model.sample.row_weights
+    fits = model.fits
     design = fits.sample.design.keep(_scale_columns(model, working=True))
     if model.sample.absorbed:
         design = design.plus(np.ones((1, 1, design.n_rows)))
-    eta = fits.linear_predictor[:, 0]
-    squares = (fits.y - eta) ** 2
-    level = fits.mean(squares)
-    sample = Sample(squares - level, design, model.sample.weights)
-    explained = design.times(least_squares(sample, sample.y, sample.weights)[0][:, None])[:, 0]
-    statistic = fits.nobs * (explained**2 @ weights) / np.maximum(sample.y**2 @ weights, 1e-300)
-    if not special.chdtrc(design.n_columns - 1 or np.nan, statistic[0]) < _SIGNIFICANT:
-        return 0.0
-    sd, se = np.sqrt(level), np.sqrt(level * model.sample.n_columns / fits.nobs)
-    with np.errstate(all="ignore"):
-        equal, own = mean(eta, sd), mean(eta, np.sqrt(np.maximum(level + explained, 0)))
-        size = np.abs(equal) + np.abs(own)
-        bias, noise = (
-            np.sqrt(fits.mean((2 * (other - equal) / size) ** 2))[0]
-            for other in (own, mean(eta + se, sd))
-        )
-    return float(bias / noise) if bias > _MATERIAL else 0.0
+    squares = (fits.y - fits.linear_predictor[:, 0]) ** 2
+    if design.n_columns < 2 or not squares.max() > 1e-20 * np.abs(fits.y).max() ** 2:
+        return False
+    # Koenker's (1981) test, with Rao and Scott's correction through the model's own variance.
+    scores = Scores((squares / fits.mean(squares) - 1)[:, None], Chain([design], [1]))
+    weights = model.sample.row_weights[None, None]
+    inverse, sums = invert(design.gram(weights)[:, 0])[0][0], design.project(weights)[0, 0]
+    constant = inverse @ sums
+    inverse -= np.outer(constant, constant) / max(constant @ sums, 1e-300)
+    total = scores.total(model.sample.weights)[0]
+    effects = inverse @ model.variance.of_total(scores, fits.sample)[0]
+    ratio = effects.trace() / max(np.sum(effects * effects.T), 1e-300)
+    p = special.chdtrc(ratio * effects.trace(), ratio * total @ inverse @ total)
+    return bool(p < (_WEAK if _can_refit(model) else _STRONG))
 
 
 def with_unequal_errors(model: Model) -> Model:
     """Refit a linear model, with its predictors in an equation for the errors' SD as well."""
     problem, columns = model.problem, _scale_columns(model)
     try:
-        if model.estimator is None or model.sample.absorbed:
+        if not _can_refit(model):
             raise ModelError("This fit cannot be refitted.")
         return estimate(
             replace(
@@ -110,9 +108,10 @@ def with_unequal_errors(model: Model) -> Model:
         )
     except ModelError as error:
         raise ModelError(
-            f"The errors of {model.outcome} have unequal SDs, so one SD would give wrong means in "
-            "the outcome's own units, and this fit cannot be given an equation for the SD. Pass "
-            "transform=None to stay on the model's scale, or error_sd='equal' to assume one SD."
+            f"The errors of {model.outcome} have unequal SDs, and this fit cannot be given an "
+            "equation for the SD. That spoils means in a transformed outcome's own units, as well "
+            "as quantiles, probabilities and drawn outcomes. Ask for means with transform=None, "
+            "or pass error_sd='equal' to assume one SD."
         ) from error
 
 
@@ -121,3 +120,7 @@ def _scale_columns(model: Model, *, working: bool = False) -> list[int]:
     design = (model.fits if working else model).sample.design
     enough = model.nobs >= _ROWS_A_COLUMN * design.n_columns
     return np.flatnonzero(enough | (design.places < design.numbers.shape[1])).tolist()
+
+
+def _can_refit(model: Model) -> bool:
+    return not (model.estimator is None or model.sample.absorbed or model.has_groups)

@@ -85,7 +85,7 @@ class Categorical(Fitter):
                 self.family, sample, maxima.params[some], variance=self.variance, known=known
             )
             fitted.put(some, self._report(fits, factors, some))
-        for member in np.flatnonzero(maxima.status == Status.SEPARATED):
+        for member in np.flatnonzero(maxima.status == Status.SEPARATED).tolist():
             self._fit_limit(fitted, factors, member)
         return fitted
 

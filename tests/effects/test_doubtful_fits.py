@@ -1,4 +1,4 @@
-"""Separated fits, and transformed outcomes whose errors are not normal with one SD."""
+"""Separated fits, and transformed outcomes whose errors have unequal SDs."""
 
 import numpy as np
 import pandas as pd
@@ -105,7 +105,7 @@ def test_unequal_errors_give_each_group_its_own_mean(spreads):
     effect = pr.marginal_effects(model, change=1, at={"t": 0})
     assert abs(effect.estimate[0] - np.ptp(truth)) < 2.6 * effect.se[0] < 0.1
     equal = pr.simulate(model, error_sd="equal").expected({"t": [0, 1]})
-    assert equal.estimate == pytest.approx([1.49, 1.49], abs=0.04)
+    assert equal.estimate == pytest.approx([spreads["v"].mean()] * 2, rel=0.01)
     assert len(pr.simulate(model, transform=None).names) == 3
 
 
@@ -114,12 +114,6 @@ def test_unequal_errors_that_cannot_be_modelled_are_refused(spreads):
     with pytest.raises(pr.ModelError, match="unequal SDs"):
         pr.simulate(model)
     assert pr.simulate(model, error_sd="equal", draws=2).expected().estimate[0] > 1
-
-
-def test_skewed_errors_are_flagged(spreads):
-    spreads["v"] = np.random.default_rng(0).exponential(size=len(spreads))
-    with pytest.warns(pr.FitWarning, match=r"far from normal: on average v is 0\.7\d times"):
-        pr.simulate(pr.fit("np.log(v) ~ t", spreads, family="linear"))
 
 
 @pytest.mark.parametrize("family", ["binary", "poisson"])

@@ -221,7 +221,9 @@ def test_later_edits_do_not_reach_a_simulation(data):
     ],
 )
 def test_a_transformed_outcome_is_brought_back(data, left, inverse):
-    result = smf.ols(f"{left} ~ educ", data).fit()
+    centre, rng = smf.ols(f"{left} ~ educ", data).fit().fittedvalues, np.random.default_rng(0)
+    errors = rng.permutation(stats.norm.ppf((np.arange(len(data)) + 0.5) / len(data)))
+    result = smf.ols(f"{left} ~ educ", data.assign(age=inverse(centre + 0.3 * errors))).fit()
     law = stats.norm(result.params @ [1, 3], np.sqrt(result.scale))
     expected = law.expect(inverse, lb=law.ppf(1e-14), ub=law.isf(1e-14))
     sim, at = pr.simulate(result, draws=2), {"educ": 3}

@@ -1,0 +1,65 @@
+"""How often 95% intervals for a logged outcome cover, under errors of several shapes.
+
+Run as ``python benchmarks/level_smearing.py [replications] [part of a design's name]``.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+import pseudor2 as pr
+
+LAWS = {  # all but the second have an SD of 0.6
+    "normal": stats.norm(0, 0.6),
+    "left-skewed": stats.loggamma(1),  # the outcome is exponential
+    "right-skewed": stats.gamma(4, scale=0.3),
+    "heavy-tailed": stats.laplace(0, 0.6 / np.sqrt(2)),
+}
+DESIGNS = {
+    "50 rows": {"n": 50},
+    "200 rows": {"n": 200},
+    "2,000 rows": {"n": 2000},
+    "40 clusters": {"n": 800, "clusters": 40},
+    "sampling weights": {"n": 800, "weighted": True},
+    "unequal SDs": {"n": 1000, "narrowed": 0.5},
+}
+
+
+def one_sample(rng, law, mean, n, clusters=0, weighted=False, narrowed=1.0):
+    """Whether each interval covers. Rows with t = 0 have their errors `narrowed`."""
+    x, t, firm = rng.normal(size=n), np.arange(n) % 2, np.arange(n) // 2 % max(clusters, 1)
+    normal = rng.normal(size=n)
+    if clusters:
+        normal = np.sqrt(0.8) * normal + np.sqrt(0.2) * rng.normal(size=clusters)[firm]
+    errors = law.ppf(special.ndtr(normal)) * np.where(t, 1, narrowed)
+    data = pd.DataFrame({"v": np.exp(0.3 * x + 0.5 * t + errors), "x": x, "t": t, "firm": firm})
+    options = {"cluster": "firm"} if clusters else {}
+    if weighted:
+        options = {"weights": rng.lognormal(0, 0.6, n), "weight_type": "sampling"}
+    model, at = pr.fit("np.log(v) ~ x + t", data, family="linear", **options), {"x": 0, "t": 1}
+    sim, ninth = pr.simulate(model, rng=rng), np.exp(0.5 + law.ppf(0.9))
+    slope = pr.marginal_effects(model, variables="x", at=at).to_frame()
+    low, high = np.log(sim.predicted(at).interval()[:, 0]) - 0.5
+    limits = {
+        "expected": (sim.expected(at).interval()[:, 0], np.exp(0.5) * mean),
+        "slope": (slope.loc[0, ["lower", "upper"]], 0.3 * np.exp(0.5) * mean),
+        "median": (sim.quantile(at).interval()[:, 0], np.exp(0.5 + law.median())),
+        "ninth decile": (sim.quantile(at, q=0.9).interval()[:, 0], ninth),
+        "probability": (sim.probability(at, above=ninth).interval()[:, 0], 0.1),
+    }
+    covers = {name: lower < truth < upper for name, ((lower, upper), truth) in limits.items()}
+    return covers | {"predicted": law.cdf(high) - law.cdf(low)}
+
+
+if __name__ == "__main__":
+    count, rng = int(sys.argv[1]) if len(sys.argv) > 1 else 1000, np.random.default_rng(0)
+    rates = {}
+    for shape, law in LAWS.items():
+        mean = law.expect(np.exp, lb=law.ppf(1e-15), ub=law.isf(1e-15))
+        for name, design in DESIGNS.items():
+            if "".join(sys.argv[2:]) in name:
+                samples = [one_sample(rng, law, mean, **design) for _ in range(count)]
+                rates[shape, name] = pd.DataFrame(samples).mean()
+    print(f"Percent of {count:,} samples\n{(100 * pd.DataFrame(rates).T).round(1).to_string()}")
