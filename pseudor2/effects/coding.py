@@ -83,6 +83,21 @@ class Coding:
         gradient[..., self.places], gradient[..., self.ancillary] = coefficients, ancillary
         return gradient[..., :-1]
 
+    def plus(self, pieces: Sequence[Piece]) -> "Coding":
+        """With further columns of the first equation, each piece reading one set of variables."""
+        widths = [piece.design.n_columns for piece in pieces]
+        places = np.full((len(self.places), sum(widths)), -1)
+        places[0] = len(self.point) + np.arange(sum(widths))
+        return replace(
+            self,
+            builders=(*self.builders, *(piece.build for piece in pieces)),
+            edges=np.append(self.edges, self.edges[-1] + np.cumsum(widths)),
+            sets=(*self.sets, *(piece.reads[0] for piece in pieces)),
+            reads=np.append(self.reads, len(self.sets) + np.arange(len(pieces)).repeat(widths)),
+            places=np.hstack([self.places, places]),
+            point=np.concatenate([self.point, *(piece.extras for piece in pieces)]),
+        )
+
     def code(self, frame: pd.DataFrame, columns: Indices) -> Design:
         """Some columns, in rising order, for a frame that holds their `variables`."""
         parts = [Design.constant(len(frame), present=False)]
@@ -242,10 +257,13 @@ def _group_effects(model: Any) -> list[Piece]:
         reads, fitted = [frozenset(model.group_variables)], Design(model.fits.sample.effects[None])
         return [Piece(fitted, reads, partial(_offsets, model), np.ones(1))]
     each = zip(model.hierarchy.groupings, model.point.effects, strict=True)
-    return [
-        Piece(_coded(g, g.codes, g.Z), [frozenset(g.variables)], partial(_located, g), own.ravel())
-        for g, own in each
-    ]
+    return [effect_columns(*own) for own in each]
+
+
+def effect_columns(grouping: Any, effects: Array) -> Piece:
+    """A column for each of one group term's effects."""
+    design, reads = _coded(grouping, grouping.codes, grouping.Z), [frozenset(grouping.variables)]
+    return Piece(design, reads, partial(_located, grouping), effects.ravel())
 
 
 def _offsets(model: Any, frame: pd.DataFrame, columns: Indices) -> Design:

@@ -14,6 +14,7 @@ from ..core.model import Model
 from ..inference import rubin
 from .absorbed import Absorbed
 from .coding import Coding, is_bayesian, posterior
+from .group_effects import GroupEffects
 from .smearing import Noise
 
 _AT_ONCE = 16
@@ -32,6 +33,7 @@ class Uncertainty:
     coding: Coding
     absorbed: Absorbed | None = None
     noise: Noise | None = None
+    groups: GroupEffects | None = None
 
     def covariance(self, gradients: Array) -> Array:
         own, further = np.split(gradients, [len(self.coding.point)], axis=1)
@@ -41,9 +43,16 @@ class Uncertainty:
         model, k = self.model, len(self.model.labels)
         if is_bayesian(model):
             return np.atleast_2d(np.cov(gradients @ self._posterior.T))
-        working = gradients[:, :k] if self._restore is None else gradients[:, :k] @ self._restore.T
+        own, of_groups = gradients[:, :k], np.zeros(())
+        if self.groups is not None:
+            by_effect = gradients[:, -len(self.groups.following) :]
+            own, of_groups = (
+                own + by_effect @ self.groups.following,
+                self.groups.covariance(by_effect),
+            )
+        working = own if self._restore is None else own @ self._restore.T
         if self.absorbed is None:
-            return working @ self._vcov @ working.T
+            return working @ self._vcov @ working.T + of_groups
         return self.absorbed.covariance(working, gradients[:, -self.absorbed.following.shape[1] :])
 
     def variances(self, gradients: Array) -> Array:

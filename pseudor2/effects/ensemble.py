@@ -2,20 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..core.arrays import Array, Indices
 from ..core.design import Design
-from ..core.runner import progress_bar
+from ..core.runner import progress_bar, stream
 from ..errors import OptionError
 from .averages import Predictors, sweep
+from .group_effects import GroupEffects
 from .outcomes import Outcome
 from .population import Population, Setting
 
 MOST_UNITS = 50_000_000
+
+
+class Groups(NamedTuple):
+    """A fit's group effects, the places of an ensemble's rows in that fit, and a seed."""
+
+    effects: GroupEffects
+    rows: Indices
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +36,7 @@ class Ensemble:
     params : the point estimates, then the probes, then the draws; each with its extras.
     probes : for each probe, the collinear column that it moves, or "" under separation.
     counted : whether each weight is a number of observations.
+    groups : what is needed to draw group effects too, where they are not among the `params`.
     """
 
     outcome: Outcome
@@ -34,13 +44,30 @@ class Ensemble:
     params: Array
     probes: tuple[str, ...]
     counted: bool
+    groups: Groups | None = None
 
     @property
     def first_draw(self) -> int:
         return 1 + len(self.probes)
 
     def without_draws(self) -> Self:
-        return replace(self, params=self.params[: self.first_draw])
+        return replace(self, params=self.params[: self.first_draw], groups=None)
+
+    def suited_to(self, settings: Sequence[Setting]) -> "Ensemble":
+        """The same draws, with those of the group effects if the question is about some groups."""
+        if self.groups is None or not self.groups.effects.singled_out(settings, self.groups.rows):
+            return self
+        return self._with_groups
+
+    @cached_property
+    def _with_groups(self) -> "Ensemble":
+        assert self.groups is not None
+        effects, rows, seed = self.groups
+        k = len(effects.model.labels)
+        changes = effects.drawn(self.params[:, :k] - self.params[0, :k], stream(seed))
+        changes[: self.first_draw] = 0
+        params = np.hstack([self.params, changes])
+        return replace(self, population=effects.added_to(self.population, rows), params=params)
 
     def average(
         self, settings: Sequence[Setting], sums: Callable[[Outcome, Predictors], Array]

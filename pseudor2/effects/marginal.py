@@ -15,16 +15,17 @@ from ..errors import DataError, ModelError, OptionError, check_choice, check_lev
 from . import choices, probes, remarks
 from .absorbed import Absorbed
 from .changes import Plan, plan_effects
-from .coding import group_variables, is_bayesian, lay_out
+from .coding import is_bayesian, lay_out
 from .delta import Linearised, Uncertainty
 from .draws import check_covariance, point_estimates
 from .gradients import mean_predictions, mean_slopes
+from .group_effects import GroupEffects
 from .groups import Case, check_size, read_groups, row_noise
 from .jacobians import Response
 from .marginal_results import MarginalEffects
 from .outcomes import Outcome
 from .population import Population, selected, variables_of
-from .scenarios import OTHERS, Scenario, Variables
+from .scenarios import OTHERS, Scenario, Variables, expand
 from .smearing import FOR_MEANS, widened
 from .subjects import read_fits, refusal_of_scenarios, with_shapes
 
@@ -128,16 +129,21 @@ def marginal_effects(
         with_shapes(fits, outcome) if outcome.transform else ([outcome] * len(fits), [])
     )
     notes += on_shape
-    prepared = (_prepare(*own, context) for own in zip(fits, outcomes, strict=True))
-    sources, responses, whole = zip(*prepared, strict=True)
     kept: list[Any] = [slice(None) if where is None else selected(fit, where) for fit in fits]
+    groups = [({}, kept)] if by is None else read_groups(fits, by, kept)
+    levels = None if is_bayesian(first) else GroupEffects.of(first)
+    in_detail = levels is not None and any(
+        levels.singled_out(expand(at), rows[0]) for _, rows in groups
+    )
+    prepared = (_prepare(*own, context, in_detail) for own in zip(fits, outcomes, strict=True))
+    sources, responses, whole = zip(*prepared, strict=True)
     chosen = [own.subset(rows) for own, rows in zip(whole, kept, strict=True)]
     observed = variables_of(first, chosen)
     plans = plan_effects(first, observed, variables, change)
     effects = [effect for plan in plans for effect in plan.effects]
 
     cases: list[Case] = []
-    for group, rows in [({}, kept)] if by is None else read_groups(fits, by, kept):
+    for group, rows in groups:
         parts = (
             [own.subset(some) for own, some in zip(whole, rows, strict=True)] if group else chosen
         )
@@ -192,22 +198,26 @@ def _side_by_side(each: Sequence[Array]) -> Array:
 
 
 def _prepare(
-    model: Model, outcome: Outcome, context: Mapping[str, Any] | None
+    model: Model, outcome: Outcome, context: Mapping[str, Any] | None, in_detail: bool
 ) -> tuple[Uncertainty, Response, Population]:
     check_covariance(model, _PURPOSE)
     absorbed = Absorbed(model) if model.sample.absorbed else None
     further = absorbed.by_level() if absorbed else []
     coding, frame, design = lay_out(model, point_estimates(model), context, further)
+    population = Population(coding, frame, design, model.sample.row_weights)
+    if groups := GroupEffects(model) if in_detail else None:
+        population = groups.added_to(population, slice(None))
+        coding, design = population.coding, population.design
     units = np.ones(outcome.family.n_equations)
     if outcome.family.link_name == "identity":
         units[0] = model.sample.y.std() or 1.0
     noise = outcome.smeared.noise(model, coding, design, FOR_MEANS) if outcome.smeared else None
-    source = Uncertainty(model, coding, absorbed, noise)
+    source = Uncertainty(model, coding, absorbed, noise, groups)
     coding = coding if noise is None else widened(coding, FOR_MEANS)
     return (
         source,
         Response(outcome, coding.point[None, coding.ancillary], units),
-        Population(coding, frame, design, model.sample.row_weights),
+        replace(population, coding=coding),
     )
 
 
@@ -281,14 +291,12 @@ def _method(
     fits: Sequence[Model], observed: Variables, scenario: Scenario, others: str, grouped: bool
 ) -> list[str]:
     """Say which rows were averaged over, and where the errors come from."""
-    first, notes = fits[0], []
+    notes = []
     if others != "observed" and grouped:
         notes.append(f"Other variables are held at each group's own {others}s.")
     elif others != "observed":
         notes += remarks.treatment(observed, [[scenario]], others, "expected")
     notes.append(_errors(fits))
-    if group_variables(first) and not is_bayesian(first):
-        notes.append("Group effects stay at their estimates; the errors omit their error.")
     return notes
 
 

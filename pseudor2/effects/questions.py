@@ -312,7 +312,7 @@ class Simulation(Result):
 
     def _sums(self, scenarios: Sequence[Scenario], sums: Callable[..., Array]) -> Array:
         settings = [scenario.values for scenario in scenarios]
-        return self._pooled(lambda i: self.ensembles[i].average(settings, sums))
+        return self._pooled(lambda i: self.ensembles[i].suited_to(settings).average(settings, sums))
 
     def _drawn(
         self, kind: str, draw: Callable[..., Array], at: Any, others: str | None, level: Any
@@ -320,7 +320,8 @@ class Simulation(Result):
         scenarios = self._read(at, others)
         # The same question gets the same answer, and another question gets independent noise.
         key = zlib.crc32(repr([kind, others, *(s.shown for s in scenarios)]).encode())
-        ensembles, settings = self.ensembles, [scenario.values for scenario in scenarios]
+        settings = [scenario.values for scenario in scenarios]
+        ensembles = [own.suited_to(settings) for own in self.ensembles]
         values = self._pooled(lambda i: draw(ensembles[i], settings, stream(self.seed, 1, key, i)))
         bare = replace(self, ensembles=tuple(e.without_draws() for e in ensembles))
         values[: self._first_draw] = bare._expected(scenarios)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..adapters.registry import Given
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..core.model import Model
 from ..core.runner import root_seed, stream
 from ..errors import DataError, OptionError, check_choice, check_count, check_level
@@ -17,7 +17,8 @@ from . import draws as sources
 from . import probes
 from .absorbed import Absorbed
 from .coding import Coding, group_variables, is_bayesian, lay_out, posterior
-from .ensemble import Ensemble
+from .ensemble import Ensemble, Groups
+from .group_effects import GroupEffects
 from .outcomes import Outcome
 from .population import Population, selected, variables_of
 from .questions import MOST_NUMBERS, Simulation
@@ -117,7 +118,7 @@ def simulate(
     points = np.array([sources.point_estimates(fit) for fit in fits])
     each = [_rows(*own, where, context) for own in zip(fits, points, outcomes, strict=True)]
     populations = [rows.population for rows in each]
-    spread = len(fits) > 1 and method == "normal" and _same_coding(fits[0], populations)
+    spread = len(fits) > 1 and _same_coding(fits[0], populations)
     centres = sources.imputation_centres(fits, points) if spread else points
 
     ensembles = []
@@ -128,7 +129,7 @@ def simulate(
             origin = "supplied"
         elif method == "bootstrap":
             count = _share(draws, i, points)
-            drawn = sources.bootstrap_draws(fit, count, cluster, source)
+            drawn = sources.bootstrap_draws(fit, count, cluster, source) + centres[i] - points[i]
             clustered = cluster is not None or fit.variance.units(fit.sample) is not None
             origin = "from the cluster bootstrap" if clustered else "from the bootstrap"
             if len(drawn) < count:
@@ -139,8 +140,6 @@ def simulate(
         else:
             drawn = sources.normal_draws(fit, centres[i], _share(draws, i, points), source)
             origin = f"from the {fit.variance.name} covariance"
-        if group_variables(fit) and drawn.shape[1] < len(coding.point):
-            remarks.append("Group effects stay at their estimates; the intervals omit their error.")
         notes += [remark for remark in remarks if remark not in notes]
         params, tried = _stacked(fit, rows, drawn, source)
         whole = fit.weight_type == "frequency" and not (rows.population.weights % 1).any()
@@ -150,7 +149,11 @@ def simulate(
             further[: 1 + len(tried)] = 0
             params = np.hstack([params, further])
             population = replace(population, coding=widened(coding, further.shape[1]))
-        ensembles.append(Ensemble(outcomes[i], population, params, tried, whole))
+        effects = GroupEffects.of(fit) if drawn.shape[1] < len(coding.point) else None
+        groups = (
+            None if effects is None else Groups(effects, rows.places, int(source.integers(2**63)))
+        )
+        ensembles.append(Ensemble(outcomes[i], population, params, tried, whole, groups))
 
     if len(fits) > 1:
         rule = "by Rubin's rule" if spread else "in equal parts"
@@ -190,6 +193,7 @@ class _Rows(NamedTuple):
     """The rows to average over; any own noise in their absorbed effects and the errors' shape."""
 
     population: Population
+    places: Indices
     shift: tuple[Array, float] | None
     noise: Noise | None
 
@@ -203,7 +207,7 @@ def _rows(
     rows = np.arange(len(frame)) if where is None else selected(model, where)
     population = Population(coding, frame, design, model.sample.row_weights).subset(rows)
     noise = outcome.shape.noise(model, coding, design) if outcome.shape else None
-    return _Rows(population, absorbed.shift(rows) if absorbed else None, noise)
+    return _Rows(population, rows, absorbed.shift(rows) if absorbed else None, noise)
 
 
 def _private(model: Model, whole: bool = False) -> Model:

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg, special
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..core.chain import Chain, Scores
+from ..core.coefficients import critical_value
 from ..core.design import Design, Factor
 from ..core.model import Model
 from ..errors import OptionError
@@ -112,7 +113,7 @@ class Shape:
 
     def shift(self, sd: Array, further: Array) -> Array:
         """The noise in a mean. It starts with the errors' third moment, so it grows as σ³."""
-        return further[:, 1:2] * (sd / self.sd) ** 3
+        return further[:, 1:2] * sd**3 / self.sd**2
 
     def draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         return self.errors[self.below[:-1].searchsorted(rng.random(size))]
@@ -190,38 +191,69 @@ def shape_of(model: Model, undo: Callable[[Array], Array]) -> Shape | None:
 
     with np.errstate(all="ignore"):
         values = back(for_means * z)
-        slopes = (back(for_means * z + _STEP) - back(for_means * z - _STEP)) / (2 * _STEP * sd)
+        slopes = (back(for_means * z + _STEP) - back(for_means * z - _STEP)) / (2 * _STEP)
         mean, pace = values @ shares, slopes @ shares
-        rest = (values - mean) / pace - sd * for_means * z
-        rest -= sd * for_means * (slopes * z) @ shares / pace * (z**2 - 1) / 2
+        parts = (values - mean) / pace  # each row's part in a typical mean, in units of σ
         gap = (mean - Rule.normal(24).mean(back, np.zeros(1), np.ones(1))[0]) / pace
-    if not np.isfinite(rest).all():
+    if not np.isfinite(parts).all():
         raise OptionError(
             "The inverse of the transformation has no finite value, or no slope, for a typical row "
             "with some of the residuals. Pass transform=None to stay on the model's scale."
         )
-    normal = _looks_normal(z[order], shares[order], n) and abs(gap) < _NEGLIGIBLE * sd / np.sqrt(n)
+    normal = _looks_normal(z[order], shares[order], n) and abs(gap) < _NEGLIGIBLE / np.sqrt(n)
 
     reach = -special.ndtri(min(2 / n, 0.15))
     grid = np.linspace(-reach, reach, 1 + 2 * int(np.clip(reach * n**0.25 / 1.5, 2, 100)))
     knots = np.unique(z[order][below[:-1].searchsorted(special.ndtr(grid))])
-    bins = Factor(knots.searchsorted(z), len(knots) + 1)
-    masses = bins.project(shares[None, None])[0, 0]
-    scores = special.ndtri(masses.cumsum()[:-1] * n / (n + 1))
-
     scale = (z**2 - 1) / 2
-    influence = np.array([np.ones_like(z), scale, rest, z - z @ shares, scale])
-    chain = Chain([Design(np.empty((1, 0, len(z))), (bins,))], [1])
-    totals = model.variance.of_total(Scores(influence[None], chain), fits.sample)[0]
-    cumulated = np.tri(len(masses))[:-1] - masses.cumsum()[:-1, None]
-    density = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
-    turn = np.roll(linalg.block_diag(cumulated / density[:, None], np.eye(4)), 4, axis=0)
-    covariance = turn @ totals @ turn.T / (weights.sum() * spread) ** 2
+    rest = parts - for_means * (z + (slopes * z) @ shares / pace * scale)
+    influence = np.array([scale, rest - rest @ shares, z - z @ shares, scale])
+    scores, covariance = _with_scores(model, influence, knots.searchsorted(z), len(knots), n)
+    covariance[1, 1] += _for_long_tails(model, parts)
+
     for_rows = spread if model.sample.absorbed else max(for_means, 1.0)
-    rule = Rule.of(for_means * z, shares, lambda errors: back(errors * np.exp(log_sd.max()) / sd))
-    df = min(float(np.min(model.df)), n)
-    knots = scores if normal else for_rows * knots
-    return Shape(bool(normal), for_rows * z[order], below, rule, knots, scores, sd, covariance, df)
+    return Shape(
+        normal=bool(normal),
+        errors=for_rows * z[order],
+        below=below,
+        rule=Rule.of(for_means * z, shares, lambda own: back(own * np.exp(log_sd.max()) / sd)),
+        knots=scores if normal else for_rows * knots,
+        scores=scores,
+        sd=sd,
+        covariance=covariance / spread**2,
+        df=min(float(np.min(model.df)), max(n / 8, 5)),  # the shape rests on the rows in the tails
+    )
+
+
+def _with_scores(
+    model: Model, influence: Array, bins: Indices, n_knots: int, n: float
+) -> tuple[Array, Array]:
+    """The knots' normal scores; and the covariance of the means of `influence`, then of those."""
+    weights, coded = model.sample.row_weights, Factor(bins, n_knots + 1)
+    below = np.bincount(bins, weights / weights.sum(), n_knots + 1).cumsum()[:-1]
+    scores = special.ndtri(below * n / (n + 1))
+    chain = Chain([Design(np.empty((1, 0, len(bins))), (coded,))], [1])
+    parts = Scores(np.vstack([np.ones(len(bins)), influence])[None], chain)
+    density = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
+    by_bin = (np.tri(n_knots, n_knots + 1) - below[:, None]) / density[:, None]
+    turn = np.roll(linalg.block_diag(by_bin, np.eye(len(influence))), len(influence), axis=0)
+    totals = model.variance.of_total(parts, model.fits.sample)[0]
+    return scores, turn @ totals @ turn.T / weights.sum() ** 2
+
+
+def _for_long_tails(model: Model, parts: Array) -> float:
+    """The variance to add to that of a mean, where a few rows or clusters give most of it.
+
+    It widens a 95% interval to that of Student's t, on Satterthwaite's degrees of freedom.
+    """
+    weights, units = model.sample.row_weights, model.variance.units(model.sample)
+    if units is not None:
+        parts, weights = np.bincount(units, weights * parts), np.ones(units.max() + 1)
+    elif model.sample.sampling:
+        parts, weights = weights * parts, np.ones(len(parts))
+    df = max((weights @ parts**2) ** 2 / max(weights @ parts**4, 1e-300), 2)
+    wider = critical_value(0.95, df) / critical_value(0.95, weights.sum() / 3)
+    return float(max(wider**2 - 1, 0) * (weights @ parts**2) / model.sample.row_weights.sum() ** 2)
 
 
 def _looks_normal(errors: Array, shares: Array, n: float) -> bool:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from scipy import special
+from scipy import linalg, special
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -237,7 +237,8 @@ def test_multilevel_fits_add_their_group_effects(grouped, formula, options):
         rows, result = grouped.assign(**at), sim.expected(at)
         X = record.source.design(rows).dense()[0]
         eta = sim.params.to_numpy() @ X + record.group_offsets(rows, chosen)
-        np.testing.assert_allclose(result.draws[:, 0], special.expit(eta).mean(axis=1))
+        if chosen is not None or "g" not in at:
+            np.testing.assert_allclose(result.draws[:, 0], special.expit(eta).mean(axis=1))
         point = special.expit(record.estimates @ X + record.group_offsets(rows, None)).mean()
         assert result.estimate[0] == pytest.approx(point)
         for drawn in (sim.predicted(at), sim.whole_sample(at)):
@@ -245,6 +246,34 @@ def test_multilevel_fits_add_their_group_effects(grouped, formula, options):
     assert len(sim.expected({"x": [0, 1]}, others="mean").estimate) == 2
     with pytest.raises(pr.Pseudor2Error, match="99"):
         sim.expected({"g": 99})
+
+
+def test_one_groups_interval_has_its_effects_error():
+    rng, g, h = np.random.default_rng(0), np.arange(600) % 60, np.arange(600) // 25
+    data = pd.DataFrame({"x": rng.normal(size=600), "g": g, "h": h})
+    data["y"] = (1 + rng.normal(0, 0.5, 60)[g]) * data["x"] + rng.normal(size=60)[g]
+    data["y"] += rng.normal(size=24)[h] + rng.normal(size=600)
+    model = pr.fit_multilevel("y ~ x + (1 + x | g) + (1 | h)", data, family="linear", method="ml")
+
+    def columns(rows):  # those of Henderson's equations
+        ones, by_g = np.ones((len(rows), 1)), np.eye(60)[rows["g"]]
+        x = rows[["x"]].to_numpy()
+        return np.hstack([ones, x, by_g, by_g * x, np.eye(24)[rows["h"]]])
+
+    terms = {len(own[0]): np.linalg.inv(own[0]) for own in model.point.covariances}
+    prior = linalg.block_diag(0, 0, np.kron(terms[2], np.eye(60)), terms[1] * np.eye(24))
+    C = columns(data)
+    joint = np.linalg.inv(C.T @ C / np.exp(2 * model.estimates[-1]) + prior)
+    at, options = {"x": 1.0, "g": 3, "h": 5}, {"error_sd": "equal", "draws": 4000, "rng": 0}
+    one, some = columns(pd.DataFrame([at]))[0], C[g == 3].mean(axis=0)
+    found = pr.simulate(model, **options).expected(at)
+    assert found.draws.std() == pytest.approx(np.sqrt(one @ joint @ one), rel=0.08)
+    found = pr.simulate(model, where="g == 3", **options).expected()
+    assert found.draws.std() == pytest.approx(np.sqrt(some @ joint @ some), rel=0.08)
+    slope = one - columns(pd.DataFrame([at | {"x": 0.0}]))[0]
+    for asked, row in (({"at": {"g": 3}}, 0), ({"by": "g"}, 3)):
+        se = pr.marginal_effects(model, variables="x", **asked).se[row]
+        assert se == pytest.approx(np.sqrt(slope @ joint @ slope), rel=0.05)
 
 
 @pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")

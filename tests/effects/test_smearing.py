@@ -57,7 +57,8 @@ def test_means_are_duans(left, transform, inverse):
 )
 def test_errors_are_those_of_the_influence_function(options):
     data = skewed(3000)
-    data["v"] *= np.random.default_rng(1).lognormal(0, 0.3, 50)[data["g"]]
+    data["g"] = data.index % 300
+    data["v"] *= np.random.default_rng(1).lognormal(0, 0.4, 300)[data["g"]]
     model = linear("np.log(v) ~ x", data, **options)
     w = data["w"] / data["w"].sum() if "weights" in options else np.full(3000, 1 / 3000)
     errors, x = np.log(data["v"]) - model.predict().iloc[:, 0], data["x"] - w @ data["x"]
