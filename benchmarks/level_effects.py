@@ -111,8 +111,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", pr.Pseudor2Warning)
     count, rng = int(sys.argv[1]) if len(sys.argv) > 1 else 1000, np.random.default_rng(0)
     one, designs = (one_market, MARKETS) if "choices" in sys.argv else (one_sample, DESIGNS)
-    rates = {
-        name: pd.DataFrame([one(rng, **design) for _ in range(count)]).mean()
-        for name, design in designs.items()
-    }
-    print(f"Percent of {count:,} samples\n{(100 * pd.DataFrame(rates).T).round(1).to_string()}")
+    print(f"Percent of {count:,} samples")
+    for name, design in designs.items():
+        rates = pd.DataFrame([one(rng, **design) for _ in range(count)]).mean()
+        print(name, (100 * rates).round(1).to_dict(), flush=True)

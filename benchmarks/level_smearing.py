@@ -55,11 +55,10 @@ def one_sample(rng, law, mean, n, clusters=0, weighted=False, narrowed=1.0):
 
 if __name__ == "__main__":
     count, rng = int(sys.argv[1]) if len(sys.argv) > 1 else 1000, np.random.default_rng(0)
-    rates = {}
-    for shape, law in LAWS.items():
-        mean = law.expect(np.exp, lb=law.ppf(1e-15), ub=law.isf(1e-15))
-        for name, design in DESIGNS.items():
-            if "".join(sys.argv[2:]) in name:
-                samples = [one_sample(rng, law, mean, **design) for _ in range(count)]
-                rates[shape, name] = pd.DataFrame(samples).mean()
-    print(f"Percent of {count:,} samples\n{(100 * pd.DataFrame(rates).T).round(1).to_string()}")
+    print(f"Percent of {count:,} samples")
+    means = {k: f.expect(np.exp, lb=f.ppf(1e-15), ub=f.isf(1e-15)) for k, f in LAWS.items()}
+    for name, design in DESIGNS.items():
+        for shape, law in LAWS.items() if "".join(sys.argv[2:]) in name else ():
+            samples = [one_sample(rng, law, means[shape], **design) for _ in range(count)]
+            rates = (100 * pd.DataFrame(samples).mean()).round(1).to_dict()
+            print(f"{name}, {shape}", rates, flush=True)
