@@ -267,6 +267,12 @@ class Basis:
         shared = np.einsum("rk,rk->k", covariance.corner[0] @ loadings, loadings)
         return shared + self.restore(covariance.own_variances)[0]
 
+    @property
+    def centring(self) -> Array:
+        """How far centring lowers the first linear predictor, for each working parameter."""
+        first, slopes = self.blocks[0], self.restore(np.eye(self.n_params))
+        return np.zeros(self.n_params) + first.shift(slopes[:, : first.n_columns])
+
     def _cuts_shift(self, block: Columns, beta: Array) -> Array | float:
         """Without cut-points, it is the absorbed effects that make up for centring."""
         return 0.0 if self.family.has_intercept else block.shift(beta)

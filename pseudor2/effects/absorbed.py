@@ -18,6 +18,9 @@ class Absorbed:
         fits, family, sample = model.fits, model.family, model.fits.sample
         self.model, self.crossed = model, Crossed(sample.absorbed)
         self.following = profile(family, sample, fits.params)[1][0]  # (parameters, levels)
+        assert model.basis is not None
+        if family.has_intercept:  # the user's effects also make up for the columns' centring
+            self.following[:, : sample.absorbed[0].n_columns] -= model.basis.centring[:, None]
         rows = family.weighted(sample, fits.linear_predictor, fits.ancillary)
         self.curvature = rows.second.among[:, 0].copy()
         self.scores = rows.scores[0, 0] / sample.row_weights
