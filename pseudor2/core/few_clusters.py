@@ -11,9 +11,12 @@ import numpy as np
 from scipy import linalg
 
 from .absorption import is_nested
+from .arrays import Array
 from .design import Design, Factor
 from .fits import Fits
 from .leverage import has_few_clusters
+from .sample import Sample
+from .variance import INDEPENDENT, rescaled
 
 _NEARLY_CONSTANT = 0.9
 _MOST_SHARES = 1.5
@@ -123,6 +126,15 @@ def between_clusters(fits: Fits) -> Between:
     if fits not in _BETWEEN:
         _BETWEEN[fits] = _of_fits(fits)
     return _BETWEEN[fits]
+
+
+def with_row_noise(weights: Array, sample: Sample, rng: np.random.Generator, times: int) -> Array:
+    """Reweight the rows within reweighted clusters (draws, rows).
+
+    A cluster's own effect ignores the cluster's weight, so only this shows how it overfits.
+    """
+    rows = INDEPENDENT.reweight(sample, len(weights), rng, times)
+    return rescaled(weights * rows / np.maximum(sample.row_weights, 1e-300), sample)
 
 
 def _of_fits(fits: Fits) -> Between:

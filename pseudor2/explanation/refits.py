@@ -11,6 +11,7 @@ import numpy as np
 from ..core.arrays import CACHE_FLOATS, Array, Indices, Mask
 from ..core.basis import Basis
 from ..core.design import Design
+from ..core.few_clusters import between_clusters, with_row_noise
 from ..core.fits import Fits, Known
 from ..core.model import Model
 from ..core.replicates import Supplied
@@ -58,9 +59,15 @@ def resampled_values(
     # A mix of replicate weights can go negative, so it is kept gentle and its moves are scaled up.
     times = 4 if isinstance(model.variance, Supplied) else 1
 
+    # Dummies of the clusters overfit unseen, unless every subset has them.
+    least = without(model, absent[absent.sum(axis=1).argmax()]).fits
+    by_rows = between_clusters(model.fits).spanned and not between_clusters(least).spanned
+
     @lru_cache(maxsize=_MOST_KEPT // (step * sample.n_rows))
     def weights(first: int) -> Array:
-        return model.variance.reweight(sample, min(step, draws - first), stream(seed, first), times)
+        rng = stream(seed, first)
+        drawn = model.variance.reweight(sample, min(step, draws - first), rng, times)
+        return with_row_noise(drawn, sample, rng, times) if by_rows else drawn
 
     found = []
     for lacking in absent:

@@ -16,6 +16,7 @@ from .forecasts import View
 from .recalibration import log_odds
 
 _MOST_CELLS = 2000
+_ROWS_A_LEVEL = 10  # from so many on, absorbed effects leave the tests their level
 _OWN_EFFECTS = (
     "the groups' effects were estimated from these same outcomes, so the predictions cannot be "
     "tested against them; use pr.check or pr.cross_validate"
@@ -37,7 +38,9 @@ def why_untestable(fitted: Model) -> str:
         return fitted.lacks["rows"].text
     if fitted.lacks.get("intervals") == UNKNOWN_CLUSTERS:
         return UNKNOWN_CLUSTERS.text
-    return _OWN_EFFECTS if fitted.fits.sample.effects is not None and not fitted.held_out else ""
+    sample = fitted.fits.sample
+    ample = 0 < _ROWS_A_LEVEL * sum(f.n_columns for f in sample.absorbed) <= fitted.nobs
+    return "" if sample.effects is None or ample or fitted.held_out else _OWN_EFFECTS
 
 
 def hosmer_lemeshow(fitted: Model, group: Indices, observed: Array, expected: Array) -> ChiSquared:

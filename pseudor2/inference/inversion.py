@@ -12,6 +12,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.coefficients import critical_value
+from ..core.few_clusters import between_clusters
 from ..core.fits import Fits
 from ..core.hypotheses import unbiased_effects
 from ..core.leverage import effective_df, has_leverage
@@ -45,7 +46,7 @@ def analytic(fits: Fits, measure: Measure, level: float) -> Limits | None:
 
 def spread_df(fits: Fits) -> Array:
     """The degrees of freedom (batch or 1, 1) with which the slopes' spread is known."""
-    if not has_leverage(fits) or not has_slopes(fits):
+    if not has_leverage(fits) or not has_slopes(fits) or between_clusters(fits).spanned:
         return np.full((1, 1), fits.variance.df)
     if fits not in _SPREAD_DF:
         _SPREAD_DF[fits] = effective_df(fits, to_null(fits))[:, None]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.coefficients import critical_value
+from ..core.few_clusters import between_clusters, with_row_noise
 from ..core.fits import Fits, Known
 from ..core.leverage import understated
 from ..core.restrictions import to_null
@@ -110,8 +111,15 @@ def resample(
         parts, share = _thinned(models, rng)
     values: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
     tested: list[dict[str, list[Array]]] = [{m.name: [] for m in measures} for _ in models]
+    spanned = [
+        between_clusters(fits).spanned for fits, no in zip(parts, fixed, strict=True) if not no
+    ]
+    # The overfit of an effect for each cluster cancels between models that all have them.
+    by_rows = any(spanned) and (len(models) == 1 or not all(spanned))
     for size in batches(parts[0], draws, progress):
         weights = variance.reweight(parts[0].sample, size, rng, _TIMES)
+        if by_rows:
+            weights = with_row_noise(weights, parts[0].sample, rng, _TIMES)
         for i, fits in enumerate(parts):
             if fixed[i]:
                 again, usable = fits.reweighted(weights), np.ones(len(weights), dtype=bool)
@@ -128,6 +136,7 @@ def resample(
     for i, fits in enumerate(models):
         if not fixed[i] and np.isfinite(variance.df):
             fits = fits if fits.variance is variance else replace(fits, variance=variance)
+            fits = fits.with_dummies or fits
             ratios[i] *= understated(fits, to_null(fits)) if has_slopes(fits) else 1
             design_dfs[i] = spread_df(fits).item()
 

@@ -17,7 +17,7 @@ from ..core.information import times
 from ..core.model import Model
 from ..core.sample import Sample
 from ..core.solver import solve
-from ..core.thin_cells import THIN, too_thin
+from ..core.thin_cells import THIN, score_p, too_thin
 from ..core.variance import Reported
 from . import rubin
 from .likelihood_ratio import nested_test
@@ -200,6 +200,8 @@ def _refer(own: Submodels, small: Restricted, chi2: float, matrix: Array) -> Tes
         return Tested(chi2, q, denominator, float(special.fdtrc(q, denominator, f)))
     if model.basis is None or not too_thin(fits, q)[0]:
         return as_tested(hypotheses.refer(chi2, q))
+    if fits.sample.absorbed:  # the effects differ between the two maxima too
+        return Tested(chi2, q, np.inf, float(score_p(fits, small.fits, q)[0]), note=THIN)
     point = model.basis.reduce(own.parameters.without_omitted(small.estimates)[None])
     restricted = Fits(fits.family, fits.sample, point, at_maximum=False)
     score = hypotheses.score(restricted, on_working(model, matrix))

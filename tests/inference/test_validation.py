@@ -205,6 +205,7 @@ def grouped(n_groups=30, size=30, sd=0.0):
     )
 
 
+@pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")
 def test_absorbed_effects_do_not_leak():
     data = grouped(12, 60)
     absorbed, dummies = pr.fit("y ~ x", data, absorb="g"), pr.fit("y ~ x + C(g)", data)
@@ -213,7 +214,8 @@ def test_absorbed_effects_do_not_leak():
         np.testing.assert_allclose(first.estimate, second.estimate, atol=1e-4)
     with pytest.raises(pr.ModelError, match="absorbed level"):
         pr.cross_validate(absorbed, cluster="g")
-    assert "same outcomes" in pr.calibration(absorbed).hosmer_lemeshow.note
+    small_groups = pr.fit("y ~ x", data, absorb="set")
+    assert "same outcomes" in pr.calibration(small_groups).hosmer_lemeshow.note
 
 
 @pytest.mark.parametrize(
