@@ -12,8 +12,8 @@ def test_the_expected_share_is_that_of_votes_drawn_from_the_prior(scale):
     rng, draws = np.random.default_rng(0), scale.draws
     ends = np.quantile(draws.x, [0.2, 0.6], axis=-1, keepdims=True)
     x, (low, high) = ((values - draws.origin) / draws.unit for values in (draws.x, ends))
-    b, a = rng.normal(0, 5, (2, 100, *low.shape))
-    yea = b * x - a > rng.normal(size=(100, *x.shape))
+    b, a = rng.normal(0, 5, (2, 500, *low.shape))
+    yea = b * x - a > rng.normal(size=(500, *x.shape))
     divided = yea.any(axis=-1) & ~yea.all(axis=-1)
     inside = ((low < a / b) & (a / b < high))[..., 0]
     assert expected_share(draws, ends, 5) == pytest.approx(inside[divided].mean(), abs=0.006)
