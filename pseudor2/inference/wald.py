@@ -64,7 +64,7 @@ def wald_of_fits(
     joint statistic. So p comes from the model-based statistic, which needs only its design effects.
     """
     test = hypotheses.wald(fits, restrictions, values, covariance)
-    rare = _has_few_cases(fits, test.df)
+    rare = _has_few_cases(fits, test.df) & ~_keeps_published(fits, test.df)
     if not rare.any():
         return test
     plain = hypotheses.wald(fits, restrictions, values, fits.covariance)
@@ -78,12 +78,19 @@ def _has_few_cases(fits: Fits, n_tested: Any) -> Array:
     variance, categorical = fits.variance, isinstance(fits.family, CategoricalFamily)
     if variance.trusts_model or not categorical or fits.sample.sets is not None:
         return np.zeros(fits.batch, dtype=bool)
-    if "survey" in variance.kinds and not few_clusters.corrects(fits, np.max(n_tested)):
-        # A survey keeps R's p if asked to, and in the small tests that it does least harm to.
-        n_tested = np.where((n_tested > 3) & (variance.small_sample is None), n_tested, 0)
     cases = fits.counts.min(axis=1)
     uneven = cases < _RARE * fits.nobs / fits.counts.shape[1]
     return uneven & (n_tested > 1) & (cases < _AMPLE * n_tested)
+
+
+def _keeps_published(fits: Fits, n_tested: Any) -> Array:
+    """Which surveys keep R's p: if asked to, or in a small test of a mildly rare outcome."""
+    kept = "survey" in fits.variance.kinds and not few_clusters.corrects(fits, np.max(n_tested))
+    if not kept or fits.variance.small_sample is False or not _has_few_cases(fits, n_tested).any():
+        return np.full(fits.batch, kept)
+    cases = fits.counts.min(axis=1)
+    mild = cases >= _RARE / 2 * fits.nobs / fits.counts.shape[1]
+    return mild & (n_tested <= 3) & (cases >= _AMPLE / 4 * n_tested)
 
 
 def caution(model: Model, tests: Iterable[Tested]) -> str:
@@ -96,12 +103,18 @@ def caution(model: Model, tests: Iterable[Tested]) -> str:
 
 
 def rare_outcome_note(model: Model, tests: Iterable[Tested]) -> str:
-    """A note where the p of any of these Wald tests does not follow from its statistic."""
+    """A note where a rare outcome changes the p of any of these Wald tests, or should."""
     single = model.copies[0] if model.copies else model
     if type(single) is not Model or single.basis is None:
         return ""
-    if not any(_has_few_cases(single.fits, test.df)[0] for test in tests if test.df > 1):
+    rare = [test.df for test in tests if test.df > 1 and _has_few_cases(single.fits, test.df)[0]]
+    if not rare:
         return ""
+    if any(_keeps_published(single.fits, df)[0] for df in rare):
+        return (
+            "One outcome has few cases, so a joint test's p-value, which is R's, can be too small. "
+            "Use the LR test, or small_sample=True in pr.Survey."
+        )
     return "One outcome has few cases, and the p-values of joint tests allow for that."
 
 

@@ -94,6 +94,18 @@ def test_a_joint_wald_test_of_a_rare_outcome_in_clusters():
     assert "few cases" in str(found)
 
 
+def test_a_survey_keeps_the_usual_wald_p_only_for_a_mildly_rare_outcome():
+    rng = np.random.default_rng(6)
+    data = predictors(600, rng).assign(g=np.arange(600) // 20)
+    latent = rng.normal(size=(500, 30))[:, data.g] + rng.logistic(size=(500, 600))
+    survey = pr.Survey(clusters="g")
+    _, fits = batch(data, latent > 3.7, "y ~ a + b + c", survey=survey)
+    usual, ours = hypotheses.wald(fits, to_null(fits)), wald_of_fits(fits, to_null(fits))
+    assert rate(usual.p) > 0.09 and 0.03 < rate(ours.p) < 0.08
+    mild = pr.fit("y ~ a + b + c", data.assign(y=latent[0] > 2.5), survey=survey)
+    assert "small_sample=True" in str(pr.wald_test(mild, ["a", "b"]))
+
+
 def test_one_unlikely_case_does_not_sink_hosmer_lemeshow():
     chances = np.repeat([0.0005, *np.linspace(0.1, 0.9, 9)], 50)
     y = (np.tile(np.arange(50), 10) < np.round(50 * chances)).astype(int)

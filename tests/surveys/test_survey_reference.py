@@ -52,6 +52,7 @@ def test_wald_and_rao_scott(case):
         assert wald.statistic * wald.df == near(wanted["chi2"])
         return
     assert np.ravel(wald) == near(list(wanted.values()))
+    assert pr.wald_test(model, terms).p == near(wanted["p"])
     chi2, wanted = 2 * (model.loglik - model.refit(drop=terms).loglik), values["rao_scott"]
     effects = hypotheses.design_effects(model.fits, restrictions)[0, ::-1]
     assert effects == near(wanted["eigenvalues"])
