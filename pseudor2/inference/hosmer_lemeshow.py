@@ -16,7 +16,8 @@ from .forecasts import View
 from .recalibration import log_odds
 
 _MOST_CELLS = 2000
-_ROWS_A_LEVEL = 10  # from so many on, absorbed effects leave the tests their level
+_MANY_LEVELS = 15
+_ROWS_A_LEVEL = 10
 _OWN_EFFECTS = (
     "the groups' effects were estimated from these same outcomes, so the predictions cannot be "
     "tested against them; use pr.check or pr.cross_validate"
@@ -38,9 +39,18 @@ def why_untestable(fitted: Model) -> str:
         return fitted.lacks["rows"].text
     if fitted.lacks.get("intervals") == UNKNOWN_CLUSTERS:
         return UNKNOWN_CLUSTERS.text
+    return _OWN_EFFECTS if not fitted.held_out and _follows_outcomes(fitted) else ""
+
+
+def _follows_outcomes(fitted: Model) -> bool:
+    """Whether groups' effects are varying, or are fixed and rest on too few rows each."""
     sample = fitted.fits.sample
-    ample = 0 < _ROWS_A_LEVEL * sum(f.n_columns for f in sample.absorbed) <= fitted.nobs
-    return "" if sample.effects is None or ample or fitted.held_out else _OWN_EFFECTS
+    if sample.effects is not None and not sample.absorbed:
+        return True
+    levels = sum(factor.n_columns for factor in (*sample.absorbed, *sample.design.factors))
+    # The tests' bias grows about as √N over the squared size of a group.
+    needed = max(_ROWS_A_LEVEL, fitted.nobs**0.25)
+    return levels >= _MANY_LEVELS and fitted.nobs < needed * levels
 
 
 def hosmer_lemeshow(fitted: Model, group: Indices, observed: Array, expected: Array) -> ChiSquared:

@@ -214,8 +214,10 @@ def test_absorbed_effects_do_not_leak():
         np.testing.assert_allclose(first.estimate, second.estimate, atol=1e-4)
     with pytest.raises(pr.ModelError, match="absorbed level"):
         pr.cross_validate(absorbed, cluster="g")
-    small_groups = pr.fit("y ~ x", data, absorb="set")
-    assert "same outcomes" in pr.calibration(small_groups).hosmer_lemeshow.note
+    assert pr.calibration(absorbed).hosmer_lemeshow.p > 0
+    data = data.assign(few=np.arange(len(data)) // 8)
+    for small_groups in (pr.fit("y ~ x", data, absorb="few"), pr.fit("y ~ x + C(few)", data)):
+        assert "same outcomes" in pr.calibration(small_groups).hosmer_lemeshow.note
 
 
 @pytest.mark.parametrize(
