@@ -76,7 +76,7 @@ def climb(
             fault = _degeneracy(likelihood, params[i], sizes)
             hopeless = _spiked(likelihood, params[i, None])[0] or not sizes.min() > 1e-3
             if end.converged[i] or hopeless or steps == _NEWTON_ROUNDS[-1]:
-                status, culprit = fault or _regularity(
+                status, culprit = fault or regularity(
                     likelihood, covariance[i], complete.information[i], end.ok[i]
                 )
                 place = params[i], float(end.value[i]), covariance[i]
@@ -186,7 +186,7 @@ def _typical_size(column: Array) -> float:
     return float(np.quantile(sizes[:: len(sizes) // 1000 + 1], 0.9, method="lower"))
 
 
-def _regularity(
+def regularity(
     likelihood: Likelihood, covariance: Array, complete: Array, ok: bool
 ) -> tuple[str, int]:
     """Tell a strict maximum from a ridge, and from estimates on their way to infinity."""

@@ -10,7 +10,9 @@ from ..core.solver import Solution, maximize
 from ..errors import ModelError, listing, sentence
 from .climbing import COLLAPSED, REGULAR, UNBOUNDED, Peak
 from .likelihood import Likelihood
-from .search import Search, ranked
+from .search import FINALISTS, HANDICAP, Search, ranked
+from .separation import Separated, separated
+from .specification import Specification
 
 _CHANCE = 0.001
 """Under a spare theory the gain in likelihood is heavier-tailed than χ², so the bar is high."""
@@ -25,6 +27,12 @@ class Diagnosis:
     doubt: str
     cautions: tuple[str, ...]
     remarks: tuple[str, ...]
+    limit: Separated | None = None
+
+    @property
+    def estimate(self) -> Peak | Separated:
+        """What holds the reported parameters and their covariance."""
+        return self.limit or self.best
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -36,29 +44,25 @@ class Diagnosis:
 
 
 def diagnose(
-    likelihood: Likelihood,
-    names: tuple[Any, ...],
-    alone: list[Solution],
-    found: Search,
-    *,
-    sampled: bool = False,
+    spec: Specification, alone: list[Solution], found: Search, *, sampled: bool = False
 ) -> Diagnosis:
     """Raise if no start reached a maximum that is worth showing.
 
     A posterior that is to be `sampled` is finite, and spans the rival maxima.
     """
-    candidates = ranked(found.peaks)
+    likelihood, names, candidates = spec.likelihood, spec.names, ranked(found.peaks)
     spikes = [peak for peak in (*found.peaks, *found.dropped) if peak.status == COLLAPSED]
     heaps = [peak for peak in spikes if _is_heap(likelihood, peak)]
     if heaps and (not candidates or 2 * sum(peak.starts for peak in heaps) > found.n_starts):
         raise ModelError(f"{sentence(_heap(names, heaps[0]))} No mixture is reported.")
     if not candidates:
         raise ModelError(_no_maximum(names, found))
-    best = candidates[0]
+    place, limit = (0, None) if sampled else _first_limit(spec, candidates)
+    best = candidates.pop(place)
     spare = _spare(likelihood, names, alone, found, best)
-    doubt = spare or _unbounded(names, alone, best)
+    doubt = spare or ("" if limit else _unbounded(names, best))
 
-    cautions, remarks = [], []
+    cautions, remarks = [] if limit is None else [sentence(limit.why)], []
     if heaps:
         cautions.append(f"{sentence(_heap(names, heaps[0]))} Those starts were set aside.")
     elif spikes:
@@ -73,12 +77,13 @@ def diagnose(
             f"The starts ran on {found.screened_on:,} rows drawn at random, and the best of them "
             "were finished on all rows."
         )
-    higher = [p for p in candidates if p.status == UNBOUNDED and p.loglik > best.loglik]
-    rivals = [p for p in candidates[1:] if p.status == REGULAR and best.loglik - p.loglik < _RIVAL]
+    higher = [p for p in candidates if p.status == UNBOUNDED and p.loglik > best.loglik + 1e-3]
+    rivals = [p for p in candidates if p not in higher and best.loglik - p.loglik < _RIVAL]
+    rivals = [p for p in rivals if p.status == REGULAR or limit is not None]
     if higher and not doubt:
         cautions.append(
             f"Infinite coefficients would raise the log-likelihood by "
-            f"{higher[0].loglik - best.loglik:.2f}. This is the best finite maximum."
+            f"{higher[0].loglik - best.loglik:.2f}. This is the best regular maximum."
         )
     if rivals and not doubt:
         shares = ", ".join(f"{share:.2f}" for share in rivals[0].sizes / rivals[0].sizes.sum())
@@ -89,7 +94,17 @@ def diagnose(
         )
     if best.starts == 1 and not doubt:
         cautions.append("Only one start reached this maximum. Fit again with more starts.")
-    return Diagnosis(best, doubt, tuple(cautions), tuple(remarks))
+    return Diagnosis(best, doubt, tuple(cautions), tuple(remarks), limit)
+
+
+def _first_limit(spec: Specification, candidates: list[Peak]) -> tuple[int, Separated | None]:
+    """Where the leaders are unbounded, the best one that is only separated, and its place."""
+    for place, peak in enumerate(candidates[:FINALISTS]):
+        if peak.status == REGULAR or peak.loglik < candidates[0].loglik - HANDICAP:
+            break
+        if limit := separated(spec, peak):
+            return place, limit
+    return 0, None
 
 
 def _is_heap(likelihood: Likelihood, spike: Peak) -> bool:
@@ -119,15 +134,9 @@ def _no_maximum(names: tuple[Any, ...], found: Search) -> str:
     )
 
 
-def _unbounded(names: tuple[Any, ...], alone: list[Solution], best: Peak) -> str:
+def _unbounded(names: tuple[Any, ...], best: Peak) -> str:
     if best.status == REGULAR:
         return ""
-    if separated := [name for name, own in zip(names, alone, strict=True) if own.unbounded[0]]:
-        return (
-            f"some coefficients of {listing(separated)} are infinite: the outcome is separated "
-            "over all rows, as when a level has no events. pr.fit of that formula names the terms "
-            "or levels to drop or merge"
-        )
     if best.culprit == len(names):
         return (
             "the mixing coefficients have no finite, unique maximum: a mixing variable separates "

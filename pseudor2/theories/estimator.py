@@ -65,7 +65,7 @@ class Estimator:
             with likelihood.watched(self.progress) as watched:
                 found = search(watched, alone, self.starts, rng)
             sampled = self.schedule is not None
-            diagnosis = diagnose(likelihood, self.names, alone, found, sampled=sampled)
+            diagnosis = diagnose(spec, alone, found, sampled=sampled)
         for message in diagnosis.warnings:
             warn(message)
         run = None if self.schedule is None else _sample(spec, found, self.schedule, rng)
@@ -77,16 +77,20 @@ class Estimator:
         likelihood, problem, lacks = spec.likelihood, spec.problem, dict(_LACKS)
         name = f"Mixture of {len(self.names)} theories ({problem.family.title.lower()})"
         if run is None:
-            draws, covariance = diagnosis.best.params[None], _covariance(spec, diagnosis)
+            draws, covariance = diagnosis.estimate.params[None], _covariance(spec, diagnosis)
         else:
             draws = run.draws.reshape(-1, likelihood.n_params)
             covariance, name = np.cov(draws.T), f"Bayesian m{name[1:]}"
             lacks["maximum"] = Reason(
                 "bayesian", "a posterior mean is not the likelihood's maximum"
             )
+        infinite, signs = None, None
+        if limit := diagnosis.limit:
+            infinite, signs = limit.infinite, limit.signs
+            lacks["finite"] = Reason("separation", limit.why)
         if diagnosis.doubt:
             lacks["covariance"] = Reason("unidentified", diagnosis.doubt)
-            if diagnosis.best.status == UNBOUNDED:  # tables then show no estimates
+            if diagnosis.best.status == UNBOUNDED and not limit:  # tables then show no estimates
                 lacks["latent"] = lacks["covariance"] = Reason("separation", diagnosis.doubt)
         working = draws.mean(axis=0)
         logliks = likelihood.expectation(working[None])[0]
@@ -106,6 +110,8 @@ class Estimator:
             fit_notes=(_PRIOR, _GROUPED) if spec.grouped else (_PRIOR,),
             estimates=spec.restore(working[None])[0],
             reported=spec.restore(spec.restore(covariance).T),
+            infinite=infinite,
+            signs=signs,
             estimator=self,
             specification=spec,
             search=found,
@@ -118,7 +124,7 @@ class Estimator:
 
 def _covariance(spec: Specification, diagnosis: Diagnosis) -> Array:
     """The inverse information, or with clusters or sampling weights the sandwich over the units."""
-    best, likelihood = diagnosis.best, spec.likelihood
+    best, likelihood = diagnosis.estimate, spec.likelihood
     if diagnosis.doubt:
         return np.full_like(best.covariance, np.nan)
     if spec.variance.trusts_model:

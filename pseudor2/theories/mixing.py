@@ -31,11 +31,14 @@ class MixingModel:
         Its coefficients: draws from their posterior, or the one estimate.
     covariance : (k, k)
         That of the estimate; None for a posterior.
+    separated
+        Whether some coefficients are infinite.
     """
 
     specification: Specification
     draws: Array
     covariance: Array | None
+    separated: bool
 
     @property
     def source(self) -> FormulaSource:
@@ -125,6 +128,8 @@ class MixingModel:
     def _band(self, p: Array, variance: Array, level: float) -> dict[str, Array]:
         """A delta-method interval on the logit scale, which keeps it between 0 and 1."""
         se, inside = np.sqrt(variance), np.clip(p, 1e-300, 1 - 1e-16)
+        if self.separated:  # infinite log-odds have no error
+            se = np.where(p * (1 - p) < 1e-8, np.nan, se)
         reach = critical_value(level, self.specification.variance.df) * se / (inside * (1 - inside))
         lower, upper = (special.expit(special.logit(inside) + sign * reach) for sign in (-1, 1))
         return {"estimate": p, "se": se, "lower": lower, "upper": upper}

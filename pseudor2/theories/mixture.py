@@ -352,7 +352,8 @@ class Mixture(Model):
         draws = self.specification.split(self._draws)[-1]
         own = slice(-draws.shape[1], None)
         covariance = np.asarray(self.reported)[own, own] if self.run is None else None
-        return MixingModel(self.specification, draws, covariance)
+        separated = self.infinite is not None and bool(self.infinite[own].any())
+        return MixingModel(self.specification, draws, covariance, separated)
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -360,7 +361,7 @@ class Mixture(Model):
 
     def _shown_estimates(self) -> Array:
         aliased = np.concatenate([basis.aliased for basis in self.specification.bases])
-        return np.where(aliased, np.nan, self._known_estimates())
+        return np.where(aliased, np.nan, super()._shown_estimates())
 
     @property
     def _theories(self) -> pd.Index:

@@ -12,7 +12,6 @@ from ..core.arrays import Array
 from ..core.coefficients import two_sided_p
 from ..core.family import Family
 from ..core.fits import Fits
-from ..core.information import invert
 from ..core.model import Model
 from ..core.problem import Problem
 from ..core.sample import Sample
@@ -214,9 +213,9 @@ def _influence(model: Model, units: Units) -> Influence:
     """How the estimates depend on these rows: not at all, if they come from others."""
     fits = model.fits
     if isinstance(model, Mixture):
-        likelihood = model.specification.likelihood
-        information = likelihood.derivatives(model.working[None]).information
-        bread = invert(information, concave=False)[0][0]
+        likelihood, bread = model.specification.likelihood, model.diagnosis.estimate.covariance
+        if model.run is not None:
+            bread = model.working_covariance
         return Influence(likelihood.scores, model.working, bread, units)
     if model.held_out or not _is_regression(model):
         nothing = np.empty((0, model.sample.n_rows))

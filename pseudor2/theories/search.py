@@ -14,9 +14,9 @@ _ROUND = 48  # starts at a time
 _MOST_ROUNDS = 5
 _CONFIRMED = 8  # by default, rounds go on until so many starts agree on the best maximum
 _SCREEN_ROWS = 12_000
-_FINALISTS = 4
+FINALISTS = 4
 _NEGLIGIBLE = 12.0  # a gap in log-likelihood
-_HANDICAP = 4.0
+HANDICAP = 4.0
 """Infinite coefficients buy a few points of log-likelihood by chance, so they must win by more."""
 
 
@@ -38,13 +38,13 @@ def ranked(peaks: list[Peak]) -> list[Peak]:
     """The peaks that may be reported, best first."""
     return sorted(
         (peak for peak in peaks if not peak.degenerate and np.isfinite(peak.loglik)),
-        key=lambda peak: _HANDICAP * (peak.status != REGULAR) - peak.loglik,
+        key=lambda peak: HANDICAP * (peak.status != REGULAR) - peak.loglik,
     )
 
 
 def leading_maxima(found: Search) -> Array:
     """The parameters (some, k) of the peaks that may hold a part of the posterior."""
-    peaks = ranked(found.peaks)[:_FINALISTS]
+    peaks = ranked(found.peaks)[:FINALISTS]
     return np.array([peak.params for peak in peaks if peak.loglik > peaks[0].loglik - _NEGLIGIBLE])
 
 
@@ -59,7 +59,7 @@ def search(
     stage = likelihood.subsample(rows, rng)
     found = replace(_explore(stage, own, starts, rng), screened_on=stage.n_rows)
     while stage is not likelihood:
-        leaders = ranked(found.peaks)[:_FINALISTS] or found.peaks[:_FINALISTS]
+        leaders = ranked(found.peaks)[:FINALISTS] or found.peaks[:FINALISTS]
         # On a subsample, a gap in log-likelihood has a noise of the order of sqrt(N).
         floor = leaders[0].loglik - np.sqrt(stage.unit_sizes.sum() * stage.unit_sizes.mean())
         leaders = leaders[:1] + [peak for peak in leaders[1:] if peak.loglik > floor]

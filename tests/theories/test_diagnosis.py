@@ -91,13 +91,50 @@ def test_separation_within_a_theory(draw):
         assert_in_doubt(fit(data, family="binary", groups="g"))
 
 
-def test_a_level_without_events_is_not_blamed_on_the_grouping(draw):
+@pytest.mark.parametrize(
+    ("family", "empty", "options"),
+    [
+        ("binary", 2, {"groups": "g"}),
+        ("binary", 0, {"groups": "g", "cluster": "g"}),
+        ("multinomial", 2, {"groups": "g"}),
+        ("ordinal", 0, {}),
+        ("poisson", 2, {}),
+    ],
+)
+def test_a_level_without_events_leaves_the_other_estimates_whole(draw, family, empty, options):
+    data = draw(family, units=40, size=30)
+    data["f"] = np.random.default_rng(0).integers(3, size=len(data))
+    data["y"] = data["y"].mask(data["f"] == empty, 0)
+    theories = {"a": "y ~ x1 + C(f)", "b": "y ~ x2 + C(f)"}
+    with pytest.warns(pr.FitWarning, match=r"no finite estimate of .*C\(f\)\[T.2\]"):
+        mix = fit(data, theories, family=family, **options)
+    rest = fit(data[data["f"] != empty], theories, family=family, **options)
+    finite, levels = np.isfinite(mix.params), mix.params.xs("C(f)[T.2]", level="term")
+    assert (levels == (-np.inf if empty else np.inf)).all() and mix.se[~finite].isna().all()
+    assert not mix.doubt and finite.sum() >= 3 and "∞" in pr.regression_table([mix]).to_text()
+    for ours, theirs in ((mix.params, rest.params), (mix.se, rest.se)):
+        np.testing.assert_allclose(ours[finite], theirs[ours[finite].index], rtol=1e-3)
+    assert mix.consistent().counts.notna().all()
+
+
+def test_a_level_without_events_under_one_theory(draw):
     data = draw("binary", units=40, size=30)
-    data["rare"] = (np.arange(len(data)) % 50 == 0) * 1
-    data["y"] = data["y"].mask(data["rare"] == 1, 0)
-    theories = {"a": "y ~ x1 + rare", "b": "y ~ x2 + rare"}
-    with pytest.warns(pr.FitWarning, match="separated over all rows"):
-        assert_in_doubt(fit(data, theories, family="binary", groups="g"))
+    data["rare"] = (np.arange(len(data)) % 10 == 0) * 1
+    data["y"] = data["y"].mask(data["rare"] & data["truth"] == 1, 0)
+    with pytest.warns(pr.FitWarning, match="no finite estimate of 'b: rare',"):
+        mix = fit(data, {"a": "y ~ x1 + rare", "b": "y ~ x2 + rare"}, family="binary", groups="g")
+    assert mix.params["b", "rare"] == -np.inf and mix.se.isna().sum() == 1
+    assert mix.mixing_curve("w", [0], smooth=True)["se"].notna().all()
+
+
+def test_a_mixing_level_whose_units_all_follow_one_theory(draw):
+    data = draw(units=40, size=10)
+    data["k"] = data["truth"] * (data["g"] % 2)
+    with pytest.warns(pr.FitWarning, match="no finite estimate of 'Mixing: b against a: k',"):
+        mix = fit(data, groups="g", mixing="~ k")
+    np.testing.assert_allclose(mix.se["a"], fit(data, groups="g").se["a"], rtol=0.01)
+    curve = mix.mixing_curve()
+    assert curve["lower"].isna().tolist() == (curve["k"] == 1).tolist()
 
 
 def test_binary_rows_with_only_dummies_are_not_identified(draw):
