@@ -200,13 +200,16 @@ class Likelihood:
             own = params[:, self.slices[m]]
             rows = family.loglik(sample, family.predictors(sample, own), family.split(own)[1])
             joint[:, m] = self.by_unit(weigh(rows, sample.weights))
-        joint[:, 1:] += log_odds
+        top = log_odds.max(axis=1, initial=0)  # huge log-odds would round the rows' part away
+        joint[:, 0] -= top
+        joint[:, 1:] += log_odds - top[:, None]
         peak = joint.max(axis=1)
         joint -= peak[:, None]
         np.exp(np.maximum(joint, -500, out=joint), out=joint)  # subnormal numbers are slow
         whole = joint.sum(axis=1)
         joint /= whole[:, None]
-        return np.log(whole) + peak + self.mixing.loglik(self.units, log_odds, odds[:, :0]), joint
+        likeliest = top + self.mixing.loglik(self.units, log_odds, odds[:, :0])
+        return np.log(whole) + peak + likeliest, joint
 
     def _complete(self, params: Array, posterior: Array) -> Iterator[Derivatives]:
         for m, own in enumerate(self.slices[:-1]):

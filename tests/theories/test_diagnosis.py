@@ -84,6 +84,14 @@ def test_a_mixing_variable_that_separates_the_theories(draw):
         assert_in_doubt(fit(draw(units=30, size=20), groups="g", mixing="~ truth"))
 
 
+def test_huge_mixing_odds_leave_one_theorys_likelihood(draw):
+    mix = fit(draw(units=30, size=20), groups="g")
+    params = np.tile(mix.working, (2, 1))
+    params[:, -1] = 1e4, 1e40
+    large, huge = mix.specification.likelihood.expectation(params)[0]
+    np.testing.assert_allclose(huge, large)
+
+
 def test_separation_within_a_theory(draw):
     data = draw("binary", units=40, size=30)
     data["y"] = data["y"].mask(data["truth"] == 1, (data["x2"] > 0).astype(int))
