@@ -61,7 +61,7 @@ def separated(spec: Specification, peak: Peak) -> Separated | None:
 
     slopes = spec.split(np.array([[label.term != "Intercept" for label in spec.labels]]))
     each = zip(parts, spec.bases, limits, slopes, strict=True)
-    signs = np.concatenate([limit_signs(*own, slope[0]) for *own, slope in each])
+    signs = np.concatenate([limit_signs(fit, basis, at, own[0]) for fit, basis, at, own in each])
     return Separated(end.params[0], covariance, infinite, signs, _why(spec, infinite))
 
 
