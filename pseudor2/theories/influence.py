@@ -9,6 +9,7 @@ import numpy as np
 from ..core.arrays import Array
 from .sampling import Units, root
 
+_NO_SCORE = 1e-7
 _STEP = 0.01  # in standard errors
 _MOST_WORK = 2e8  # rows times parameters squared; beyond it, the second order is left out
 
@@ -23,12 +24,15 @@ class Influence:
         The rows' unweighted scores (k, rows) at any parameters (k,).
     params, bread : (k,), (k, k)
         The estimates, and the inverse of the information there.
+    separated
+        Whether some estimates are infinite.
     """
 
     scores_at: Callable[[Array], Array]
     params: Array
     bread: Array
     units: Units
+    separated: bool = False
 
     @cached_property
     def scores(self) -> Array:
@@ -38,6 +42,18 @@ class Influence:
     def moves(self) -> Array:
         """How far each row moves the estimates, per unit of weight: (k, rows)."""
         return self.bread @ self.scores
+
+    @cached_property
+    def unseen(self) -> Array:
+        """The design effect of each infinite direction, in which the scores show nothing.
+
+        Each is given the mean effect of the others.
+        """
+        if not self.separated:
+            return np.empty(0)
+        seen = np.linalg.eigvals((self.moves * self.units.weights) @ self.scores.T).real > _NO_SCORE
+        effects = np.trace(self.bread @ self.units.covariance(self.scores))
+        return np.full(np.count_nonzero(~seen), effects / max(seen.sum(), 1))
 
     @cached_property
     def second_order(self) -> tuple[Array, Array]:

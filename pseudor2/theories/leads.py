@@ -13,7 +13,7 @@ from scipy import linalg, special
 from ..core.arrays import Array
 from ..core.coefficients import two_sided_p
 from .influence import Influence
-from .sampling import SEED, Units, root
+from .sampling import SEED, Units, p_value, root
 
 TIE = 1e-7  # log-likelihoods this close differ by the solvers' rounding
 _DISTINCT = 30  # a lead whose variance is so many times that of the estimation is normal
@@ -35,6 +35,11 @@ class Gaps:
     units: Units
 
     @cached_property
+    def variance(self) -> float:
+        """That of their sum."""
+        return self.units.covariance(self.values[None]).item()
+
+    @cached_property
     def slopes(self) -> Array:
         """The gaps' gradients in both models' parameters: (k, rows)."""
         return np.vstack([self.first.scores, -self.second.scores])
@@ -53,43 +58,47 @@ class Gaps:
 
 def vuong(gaps: Gaps, penalties: Array) -> tuple[pd.DataFrame, float]:
     """The table of the test, and the first model's lead once the overfitting is taken off."""
-    variance = gaps.units.covariance(gaps.values[None]).item()
     difference = gaps.values @ gaps.units.weights - penalties
-    z = difference / np.sqrt(variance)
+    z = difference / np.sqrt(gaps.variance)
     one_sided = special.ndtr(-np.abs(z))
-    p, lead = _mean_test(gaps, variance)
+    p, lead = _mean_test(gaps)
     columns = {"difference": difference, "statistic": z, "p": p}
     return pd.DataFrame({**columns, "p_textbook": 2 * one_sided, "p_one_sided": one_sided}), lead
 
 
-def _mean_test(gaps: Gaps, variance: float) -> tuple[float, float]:
+def _mean_test(gaps: Gaps) -> tuple[float, float]:
     """Test the mean gap at the models' best parameters, whether or not the models overlap.
 
     Estimates fit their own unit better than those parameters do, and other units worse by as much.
     """
-    units = gaps.units
+    units, variance = gaps.units, gaps.variance
+    unseen = np.concatenate([gaps.first.unseen, -gaps.second.unseen])
     bread = linalg.block_diag(gaps.first.bread, -gaps.second.bread)
     bending = bread @ units.covariance(gaps.slopes)
-    if units.df > _MANY_UNITS and variance > _DISTINCT * np.trace(bending @ bending):
+    df = units.df_of(gaps.values)
+    if df > _MANY_UNITS and not len(unseen) and variance > _DISTINCT * np.trace(bending @ bending):
         lead = float(gaps.values @ units.weights - np.trace(bending) / 2)
-        return float(two_sided_p(lead / np.sqrt(variance), units.df)), lead
+        return float(two_sided_p(lead / np.sqrt(variance), df)), lead
     overfit = gaps.overfit
-    lead = float((gaps.values - overfit / 2) @ units.weights)
+    lead = float((gaps.values - overfit / 2) @ units.weights - unseen.sum() / 2)
     # A cluster pulls the fits far enough towards itself to hide a part of its own variation.
     values = gaps.values - (overfit / 2 if units.clusters is None else overfit)
     variance = units.covariance(values[None]).item()
     z = abs(lead) / np.sqrt(variance)
-    if not len(gaps.slopes):
-        return float(two_sided_p(z, units.df)), lead
-    curvatures = _curvatures(gaps)
-    return units.p_value(float(np.mean(np.abs(_chance_z(curvatures, variance)) >= z)) / 2, z), lead
+    # Shi's limit lowers the bar, by curvatures that few clusters cannot estimate.
+    if not len(gaps.slopes) or (units.clustered and 2 * len(gaps.slopes) > units.df):
+        return float(two_sided_p(z, df)), lead
+    if units.clustered:  # a variance that is small by chance must not lower the bar too
+        variance *= df / special.chdtri(df, 0.95)
+    beyond = np.abs(_chance_z(np.sort(np.append(_curvatures(gaps), unseen)), variance)) >= z
+    return p_value(float(beyond.mean()) / 2, z, df), lead
 
 
 def _curvatures(gaps: Gaps) -> Array:
-    """The weights of the χ² terms that the estimation adds to twice the lead, in rising order."""
+    """The weights of the χ² terms that the estimation adds to twice the lead."""
     k = len(gaps.moves)
     cross = gaps.units.covariance(np.vstack([gaps.slopes, gaps.moves]))[:k, k:]
-    return np.sort(np.linalg.eigvals(cross).real)
+    return np.asarray(np.linalg.eigvals(cross).real, float)
 
 
 def _chance_z(curvatures: Array, variance: float) -> Array:
@@ -158,4 +167,4 @@ def _sign_test(gaps: Gaps) -> tuple[float, float]:
         counts = np.concatenate([counts, *(draw() for _ in range(rounds))])
     below = float(special.ndtr(-counts / own).mean())
     normal = counts.mean() / np.hypot(counts.std(), own)
-    return units.p_value(min(below, 1 - below), float(normal)), 0.5 - below
+    return p_value(min(below, 1 - below), float(normal), units.df_of(signs)), 0.5 - below

@@ -24,13 +24,16 @@ from ..inference.samples import require_same_rows
 from ..models.estimation import maximum_likelihood
 from ..models.new_data import Given
 from .influence import Influence
-from .jtest import j_p_value
+from .jtest import NOTHING_TO_ADD, j_p_value
 from .leads import TIE, Gaps, clarke, vuong
 from .mixture import Mixture
 from .sampling import Units
 from .verdict import NonNestedTest
 
 _CORRECTIONS = ("none", "aic", "bic")
+_ENDLESS = (
+    "Separation makes a rival's linear predictor infinite, so it has no coefficient. p needs none."
+)
 _UNKNOWN_ESTIMATES = (
     "p must allow for the estimation, of which bare predictions say nothing. Pass the fitted "
     "models, or predictions for other rows with new_data=True."
@@ -103,6 +106,8 @@ def nonnested_test(
         ]
         added = "linear predictor" if fitted == "link" else "predicted outcome"
         notes.append(f"Each model is refitted with its rival's {added}; a small p rejects it.")
+        if _is_endless(a, fitted) or _is_endless(b, fitted):
+            notes.append(_ENDLESS)
         return NonNestedTest(test, pd.DataFrame(rows), None, _describe(a, b), tuple(notes))
 
     gaps = _gaps(a, b, test, units)
@@ -118,11 +123,12 @@ def nonnested_test(
     unknown = [
         not own.params.size and not m.held_out for own, m in ((gaps.first, a), (gaps.second, b))
     ]
-    if any(unknown) and test == "clarke":
+    if any(unknown) and test == "vuong" and not reason and units.variance.trusts_model:
+        lead = frame["difference"][0] - penalties[1] / 2  # a parameter gains a half by chance
+        frame["p"] = two_sided_p(lead / np.sqrt(gaps.variance), units.df)
+    elif any(unknown):
         frame["p"] = np.nan
         notes.append(f"There is no p-value: {_UNKNOWN_ESTIMATES}")
-    elif any(unknown):
-        notes.append(f"If the models share their relevant predictors, {_UNKNOWN_ESTIMATES}")
     leader = "first" if lead > 0 else "second"
     return NonNestedTest(test, frame, correction, _describe(a, b), tuple(notes), leader)
 
@@ -216,7 +222,7 @@ def _influence(model: Model, units: Units) -> Influence:
         likelihood, bread = model.specification.likelihood, model.diagnosis.estimate.covariance
         if model.run is not None:
             bread = model.working_covariance
-        return Influence(likelihood.scores, model.working, bread, units)
+        return Influence(likelihood.scores, model.working, bread, units, "finite" in model.lacks)
     if model.held_out or not _is_regression(model):
         nothing = np.empty((0, model.sample.n_rows))
         return Influence(lambda params: nothing, np.empty(0), np.empty((0, 0)), units)
@@ -224,7 +230,7 @@ def _influence(model: Model, units: Units) -> Influence:
     def scores_at(params: Array) -> Array:
         return Fits(fits.family, fits.sample, params[None]).scores.dense()[0]
 
-    return Influence(scores_at, fits.params[0], fits.covariance[0], units)
+    return Influence(scores_at, fits.params[0], fits.covariance[0], units, "finite" in model.lacks)
 
 
 def _penalties(a: Model, b: Model) -> tuple[Array, str]:
@@ -253,6 +259,19 @@ def _j(model: Model, rival: Model, fitted: str, units: Units) -> dict[str, float
                 f"The J test takes regressions with one formula, and {each.title} is not one."
             )
     added = _rival_columns(model, rival, fitted)
+    found = {"estimate": np.nan, "se": np.nan, "statistic": np.nan, "p": np.nan}
+    found |= {"df": len(added) * model.family.n_equations, "p_textbook": np.nan}
+    if not _is_endless(rival, fitted):
+        found |= _joint_fit(model, added, units)
+    return found | {"p": j_p_value(model.fits, rival.fits, added, units)}
+
+
+def _is_endless(rival: Model, fitted: str) -> bool:
+    return fitted == "link" and "finite" in rival.lacks
+
+
+def _joint_fit(model: Model, added: Array, units: Units) -> dict[str, float]:
+    """The textbook's test: that of the `added` columns' coefficients."""
     own = model.fits.sample  # well conditioned, and with no redundant columns
     columns = (*["the model's own"] * own.n_columns, *["the rival's fit"] * len(added))
     problem = Problem(
@@ -269,10 +288,7 @@ def _j(model: Model, rival: Model, fitted: str, units: Units) -> dict[str, float
         np.array([label.term == columns[-1] for label in joint.labels]) & ~joint.basis.aliased
     )
     if not len(new):
-        raise ModelError(
-            "The rival's fit is a linear function of one model's own predictors, so the J test "
-            "has nothing to add. For models that differ only in their link, use fitted='response'."
-        )
+        raise ModelError(NOTHING_TO_ADD)
     estimates, covariance = joint.estimates[new], joint.vcov[np.ix_(new, new)]
     if len(new) == 1:
         estimate, se = estimates.item(), np.sqrt(covariance.item())
@@ -280,8 +296,7 @@ def _j(model: Model, rival: Model, fitted: str, units: Units) -> dict[str, float
     else:
         estimate, se, statistic = np.nan, np.nan, estimates @ np.linalg.solve(covariance, estimates)
         textbook = special.chdtrc(len(new), statistic)
-    p = j_p_value(model.fits, rival.fits, added, units)
-    found = {"estimate": estimate, "se": se, "statistic": statistic, "p": p}
+    found = {"estimate": estimate, "se": se, "statistic": statistic}
     return found | {"df": len(new), "p_textbook": textbook}
 
 

@@ -36,15 +36,32 @@ class Units:
         return float(self.sample.size[0] if self.clusters is None else self.clusters.max() + 1)
 
     @property
+    def clustered(self) -> bool:
+        """Whether some unit holds several rows."""
+        return self.clusters is not None and self.count < self.sample.n_rows
+
+    @property
     def df(self) -> float:
         return min(self.variance.df, self.count - 1)
 
-    @property
-    def copies(self) -> Array:
-        """How many units each column of `totals` stands for."""
-        if self.clusters is None and not self.sample.sampling:
-            return self.weights
-        return np.ones(round(self.count))
+    def df_of(self, values: Array) -> float:
+        """The degrees of freedom of the variance of the sum of values (rows,).
+
+        They are fewer than `df` where a few large clusters carry most of it. This is
+        Satterthwaite's rule for rows that are equally correlated.
+        """
+        if not self.clustered:
+            return self.df
+        values = values - np.average(values, weights=self.weights)
+        own = self.weights if self.sample.sampling else np.ones(len(values))
+        sums, squares, sizes, rows = self.totals(
+            np.array([values, own * values**2, np.ones(len(values)), own])
+        )
+        pairs = sizes**2 - rows
+        between = max(np.sum(sums**2 - squares), 0) / pairs.sum()
+        variances = rows * squares.sum() / rows.sum() + pairs * between + 1e-300
+        shares = variances / variances.sum()
+        return float(np.clip(1 / (shares @ shares) - 1, 1, self.df))
 
     def totals(self, values: Array) -> Array:
         """Each unit's part (k, units) of the weighted sums of values (k, rows)."""
@@ -62,16 +79,17 @@ class Units:
         variance = Robust() if self.variance.trusts_model else self.variance
         return variance.of_total(Scores(centred[None]), self.sample)[0]
 
-    def p_value(self, tail: float, z: float) -> float:
-        """A two-sided p from a simulated tail, on the units' degrees of freedom.
 
-        Beyond the simulation's reach, the normal approximation `z` takes over.
-        """
-        if tail < _RESOLVED:
-            z = max(abs(z), -special.ndtri(_RESOLVED))
-        else:
-            z = -special.ndtri(min(tail, 0.5))
-        return float(two_sided_p(z, self.df))
+def p_value(tail: float, z: float, df: float) -> float:
+    """A two-sided p from a simulated tail, on so many degrees of freedom.
+
+    Beyond the simulation's reach, the normal approximation `z` takes over.
+    """
+    if tail < _RESOLVED:
+        z = max(abs(z), -special.ndtri(_RESOLVED))
+    else:
+        z = -special.ndtri(min(tail, 0.5))
+    return float(two_sided_p(z, df))
 
 
 def root(covariance: Array) -> Array:

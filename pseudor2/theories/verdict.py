@@ -67,7 +67,9 @@ class NonNestedTest(Result):
         def numbers(*values: float) -> list[str]:
             return [format_number(value, digits, keep_small=True) for value in values]
 
-        known = list(self._rows.dropna(subset="statistic").itertuples())
+        known = list(
+            self._rows.dropna(subset="p" if self.test == "j" else "statistic").itertuples()
+        )
         if self.test == "vuong":
             header = ["Correction", "Log-likelihood lead of the first", "z"]
             rows = [[_LABELS[r.correction], *numbers(r.difference, r.statistic)] for r in known]

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import pseudor2 as pr
+from pseudor2.theories.sampling import Units
 
 NOISE = " + ".join(f"z{j}" for j in range(2, 12))
 
@@ -77,3 +78,70 @@ def test_vuongs_shortcut_for_distinct_models_agrees_with_the_simulation(monkeypa
     quick = pr.nonnested_test(*models).p
     monkeypatch.setattr("pseudor2.theories.leads._DISTINCT", np.inf)
     assert pr.nonnested_test(*models).p == pytest.approx(quick, abs=0.01)
+
+
+def sparse(rng, n=600, slope=0):
+    """About two events in each of 12 levels, so that some have none."""
+    x, z, level = *rng.normal(size=(2, n)), rng.integers(12, size=n)
+    y = x + slope * (level < 3) + rng.logistic(size=n) > 3.7
+    others = {"w": rng.lognormal(0, 0.7, n), "g": np.arange(n) // 10}
+    return {"y": y * 1, "x": x, "z": z, "level": level, **others}
+
+
+def j_p(data, rival, **options):
+    models = (pr.fit(formula, data, **options) for formula in ("y ~ x + z", f"y ~ x + {rival}"))
+    return pr.nonnested_test(*models, test="j")
+
+
+@pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")
+@pytest.mark.parametrize(
+    ("rival", "options"),
+    [("C(level)", {}), ("C(level)", {"cluster": "g"}), ("I(level == 0)", {"weights": "w"})],
+)
+def test_j_holds_its_level_against_a_sparse_factor(rival, options):
+    rng = np.random.default_rng(0)
+    found = np.array([j_p(sparse(rng), rival, **options).p["first"] for _ in range(25)])
+    assert np.sum(found < 0.05) <= 2 and 0.3 < found.mean() < 0.7
+    assert j_p(sparse(rng, 1500, slope=2), rival, **options).p["first"] < 0.05
+
+
+@pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")
+def test_j_against_a_level_without_events_is_pearsons_test():
+    level = np.arange(400) % 20
+    data = {"y": (np.arange(400) < 40) * (level > 0), "x": np.arange(400) % 7, "level": level}
+    expected = stats.chi2_contingency([[20, 0], [342, 38]], correction=False).pvalue
+    for options in ({}, {"cov_type": "robust"}):
+        models = (pr.fit(f, data, **options) for f in ("y ~ x", "y ~ I(level == 0)"))
+        found = pr.nonnested_test(*models, test="j")
+        assert found.p["first"] == pytest.approx(expected, abs=0.03)
+        assert np.isnan(found.statistic["first"]) and "predictor infinite" in found.to_text()
+
+
+def test_a_few_large_clusters_leave_few_degrees_of_freedom():
+    rng, sizes = np.random.default_rng(0), np.array([200] * 4 + [2] * 36)
+    g = np.repeat(np.arange(40), sizes)
+    data = draw(rng, (1, 1), n=len(g))
+    model = pr.fit("y ~ z0", data, cluster=g)
+    units = Units(model.variance, model.sample)
+    assert units.df_of(rng.normal(size=40)[g]) == pytest.approx(3, abs=0.1)
+
+
+def test_vuong_holds_its_level_with_few_clusters():
+    rng, g, found = np.random.default_rng(0), np.arange(300) // 30, []
+    for _ in range(40):
+        z = rng.normal(size=(13, 10))[:, g] + 0.7 * rng.normal(size=(13, 300))
+        data = {"y": z[0] + z[12], **{f"z{j}": column for j, column in enumerate(z)}}
+        formulas = "y ~ z0 + z1", "y ~ z0 + z2 + z3 + z4 + z5 + z6 + z7 + z8"
+        models = (pr.fit(f, data, family="linear", cluster=g) for f in formulas)
+        found.append(pr.nonnested_test(*models).p)
+    assert np.sum(np.array(found) < 0.05) <= 3
+
+
+@pytest.mark.filterwarnings("ignore::pseudor2.FitWarning")
+def test_vuong_counts_the_overfitting_of_levels_without_events():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(30):
+        data = sparse(rng, 300)
+        found.append(pr.nonnested_test(*(pr.fit(f"y ~ x + {t}", data) for t in ("z", "C(level)"))))
+    assert sum(each.to_frame()["p_textbook"][0] < 0.05 for each in found) >= 10
+    assert sum(each.p < 0.05 for each in found) <= 3

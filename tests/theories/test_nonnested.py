@@ -148,3 +148,16 @@ def test_a_mixture_of_rows_meets_the_pooled_regression(draw):
     grouped = pr.fit_mixture(theories, data, family="linear", groups="g", starts=4, rng=0)
     with pytest.raises(pr.ModelError, match="no likelihood of its own"):
         pr.nonnested_test(grouped, grouped.pooled)
+
+
+def test_vuong_on_bare_predictions_needs_their_parameters(anes):
+    models = pair(anes, second="vote ~ educ + TVnews + age + DoleLR")
+
+    def bare(counted):
+        for model in models:
+            n_params = len(model.params) if counted else None
+            yield pr.from_predictions(anes["vote"], model.predict()[1], n_params=n_params)
+
+    unknown = pr.nonnested_test(*bare(False))
+    assert np.isnan(unknown.p) and "new_data=True" in unknown.to_text()
+    assert pr.nonnested_test(*bare(True)).p == pytest.approx(pr.nonnested_test(*models).p, abs=0.05)
