@@ -2,17 +2,19 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.frames import plain
 from ..core.model import Model
 from ..errors import ModelError, OptionError
 from .gradients import Extent
+from .remarks import left_behind
 from .scenarios import Variables
 
 
@@ -109,3 +111,13 @@ def _dummies(model: Model, name: str, levels: tuple[Any, ...]) -> dict[Any, str]
                 spelled = {level: f"{term.name}[T.{level}]" for level in levels}
                 return {level: text for level, text in spelled.items() if text in columns}
     return {}
+
+
+def blank_parts(values: Array, observed: Variables, names: Sequence[str]) -> list[str]:
+    """Blank the effects (fits, names, ...) of the parts of ready-made products, and say why."""
+    behind = left_behind(observed, [(name,) for name in names])
+    values[:, [(name,) in behind for name in names]] = np.nan
+    return [
+        f"{why} So that effect is missing. Write the product in the formula."
+        for why in behind.values()
+    ]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Mask, group_sums
+from ..core.arrays import CACHE_FLOATS, Array, Mask, group_sums
 from ..core.design import Design
 from ..core.model import Model
 from ..core.runner import progress_bar
 from ..errors import ModelError, listing, warn
 from ..families.conditional import sets_of
-from .changes import Effect, Plan, plan_effects
+from .changes import Effect, Plan, blank_parts, plan_effects
 from .coding import lay_out
 from .delta import Linearised, Uncertainty
 from .draws import point_estimates
@@ -74,6 +74,8 @@ def choice_effects(
     table = np.concatenate(values).reshape(len(markets), len(effects), -1, values[0].shape[-1])
     if undefined := [e.variable for j, e in enumerate(effects) if np.isnan(table[:, j]).any()]:
         warn(f"The formula uses {listing(undefined)} in steps, so there is no slope. Use change=.")
+    for doubt in blank_parts(table, observed, [p.name for p, _, _ in moves for _ in p.effects]):
+        warn(doubt)
     sources = [Uncertainty(market.model, market.population.coding) for market in markets]
     return effects, Linearised(table.reshape(len(markets), -1, table.shape[-1]), sources)
 
@@ -94,7 +96,7 @@ class _Market:
         return cls(model, Population(*laid_out, model.sample.row_weights))
 
     def effects_of(self, plan: Plan, rows: Mask) -> Callable[[Array], Array]:
-        """The effects (effects, alternatives) of a change in some rows, given the parameters."""
+        """The effects (batch, effects, alternatives) of a change in some rows, given params."""
         population = self.population
         if plan.extent is None:
             designs = [population.under(own, merge=False).design for own in plan.settings]
@@ -103,39 +105,40 @@ class _Market:
         pace, step = derivative(population, plan.name, columns, plan.extent), _STEP * plan.extent.sd
 
         def slope(params: Array) -> Array:
-            coefficients, ancillary = population.coding.split(params[None])
+            coefficients, ancillary = population.coding.split(params)
             eta, moved = (
                 population.design.times(coefficients),
                 pace.times(coefficients[..., columns]),
             )
             shift = step * rows * (moved if moved.any() else np.nan)
             gap = self._shares(eta + shift, ancillary) - self._shares(eta - shift, ancillary)
-            return gap[None] / (2 * step)
+            return gap[:, None] / (2 * step)
 
         return slope
 
     def linearised(self, effects: Callable[[Array], Array]) -> Array:
         """The effects and their gradients: (effects, alternatives, 1 + parameters)."""
         point, steps = self.population.coding.point, _NUDGE * self.model.se.to_numpy()
-        own = effects(point)
-        values = np.zeros((*own.shape, 1 + len(point)))
-        values[..., 0] = own
-        for j, move in enumerate(np.eye(len(steps), len(point)) * steps[:, None]):
-            values[..., 1 + j] = (effects(point + move) - effects(point - move)) / (2 * steps[j])
-        return values
+        moves = np.eye(len(steps), len(point)) * steps[:, None]
+        params = np.vstack([point, point + moves, point - moves])
+        size = CACHE_FLOATS // self.model.sample.n_rows + 1
+        found = np.concatenate([effects(params[i : i + size]) for i in range(0, len(params), size)])
+        own, up, down = np.split(np.moveaxis(found, 0, -1), [1, 1 + len(steps)], axis=-1)
+        extras = np.zeros((*own.shape[:2], len(point) - len(steps)))
+        return np.concatenate([own, (up - down) / (2 * steps), extras], axis=-1)
 
     def _contrasts(self, designs: Sequence[Design], rows: Mask, params: Array) -> Array:
-        coefficients, ancillary = self.population.coding.split(params[None])
+        coefficients, ancillary = self.population.coding.split(params)
         eta = self.population.design.times(coefficients)
         first, *rest = (
             self._shares(np.where(rows, design.times(coefficients), eta), ancillary)
             for design in designs
         )
-        return np.array(rest) - first
+        return np.stack(rest, axis=1) - first[:, None]
 
     def _shares(self, eta: Array, ancillary: Array) -> Array:
         family: Any = self.model.family
         sample = self.model.sample
-        chances = family.mean(eta, ancillary, sample)[0, 1] * self.population.weights
+        chances = family.mean(eta, ancillary, sample)[:, 1] * self.population.weights
         totals = group_sums(chances, sample.side["alternative"][0], len(family.alternatives))
-        return totals / totals.sum()
+        return totals / totals.sum(axis=-1, keepdims=True)

@@ -14,7 +14,7 @@ from ..core.runner import progress_bar
 from ..errors import DataError, ModelError, OptionError, check_choice, check_level, listing, warn
 from . import choices, probes, remarks
 from .absorbed import Absorbed
-from .changes import Plan, plan_effects
+from .changes import Plan, blank_parts, plan_effects
 from .coding import is_bayesian, lay_out
 from .delta import Linearised, Uncertainty
 from .draws import check_covariance, point_estimates
@@ -138,7 +138,7 @@ def marginal_effects(
     prepared = (_prepare(*own, context, in_detail) for own in zip(fits, outcomes, strict=True))
     sources, responses, whole = zip(*prepared, strict=True)
     chosen = [own.subset(rows) for own, rows in zip(whole, kept, strict=True)]
-    observed = variables_of(first, chosen)
+    observed = variables_of(first, chosen, whole[0].frame)
     plans = plan_effects(first, observed, variables, change)
     effects = [effect for plan in plans for effect in plan.effects]
 
@@ -150,6 +150,7 @@ def marginal_effects(
         within = variables_of(first, parts) if group and others != "observed" else observed
         cases += [Case(group | s.shown, s, rows, parts) for s in within.scenarios(at, others)]
         check_size(len(cases), len(effects) * len(outcome.labels) * len(whole[0].coding.point))
+    remarks.check_products(observed, [case.scenario for case in cases])
     with progress_bar(progress, len(cases) * len(fits) * len(effects), "effect") as advance:
         found = [
             [
@@ -160,7 +161,7 @@ def marginal_effects(
         ]
     values = _side_by_side([np.stack([own for own, _ in each], axis=1) for each in found])
     doubts = remarks.doubts(observed, [[case.scenario for case in cases]])
-    doubts += remarks.left_behind(observed, [(plan.name,) for plan in plans])
+    doubts += blank_parts(values, observed, [plan.name for plan in plans for _ in plan.effects])
     for reason, text in _REASONS.items():
         names = [name for each in found for _, own in each for name in own.get(reason, ())]
         if names:

@@ -208,7 +208,9 @@ class Population:
         return rows, np.bincount(codes, self.weights).astype(float)
 
 
-def variables_of(model: Model, populations: Sequence[Population]) -> Variables:
+def variables_of(
+    model: Model, populations: Sequence[Population], fitted: pd.DataFrame | None = None
+) -> Variables:
     """The observed variables of a fit, pooled over its imputations."""
     frame, weights = populations[0].frame, populations[0].weights
     if len(populations) > 1:
@@ -223,7 +225,9 @@ def variables_of(model: Model, populations: Sequence[Population]) -> Variables:
     labels = {name: value_labels(model.source.frame, name) for name in (*levels, model.outcome)}
     counts = "count" in model.kinds and model.sample.offset is not None
     exposure = offset_name(model) if counts else None
-    return Variables(frame, weights, levels, groups, exposure, labels, model.source.absorbed)
+    return Variables(
+        frame, weights, levels, groups, exposure, labels, model.source.absorbed, fitted
+    )
 
 
 def selected(model: Model, where: Any) -> Indices:

@@ -27,7 +27,7 @@ UNDETERMINED = (
 
 AT_LIMIT = (
     "‡ Separation makes a probability or a mean exactly 0 or 1 here, as it is in the sample. The "
-    "draws cannot show its uncertainty."
+    "draws cannot show its uncertainty, so there is no interval."
 )
 
 

@@ -221,6 +221,10 @@ class Simulation(Result):
                 outcome=[f"{name}: {o}" for o in table["outcome"]] if several else name
             )
         notes = dict.fromkeys([*(note for q in quantities for note in q.notes), *result.notes])
+        if any(q.at_limit.any() for q in quantities):
+            masked = [np.where(q.at_limit, np.nan, q.draws) for q in quantities]
+            lost = np.isnan(_returned(function, masked, name)[0]).any(axis=0)
+            result = replace(result, at_limit=lost & ~np.isnan(result.estimate))
         return replace(result, cells=table, notes=tuple(notes))
 
     def to_frame(self, level: float | None = None) -> pd.DataFrame:
@@ -278,6 +282,7 @@ class Simulation(Result):
         if self.refusal:
             raise ModelError(self.refusal)
         scenarios = self.variables.scenarios(at, others or self.others, common)
+        remarks.check_products(self.variables, scenarios)
         draws = sum(len(ensemble.params) for ensemble in self.ensembles)
         size = draws * len(scenarios) * len(self._outcome.labels)
         if size > MOST_NUMBERS:

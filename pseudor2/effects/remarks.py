@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.model import Model
+from ..errors import OptionError
 from .scenarios import Scenario, Shares, Variables
 
 Settings = Sequence[tuple[dict[str, Any], ...]]
@@ -81,7 +82,7 @@ def treatment(
 
 
 def doubts(variables: Variables, sides: list[list[Scenario]]) -> list[str]:
-    """Flag values beyond the data, and ready-made products that a scenario leaves behind."""
+    """Flag values beyond the data."""
     scenarios = [scenario for side in sides for scenario in side]
     notes = []
     for name in dict.fromkeys(name for scenario in scenarios for name in scenario.outside):
@@ -91,24 +92,35 @@ def doubts(variables: Variables, sides: list[list[Scenario]]) -> list[str]:
             f"Outside the range of the data: {name} = {_few(list(values), 6)} "
             f"(observed from {low} to {high})."
         )
-    return notes + left_behind(variables, [tuple(scenario.shown) for scenario in scenarios])
+    return notes
 
 
-def left_behind(variables: Variables, changed: Sequence[tuple[str, ...]]) -> list[str]:
-    """Flag ready-made products that do not follow when some set of variables is changed."""
+def check_products(variables: Variables, scenarios: Sequence[Scenario]) -> None:
+    """Refuse a scenario that sets a part of a ready-made product, and not the product."""
+    if found := left_behind(variables, [tuple(scenario.shown) for scenario in scenarios]):
+        raise OptionError(
+            f"{next(iter(found.values()))} Write that term in the formula, or set them together, "
+            "as the columns of a data frame."
+        )
+
+
+def left_behind(
+    variables: Variables, changed: Sequence[tuple[str, ...]]
+) -> dict[tuple[str, ...], str]:
+    """Those sets of variables whose change a ready-made product would not follow, and why."""
     changed = [named for named in dict.fromkeys(changed) if named]
-    products = list(_products(variables)) if changed else []
-    return [
-        f"{product} equals {a} × {b} in the data, but is a variable of its own and does not follow "
-        "when they change. Write that term in the formula, or set them together in a scenario."
-        for a, b, product in products
-        if any(product not in named and (a in named or b in named) for named in changed)
-    ]
+    return {
+        named: f"{product} equals {a} × {b} in the data, but is a variable of its own and would "
+        f"not follow a change in {a if a in named else b}."
+        for a, b, product in (_products(variables) if changed else ())
+        for named in changed
+        if product not in named and (a in named or b in named)
+    }
 
 
 def _products(variables: Variables) -> Iterator[tuple[str, str, str]]:
     """Each numeric variable that is the product of two others, after those."""
-    frame = variables.frame
+    frame = variables.frame if variables.fitted is None else variables.fitted
     names = [
         n for n, kind in frame.dtypes.items() if kind.kind in "iuf" and n not in variables.levels
     ]

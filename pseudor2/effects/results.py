@@ -31,7 +31,8 @@ class Quantities(Result):
     estimate : (quantities,), the values at the fitted parameters.
     draws : (draws, quantities), the simulated values.
     extrapolated : (quantities,), True where a scenario lies outside the range of the data.
-    at_limit : (quantities,), True where separation makes a probability exactly 0 or 1.
+    at_limit : (quantities,), True where separation makes a probability exactly 0 or 1. Such a
+        quantity has no interval.
     level : the level of the intervals, which are equal-tailed percentiles of the draws.
     """
 
@@ -79,7 +80,8 @@ class Quantities(Result):
         tail = (1 - (self.level if level is None else check_level("level", level))) / 2
         # A drawn count or category keeps limits that it can take.
         method: Any = "inverted_cdf" if self.kind == "predicted" else "linear"
-        return np.quantile(self.draws, [tail, 1 - tail], axis=0, method=method)
+        limits = np.quantile(self.draws, [tail, 1 - tail], axis=0, method=method)
+        return np.where(self.at_limit, np.nan, limits)
 
     def to_frame(self, level: float | None = None) -> pd.DataFrame:
         """The scenario columns, then outcome, estimate, mean, sd, lower and upper."""
@@ -87,7 +89,7 @@ class Quantities(Result):
         summaries = {
             "estimate": self.estimate.copy(),
             "mean": self.draws.mean(axis=0),
-            "sd": self.draws.std(axis=0, ddof=1),
+            "sd": np.where(self.at_limit, np.nan, self.draws.std(axis=0, ddof=1)),
             "lower": lower,
             "upper": upper,
         }

@@ -62,6 +62,7 @@ class Variables:
     exposure : the offset's name, if "exposure" may stand for its exponential.
     labels : the labels of labelled variables' codes, either of which names a level.
     absorbed : factors whose effects each row keeps.
+    fitted : all of a fit's rows, where `frame` may hold only some.
     """
 
     frame: pd.DataFrame
@@ -71,6 +72,7 @@ class Variables:
     exposure: str | None = None
     labels: Mapping[str, Labels] = field(default_factory=dict)
     absorbed: tuple[str, ...] = ()
+    fitted: pd.DataFrame | None = None
 
     def scenarios(self, at: Any, others: str, common: Any = None) -> list[Scenario]:
         """Expand a dict to its grid. A frame, or a list of dicts, gives its rows in turn."""

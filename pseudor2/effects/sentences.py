@@ -27,7 +27,8 @@ def sentences(result: Quantities, level: float) -> Iterator[str]:
             text = f"{result.name} is {label} in {share:.3g}% of the simulated cases"
         else:
             claim, low, high = _claim(result, at, pair, numbers)
-            text = f"{claim}, {100 * level:g}% interval {low} to {high}"
+            interval = f", {100 * level:g}% interval {low} to {high}"
+            text = claim if result.at_limit[at] else claim + interval
         if result.at_limit[at]:
             text += ", at a limit that separation sets"
         shared = [_setting(n, v) for n, v in pair[0].items() if pair[-1].get(n) == v]
@@ -54,7 +55,7 @@ def _claim(
     if kind == "first_difference":
         value, low, high = _rounded(numbers * scale, sign="+")
         unit = " points" if chance else ""
-        if numbers[1] <= 0 <= numbers[2]:
+        if not (numbers[1] > 0 or numbers[2] < 0):
             return f"{_change(*pair)} changes {subject} by {value}{unit}", low, high
         verb = "lowers" if numbers[0] < 0 else "raises"
         return f"{_change(*pair)} {verb} {subject} by {value[1:]}{unit}", low, high
@@ -95,7 +96,7 @@ def _change(start: dict[str, Any], end: dict[str, Any]) -> str:
 
 def _rounded(numbers: np.ndarray, sign: str = "") -> list[str]:
     """Round an estimate and its limits to two digits of the interval's width."""
-    width = numbers[2] - numbers[1] or abs(numbers[0]) or 1
+    width = np.nan_to_num(numbers[2] - numbers[1]) or abs(numbers[0]) or 1
     digits = int(np.clip(1 - np.floor(np.log10(width)), 0, 12))
     return [f"{number:{sign}z,.{digits}f}" for number in numbers]
 

@@ -2,17 +2,20 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..adapters.registry import Given
 from ..core.arrays import Array, Indices
 from ..core.model import Model
 from ..core.runner import root_seed, stream
-from ..errors import DataError, OptionError, check_choice, check_count, check_level
+from ..errors import DataError, ModelError, OptionError, check_choice, check_count, check_level
+from ..inference.common_basis import on_one_basis
 from . import draws as sources
 from . import probes
 from .absorbed import Absorbed
@@ -108,9 +111,12 @@ def simulate(
             "cluster is for method='bootstrap'. For normal draws, fit with clustered errors."
         )
     counted = draws is None or isinstance(draws, numbers.Number | str)
-    error_sd = error_sd if counted else "equal"
+    if error_sd == "unequal" and not counted:
+        raise OptionError("Your own draws have no equation for the errors' SD. Leave error_sd out.")
     given = Given(X, y, weights, weight_type, offset)
-    fits, outcome, notes = read_fits(model, given, transform, error_sd, "simulate")
+    fits, outcome, notes = read_fits(model, given, transform, error_sd, "simulate", refit=counted)
+    fits = on_one_basis(fits) if len(fits) > 1 else fits
+    notes = list(dict.fromkeys([*notes, *(note for fit in fits for note in fit.notes)]))
     if not counted and (len(fits) > 1 or method != "normal"):
         raise OptionError("Your own draws go with a single model, and with no method.")
     outcomes, on_shape = with_shapes(fits, outcome)
@@ -118,8 +124,10 @@ def simulate(
     points = np.array([sources.point_estimates(fit) for fit in fits])
     each = [_rows(*own, where, context) for own in zip(fits, points, outcomes, strict=True)]
     populations = [rows.population for rows in each]
-    spread = len(fits) > 1 and _same_coding(fits[0], populations)
-    centres = sources.imputation_centres(fits, points) if spread else points
+    centres = points
+    if len(fits) > 1:
+        _check_coding(fits[0], populations)
+        centres = sources.imputation_centres(fits, points)
 
     ensembles = []
     for i, (fit, rows) in enumerate(zip(fits, each, strict=True)):
@@ -156,8 +164,7 @@ def simulate(
         ensembles.append(Ensemble(outcomes[i], population, params, tried, whole, groups))
 
     if len(fits) > 1:
-        rule = "by Rubin's rule" if spread else "in equal parts"
-        origin += f", pooled over {len(fits)} imputations {rule}"
+        origin += f", pooled over {len(fits)} imputations by Rubin's rule"
     first, total = fits[0], sum(len(e.params) - e.first_draw for e in ensembles)
     # A plain linear model's means need no equation for the SD, so it is fitted only on demand.
     options = {"draws": draws, "method": method, "cluster": cluster, "others": others}
@@ -165,10 +172,10 @@ def simulate(
     by_spread = None
     if error_sd == "auto" and outcome.family.least_squares and outcome.transform is None:
         whole = where is not None or cluster is not None
-        by_spread = partial(_by_spread, [_private(fit, whole) for fit in fits], options)
+        by_spread = partial(_by_spread, [_private(fit, whole) for fit in fits], counted, options)
     return Simulation(
         ensembles=tuple(ensembles),
-        variables=variables_of(first, populations),
+        variables=variables_of(first, populations, each[0].fitted),
         names=tuple(sources.parameter_names(first)),
         categories=first.categories,
         lead=(f"{first.title}. {first.describe()[0]}", f"{total:,} draws {origin}"),
@@ -183,8 +190,8 @@ def simulate(
     )
 
 
-def _by_spread(fits: list[Model], options: dict[str, Any]) -> Simulation | None:
-    if not sds_differ(fits[0]):
+def _by_spread(fits: list[Model], refit: bool, options: dict[str, Any]) -> Simulation | None:
+    if not sds_differ(fits[0], refit):
         return None
     return simulate(fits, transform=None, error_sd="unequal", **options)
 
@@ -193,6 +200,7 @@ class _Rows(NamedTuple):
     """The rows to average over; any own noise in their absorbed effects and the errors' shape."""
 
     population: Population
+    fitted: pd.DataFrame
     places: Indices
     shift: tuple[Array, float] | None
     noise: Noise | None
@@ -207,7 +215,7 @@ def _rows(
     rows = np.arange(len(frame)) if where is None else selected(model, where)
     population = Population(coding, frame, design, model.sample.row_weights).subset(rows)
     noise = outcome.shape.noise(model, coding, design) if outcome.shape else None
-    return _Rows(population, rows, absorbed.shift(rows) if absorbed else None, noise)
+    return _Rows(population, frame, rows, absorbed.shift(rows) if absorbed else None, noise)
 
 
 def _private(model: Model, whole: bool = False) -> Model:
@@ -253,15 +261,18 @@ def _share(draws: Any, i: int, points: Array) -> int:
     return count // m + (i < count % m)
 
 
-def _same_coding(model: Model, populations: Sequence[Population]) -> bool:
-    """Whether the fits' coefficients mean the same, as they do not if knots or centres differ."""
+def _check_coding(model: Model, populations: Sequence[Population]) -> None:
+    """Rubin's rule needs coefficients that mean the same in every fit."""
     frame = populations[0].frame
     rows = frame.iloc[:: max(len(frame) // 20, 1)]
     coding = populations[0].coding
     own = (coding.places < len(model.labels)).all(axis=0)
     columns = np.flatnonzero(own & coding.reading(frame.columns))
-    try:
+    with suppress(DataError):
         first, *rest = (each.coding.code(rows, columns).dense() for each in populations)
-    except DataError:
-        return False
-    return all(np.allclose(first, other, rtol=1e-9, atol=0) for other in rest)
+        if all(np.allclose(first, other, rtol=1e-9, atol=0) for other in rest):
+            return
+    raise ModelError(
+        "Cannot pool these fits' draws: each has its own knots, centres or scales, so their "
+        "coefficients do not mean the same. Fit them with pr.fit, or use marginal_effects."
+    )

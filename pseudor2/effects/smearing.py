@@ -251,9 +251,10 @@ def _for_long_tails(model: Model, parts: Array) -> float:
         parts, weights = np.bincount(units, weights * parts), np.ones(units.max() + 1)
     elif model.sample.sampling:
         parts, weights = weights * parts, np.ones(len(parts))
-    df = max((weights @ parts**2) ** 2 / max(weights @ parts**4, 1e-300), 2)
+    squares, fourths = float(weights @ parts**2), float(weights @ parts**4)
+    df = max(squares**2 / max(fourths, 1e-300), 2)
     wider = critical_value(0.95, df) / critical_value(0.95, weights.sum() / 3)
-    return float(max(wider**2 - 1, 0) * (weights @ parts**2) / model.sample.row_weights.sum() ** 2)
+    return float(max(wider**2 - 1, 0) * squares / model.sample.row_weights.sum() ** 2)
 
 
 def _looks_normal(errors: Array, shares: Array, n: float) -> bool:

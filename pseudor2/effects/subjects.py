@@ -17,7 +17,7 @@ ERROR_SDS = ("auto", "equal", "unequal")
 
 
 def read_fits(
-    model: Any, given: Given, transform: Any, error_sd: str, purpose: str
+    model: Any, given: Given, transform: Any, error_sd: str, purpose: str, refit: bool = True
 ) -> tuple[list[Model], Outcome, list[str]]:
     """One fit, or one for each imputation; their outcome; and the notes that go with them."""
     check_choice("error_sd", error_sd, ERROR_SDS)
@@ -32,7 +32,7 @@ def read_fits(
     if error_sd == "unequal" and not outcome.family.least_squares:
         raise OptionError(f"error_sd is for linear models, and this is a {fits[0].title.lower()}.")
     in_doubt = error_sd == "auto" and outcome.transform is not None
-    if error_sd == "unequal" or (in_doubt and sds_differ(fits[0])):
+    if error_sd == "unequal" or (in_doubt and sds_differ(fits[0], refit)):
         fits = [with_unequal_errors(fit) for fit in fits]
         outcome = outcome.of_family(fits[0].family)
     return fits, outcome, list(dict.fromkeys(note for fit in fits for note in fit.notes))

@@ -64,11 +64,11 @@ class UnequalErrors(MeasuredFamily):
         return np.hstack([beta, least_squares(scale, log_sd, sample.weights)[0]])
 
 
-def sds_differ(model: Model) -> bool:
+def sds_differ(model: Model, refit: bool = True) -> bool:
     """Whether the errors' variance seems to depend on the predictors.
 
     Allowing for that needlessly costs only a little precision, so weak evidence is enough. A fit
-    that would be refused needs strong evidence.
+    that would be refused needs strong evidence. Without `refit`, strong evidence is an error.
     """
     fits = model.fits
     design = fits.sample.design.keep(_scale_columns(model, working=True))
@@ -87,7 +87,9 @@ def sds_differ(model: Model) -> bool:
     effects = inverse @ model.variance.of_total(scores, fits.sample)[0]
     ratio = effects.trace() / max(np.sum(effects * effects.T), 1e-300)
     p = special.chdtrc(ratio * effects.trace(), ratio * total @ inverse @ total)
-    return bool(p < (_WEAK if _can_refit(model) else _STRONG))
+    if p < _STRONG and not refit:
+        raise _refusal(model, "your own draws have no equation for the SD")
+    return refit and bool(p < (_WEAK if _can_refit(model) else _STRONG))
 
 
 def with_unequal_errors(model: Model) -> Model:
@@ -107,12 +109,15 @@ def with_unequal_errors(model: Model) -> Model:
             )
         )
     except ModelError as error:
-        raise ModelError(
-            f"The errors of {model.outcome} have unequal SDs, and this fit cannot be given an "
-            "equation for the SD. That spoils means in a transformed outcome's own units, as well "
-            "as quantiles, probabilities and drawn outcomes. Ask for means with transform=None, "
-            "or pass error_sd='equal' to assume one SD."
-        ) from error
+        raise _refusal(model, "this fit cannot be given an equation for the SD") from error
+
+
+def _refusal(model: Model, obstacle: str) -> ModelError:
+    return ModelError(
+        f"The errors of {model.outcome} have unequal SDs, and {obstacle}. That spoils means in a "
+        "transformed outcome's own units, as well as quantiles, probabilities and drawn outcomes. "
+        "Ask for means with transform=None, or pass error_sd='equal' to assume one SD."
+    )
 
 
 def _scale_columns(model: Model, *, working: bool = False) -> list[int]:

@@ -46,7 +46,12 @@ def test_a_limit_says_so(states):
     result = sim.expected({"state": 2})
     assert result.estimate[2] == 0 and result.at_limit.tolist() == [False, False, True]
     assert "0.000‡" in str(result) and "limit" in result.sentence().splitlines()[2]
-    assert sim.first_difference({"state": 1}, {"state": 2}).at_limit[2]
+    gap = sim.first_difference({"state": 1}, {"state": 2})
+    for own in (result, gap, sim.apply(np.negative, gap)):
+        assert np.isfinite(own.estimate).all() and "nan" not in own.sentence() + str(own)
+        missing = own.to_frame()[["sd", "lower", "upper"]].isna()
+        assert missing.eq([False, False, True], axis=0).all(axis=None)
+    assert gap.plot().figure and "changes" in gap.sentence().splitlines()[2]
     assert not sim.predicted({"state": 2}).draws[:, 2].any()
     with pytest.raises(pr.ModelError, match="no bounds"):
         sim.risk_ratio({"state": 2}, {"state": 1})

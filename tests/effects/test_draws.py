@@ -199,7 +199,15 @@ def test_imputations_follow_rubins_rule(anes, left):
 
 def test_imputations_with_their_own_centres_and_other_models(anes):
     models = [pr.fit("vote ~ scale(selfLR)", data) for data in imputed(anes, 3)]
-    assert "in equal parts" in str(pr.simulate(models))
+    plain = [pr.fit("vote ~ selfLR", data) for data in imputed(anes, 3)]
+    scaled, raw = (
+        pr.simulate(m, draws=MANY, rng=0).expected({"selfLR": 6}) for m in (models, plain)
+    )
+    assert scaled.estimate == pytest.approx(raw.estimate)
+    assert scaled.draws.std() == pytest.approx(raw.draws.std(), rel=0.02)
+    foreign = [smf.logit("vote ~ center(selfLR)", d).fit(disp=0) for d in imputed(anes, 3)]
+    centred = pr.simulate(foreign, draws=MANY, rng=0).expected({"selfLR": 6})
+    assert centred.draws.std() == pytest.approx(raw.draws.std(), rel=0.02)
     with pytest.raises(pr.ModelError, match="same family"):
         pr.simulate([models[0], pr.fit(FORMULA, anes)])
 

@@ -249,7 +249,10 @@ def test_tied_and_ready_made_columns(data):
     clean = pr.marginal_effects(pr.fit("y ~ v + x + z", frame))
     assert np.isnan(tied.estimate[1:]).all() and tied.se[0] == pytest.approx(clean.se[0])
     with pytest.warns(pr.FitWarning, match="square equals x × x"):
-        pr.marginal_effects(pr.fit("y ~ x + square", frame))
+        found = pr.marginal_effects(model := pr.fit("y ~ x + square + z", frame))
+    assert np.isnan(found.estimate).tolist() == [True, False, False]
+    with pytest.raises(pr.OptionError, match="set them together"):
+        pr.marginal_effects(model, variables="z", at={"x": 1})
 
 
 @pytest.mark.parametrize(

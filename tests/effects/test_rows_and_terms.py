@@ -25,10 +25,9 @@ def test_a_variable_taken_from_outside_the_data_is_refused(anes, term):
             pr.marginal_effects(model)
 
 
-def test_a_note_says_where_true_and_false_differ_from_a_factor(anes):
+def test_true_and_false_are_a_factor(anes):
     anes["old"] = anes["age"] > 50
-    for right in ("old:selfLR", "old / selfLR", "old:C(educ)"):
-        assert "write C(old)" in pr.fit(f"PID ~ {right}", anes, family="ordinal").notes[0]
-    for right in ("old", "old * selfLR", "selfLR + old:selfLR"):
+    interactions = ("old:selfLR", "old / selfLR", "old:C(educ > 4)", "selfLR + old:selfLR")
+    for right in ("old", "old * selfLR", *interactions):
         own, factor = (pr.fit(f"vote ~ {r}", anes) for r in (right, right.replace("old", "C(old)")))
         assert not own.notes and own.loglik == pytest.approx(factor.loglik)

@@ -179,14 +179,22 @@ def test_array_fits_go_by_name(data):
     assert pr.simulate(unnamed).expected({"x2": 60, "x1": 2}).estimate[0] == pytest.approx(expected)
 
 
-def test_a_ready_made_square_is_flagged(data):
+def test_a_ready_made_square_must_be_set_too(data):
     data["age2"] = data["age"] ** 2
     sim = pr.simulate(pr.fit("vote ~ age + age2 + educ", data), draws=2)
-    with pytest.warns(pr.FitWarning, match="age2 equals age × age"):
+    with pytest.raises(pr.OptionError, match="age2 equals age × age"):
         sim.expected({"age": 30})
+    with pytest.raises(pr.OptionError, match="set them together"):
+        sim.first_difference({"educ": 3}, {"educ": 4}, at={"age": 30})
     paired = sim.expected(pd.DataFrame({"age": [30, 40], "age2": [900, 1600]}))
     formula = pr.simulate(pr.fit("vote ~ age + I(age**2) + educ", data), draws=2)
     assert paired.estimate == pytest.approx(formula.expected({"age": [30, 40]}).estimate)
+
+
+def test_a_product_in_some_rows_only_is_no_obstacle(data):
+    model = pr.fit("vote ~ selfLR + PID + educ", data)
+    sim = pr.simulate(model, draws=2, where="selfLR * PID == educ")
+    assert 0 < sim.expected({"selfLR": 2}).estimate[0] < 1
 
 
 def test_exposure_can_be_set(data):

@@ -142,3 +142,17 @@ def test_an_untransformed_outcome_gets_unequal_sds_only_where_they_matter():
     assert np.isfinite(absorbed.expected(at).estimate).all()
     with pytest.raises(pr.ModelError, match="unequal SDs"):
         absorbed.predicted(at)
+
+
+def test_own_draws_cannot_hide_unequal_sds():
+    rng, t = np.random.default_rng(0), np.arange(600) % 2
+    data = pd.DataFrame({"t": t, "v": rng.lognormal(0, 0.4 + 0.8 * t)})
+    model = linear("np.log(v) ~ t", data)
+    draws = pr.simulate(model, draws=20, error_sd="equal", rng=0).params
+    with pytest.raises(pr.ModelError, match="your own draws have no equation"):
+        pr.simulate(model, draws=draws)
+    sim = pr.simulate(model, draws=draws, transform=None)
+    assert sim.expected({"t": 0}).estimate[0] == pytest.approx(model.params.iloc[0])
+    with pytest.raises(pr.ModelError, match="your own draws have no equation"):
+        sim.quantile({"t": 0}, q=0.9)
+    assert len(pr.simulate(model, draws=draws, error_sd="equal").params) == 20
