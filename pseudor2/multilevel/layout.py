@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, Indices, group_sums
+from ..core.arrays import Array, Indices, group_sums, typical_rows
 from ..core.family import CategoricalFamily
 from .hierarchy import Hierarchy
 from .outcomes import Events, Measured, Ordered, Outcome
@@ -146,7 +146,7 @@ def arrange(
 ) -> Layout:
     """Lay a model out. The `dummies` of a large fixed factor become groups, which is quicker."""
     family, unit, n = hierarchy.problem.family, hierarchy.unit, len(hierarchy.y)
-    maps = [whitening(grouping.Z) for grouping in hierarchy.groupings]
+    maps = [whitening(g.Z if hierarchy.linear else _typical(g.Z)) for g in hierarchy.groupings]
     factors = [Factor(g.codes, M.T @ g.Z) for g, M in zip(hierarchy.groupings, maps, strict=True)]
     if len(dummies):
         levels = hierarchy.X[np.asarray(dummies)]  # the base level's rows keep a zero
@@ -187,6 +187,12 @@ def outcome_of(hierarchy: Hierarchy, y: np.ndarray) -> Outcome:
     if not isinstance(family, CategoricalFamily):
         return Measured(y)
     return Events(y, family.link) if family.has_intercept else Ordered.of(y, family.link)
+
+
+def _typical(Z: Array) -> Array:
+    """Z less the far outliers that it can spare, which would set the scale of a slope's SD."""
+    some = Z[:, typical_rows(Z, Z.shape[1])]
+    return some if some.shape == Z.shape or np.linalg.matrix_rank(some) == len(Z) else Z
 
 
 def whitening(columns: Array) -> Array:

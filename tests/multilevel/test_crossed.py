@@ -69,6 +69,14 @@ def test_the_gradient(data, outcome, options):
     np.testing.assert_allclose(f(at)[1], slopes, rtol=1e-4, atol=1e-3)
 
 
+def test_sites_settle_far_beyond_the_spreads_that_chose_the_points(clustered):
+    data = clustered(100, 2, sd=2).assign(h=np.arange(200) % 70)
+    layout = arrange(build_hierarchy("y ~ x + (1 | g) + (1 | h)", data))
+    near, far = np.array([0, 0.5, 0.5, 0.5]), np.array([0, 2.0, 6, 6])
+    fresh = Propagated(layout, far).value(far)
+    assert Propagated(layout, near).value(far) == pytest.approx(fresh, abs=0.3)
+
+
 def test_five_varying_columns_get_more_than_three_points(clustered):
     data = clustered(60, 6, sd=2)
     data[[*"abc"]] = np.random.default_rng(1).normal(size=(len(data), 3))

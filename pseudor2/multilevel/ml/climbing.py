@@ -16,6 +16,7 @@ Tick = Callable[[], object]
 
 _STEP = 1e-4
 _ASTRAY = 4.0  # with rare events in small groups, Laplace's SDs can run far beyond the truth
+_LEVEL = 2e-3  # a gradient, for each standard error, at which a climb ends
 _ZERO = 2e-3  # a cell of L this many of its standard errors from zero is zero
 
 
@@ -115,9 +116,10 @@ def _finish(
     rough: Marginal, marginal: Marginal, params: Array, lift: float, adapt: bool, tick: Tick
 ) -> Summit | None:
     limit = np.inf if rough.layout.outcome.normal else MOST_SD / 2
+    saddle = -np.inf
     for _ in range(10):
         objective, scale = ticking(marginal, tick), standard_units(rough, params)
-        params = ascend(objective, params, scale, 2e-3)[0]
+        params = ascend(objective, params, scale, _LEVEL)[0]
         if isinstance(marginal, Propagated) and marginal.recentre(params, scale):
             continue
         if adapt and (finer := refine(marginal, params)) is not marginal:
@@ -128,20 +130,36 @@ def _finish(
         if not np.isfinite(information + value).all() or np.abs(params[rough.k :]).max() > limit:
             break
         values, vectors = np.linalg.eigh((information + information.T) / 2)
-        if values[0] < -1e-3:  # a saddle, as at an SD of zero when a larger one fits better
-            params = params + scale @ vectors[:, 0]
+        # A saddle, as at an SD of zero when a larger one fits better, unless leaving it was no use.
+        if values[0] < -1e-3 and value > saddle + 1e-3:
+            params, saddle = params + scale @ vectors[:, 0], value
             continue
-        exact = rescale(scale, information)
-        for _ in range(30):  # Newton's method, which is slow only at a singular fit
-            step = exact.T @ gradient
-            params = params + exact @ step / np.maximum(np.linalg.norm(step), 1)
-            value, gradient = objective(params)
-            if not np.isfinite(value):
-                break
-            if step @ step < 1e-8:
-                cells = slice(marginal.k, None)
-                params[cells] *= np.abs(params[cells]) > _ZERO * np.diag(scale)[cells]
-                return Summit(marginal, params, value + lift, exact)
+        exact, units = rescale(scale, information), np.diag(scale)
+        top = _polish(objective, params, gradient, exact)
+        # Beside an SD of zero a correlation is all but free, and Newton's steps fly off its ridge.
+        singular = (np.abs(params) < 0.2 * units)[rough.diagonal].any()
+        if top is None and singular and np.abs(gradient @ scale).max() < 2 * _LEVEL:
+            top = params, value
+        if top is not None:
+            params, cells = top[0], slice(rough.k, None)
+            params[cells] *= np.abs(params[cells]) > _ZERO * units[cells]
+            return Summit(marginal, params, top[1] + lift, exact)
+        params = params + exact @ (exact.T @ gradient).clip(-1, 1)
+    return None
+
+
+def _polish(
+    objective: Objective, params: Array, gradient: Array, scale: Array
+) -> tuple[Array, float] | None:
+    """The maximum and its value by Newton's method, which is slow only at a singular fit."""
+    for _ in range(30):
+        step = scale.T @ gradient
+        params = params + scale @ step / np.maximum(np.linalg.norm(step), 1)
+        value, gradient = objective(params)
+        if not np.isfinite(value):
+            break
+        if step @ step < 1e-8:
+            return params, value
     return None
 
 

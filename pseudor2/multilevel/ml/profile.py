@@ -53,8 +53,11 @@ class Profile:
                 return target
             if short and (abs(value1 - bound) <= 0.03 * min(pace, error) or self._absurd(start)):
                 return bound
+            before = len(self.points)
             slack = z * pace / _STIFFNESS  # by which the penalty will fall short
             self._visit(float(np.clip(target + slack, *self.bounds)), start, side, pace)
+            if len(self.points) == before:  # the likelihood cannot be worked out so far away
+                break
         return bound if short else target
 
     def trace(self, z: Array) -> Array:

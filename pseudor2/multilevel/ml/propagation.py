@@ -16,7 +16,8 @@ from ..outcomes import Curve, Outcome
 from ..triangles import cholesky, forward
 from .laplace import Gradient, Integral, Laplace, hermite
 
-_MOST_SWEEPS = 200
+_MOST_SWEEPS, _PATIENCE = 80, 20
+_MOST_POINTS = 100
 _MEMORY = 6  # the sweeps from which the next sites are extrapolated
 
 
@@ -91,7 +92,8 @@ class Sweep:
     def next_sites(self) -> Array:
         """Those that give each row the mean and variance that its likelihood gives it."""
         (_, score, bend), spread = self.cavity.moments, self.cavity.width**2
-        weight = np.maximum(bend, 0) / np.maximum(1 - bend * spread, 1e-3)
+        kept = np.maximum(1 - bend * spread, 2 / self.points)  # the nodes see nothing narrower
+        weight = np.maximum(bend, 0) / kept
         return np.array([weight, score + weight * (self.cavity.centre + spread * score)])
 
     @property
@@ -144,7 +146,7 @@ class Propagation:
             eta = fixed + self.joint.predict(Ls, at.v)
             sites = np.array([at.curve.weight, at.curve.score + at.curve.weight * eta])
         targets, steps, close = list[Array](), list[Array](), None
-        for _ in range(_MOST_SWEEPS):
+        for count in range(1, _MOST_SWEEPS):
             sweep = Sweep(self.joint, self.points, sites, fixed, Ls, ancillary)
             step = (sweep.next_sites - sites).ravel()
             if not np.isfinite(off := np.abs(step).max()):
@@ -153,6 +155,9 @@ class Propagation:
             if off < close:
                 self.sites = sweep.next_sites
                 return sweep
+            if count % _PATIENCE == 0 and self.points < _MOST_POINTS:  # too few for wider cavities
+                self.points, targets, steps = 2 * self.points + 1, [], []
+                continue
             targets, steps = [*targets[-_MEMORY:], sweep.next_sites], [*steps[-_MEMORY:], step]
             changes = np.diff(steps, axis=0)
             mix = np.linalg.lstsq(changes @ changes.T, changes @ step)[0]

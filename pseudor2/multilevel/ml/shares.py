@@ -20,9 +20,12 @@ def plausible_variances(maximum: Maximum, level: float) -> list[Variances]:
     hierarchy, marginal, restricted = maximum.hierarchy, maximum.summit.marginal, maximum.restricted
     layout, rng, p = marginal.layout, np.random.default_rng(0), marginal.p
 
-    def ratio(params: Array) -> Array:  # working columns are orthonormal, so z'Σz averages |L|²
-        residual = layout.outcome.residual_sd(params[..., p : marginal.k])
-        return np.linalg.norm(params[..., marginal.k :], axis=-1) / residual
+    roots = [np.linalg.qr(f.Z.T, mode="r") / np.sqrt(len(f.codes)) for f in layout.factors]
+
+    def ratio(params: Array) -> Array:  # z'Σz averages |root L|² over the rows
+        _, Ls, ancillary = marginal.split(params)
+        U = sum(np.square(root @ L).sum(axis=(-2, -1)) for root, L in zip(roots, Ls, strict=True))
+        return np.sqrt(U) / layout.outcome.residual_sd(ancillary)
 
     profile, z = Profile(restricted, ratio), maximum.critical_root(level)
     knots = z * np.array([-1.4, -1, -0.5, 0, 0.5, 1, 1.4])
