@@ -12,6 +12,7 @@ from ..core.model import Model
 from ..core.restrictions import to_nested
 from ..core.thin_cells import THIN, score_p, too_thin
 from ..measures.design import has_slopes
+from ..measures.multilevel import spreads_p
 from ..measures.registry import get_measure
 from .bootstrap import with_dependence
 from .fitstat import measure_entries
@@ -60,9 +61,12 @@ def nested_test(small: Model, large: Model, df: float) -> LikelihoodRatio:
         by_score = float(score_p(large.fits, small.fits, df)[0])
         if not np.isnan(by_score):
             return LikelihoodRatio(chi2, df, by_score, THIN)
-    p = boundary_p(chi2, df) if at_boundary else float(special.chdtrc(df, chi2))
+    p = spreads_p(chi2, df, at_boundary) if at_boundary else float(special.chdtrc(df, chi2))
     if at_boundary > 1:
-        note = "variances of 0 lie on the boundary, so p is an upper bound"
+        note = (
+            "variances of 0 lie on the boundary, so p comes from a binomial mixture of "
+            f"χ²({df - at_boundary:g}) to χ²({df:g})"
+        )
     elif at_boundary:
         note = (
             "a variance of 0 lies on the boundary, so p comes from an equal mixture of "
@@ -130,13 +134,13 @@ def _untestable(model: Model) -> str:
 
 
 def _on_boundary(small: Model, large: Model) -> int:
-    """How many variances of the larger model are 0 in the smaller."""
+    """How many variances of the larger model are 0 in the smaller, and correlations among them."""
     added = _variances(large) - _variances(small)
-    count = sum(not term.startswith("cor") for term in added)
+    count = sum(all((groups, (term,)) in added for term in terms) for groups, terms in added)
     return count + 1 if large.family.nests(small.family) == "boundary" else count
 
 
-def _variances(model: Model) -> set[str]:
+def _variances(model: Model) -> set[tuple[str, tuple[str, ...]]]:
     """The variances and correlations of a model's group effects."""
     return set(getattr(model, "variance_terms", ()))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from math import comb
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -154,6 +155,8 @@ def var_random(fits: MultilevelFits) -> Array:
 GROUP_SHARES = ("icc", "icc_unadjusted", "var_random")
 SHARES = ("r2_marginal", "r2_conditional", "mckelvey_zavoina_fixed", "var_fixed", *GROUP_SHARES)
 """The measures that read nothing but the parts of the variance."""
+OF_FIXED_PART = (*set(SHARES) - {"icc", "var_random"}, "mckelvey_zavoina", "var_ystar")
+"""The measures that grow without limit, or towards one, with an infinite coefficient."""
 
 # Of the other models' measures, a posterior has only these.
 for _shared in (MEASURES[name] for name in ("mckelvey_zavoina", "var_error", "nobs")):
@@ -255,6 +258,17 @@ def looic_se(fits: MultilevelFits) -> Array:
     return 2 * np.sqrt(fits.nobs * fits.posterior.pointwise.elpd_loo.var(ddof=1))
 
 
+def spreads_p(chi2: float, df: float, bounded: int) -> float:
+    """The p-value of an LR test of `df` parameters, of which `bounded` are new groups' spreads.
+
+    Each of those stays at zero about half of the time, so χ² loses a binomial number of degrees
+    of freedom. In large samples that is exact for one spread or for independent variances, and
+    close for correlated ones.
+    """
+    others = range(bounded)
+    return sum(comb(bounded - 1, j) * boundary_p(chi2, df - j) for j in others) / 2 ** (bounded - 1)
+
+
 marginal = partial(entry, families=["multilevel"], needs=["maximum"])
 _NO_NULL = "that null's maximum was not reached"
 
@@ -296,11 +310,12 @@ def lr_pooled_chi2(fits: MultilevelFits) -> Array:
     "lr_pooled_p",
     label="LR p-value against the pooled model",
     group="test",
-    formula="from an equal mixture of χ² with m - 1 and m degrees of freedom, for m spreads",
+    formula="from a binomial mixture of χ² with 0 to m degrees of freedom, for m spreads",
     reference="Self and Liang (1987)",
 )
 def lr_pooled_p(fits: MultilevelFits) -> list[float]:
-    return [boundary_p(chi2, fits.maximum.n_spreads) for chi2 in lr_pooled_chi2(fits)]
+    spreads = fits.maximum.n_spreads
+    return [spreads_p(chi2, spreads, spreads) for chi2 in lr_pooled_chi2(fits)]
 
 
 @entry(

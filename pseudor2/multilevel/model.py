@@ -86,14 +86,14 @@ class MultilevelModel(Model):
         return self.hierarchy.spread_labels
 
     @property
-    def variance_terms(self) -> frozenset[str]:
-        """The spreads in full, so that those of two models can be matched."""
-        names = []
-        for grouping in self.hierarchy.groupings:
-            groups, terms = ":".join(sorted(grouping.columns)), sorted(grouping.terms)
-            names += [f"sd: {term} | {groups}" for term in terms]
-            names += [f"cor: {a}, {b} | {groups}" for a, b in combinations(terms, 2)]
-        return frozenset(names)
+    def variance_terms(self) -> frozenset[tuple[str, tuple[str, ...]]]:
+        """The groups and the term of each SD, or the two terms of each correlation."""
+        return frozenset(
+            (":".join(sorted(grouping.columns)), terms)
+            for grouping in self.hierarchy.groupings
+            for size in (1, 2)
+            for terms in combinations(sorted(grouping.terms), size)
+        )
 
     @property
     def has_groups(self) -> bool:

@@ -14,7 +14,7 @@ from ...core.coefficients import coefficient_frame
 from ...core.model import Model
 from ...core.reasons import NO_INTERCEPT, Reason
 from ...errors import listing, sentence, warn
-from ...measures.multilevel import SHARES, Variances
+from ...measures.multilevel import OF_FIXED_PART, SHARES, Variances
 from ...measures.registry import Measure
 from ...models.estimation import maximum_likelihood
 from ..draws import Draws
@@ -26,7 +26,6 @@ from .ratios import ratio_limits
 from .shares import plausible_variances
 
 _TWOFOLD = Reason("multilevel", "use the marginal and the conditional R²")
-_OF_FIXED_PART = (*set(SHARES) - {"icc", "var_random"}, "mckelvey_zavoina", "var_ystar")
 _NORMAL_DF = 1e5  # from here Student's t is the normal to five digits
 
 
@@ -152,7 +151,7 @@ def fit_marginal(
     if (found := maximum.pooled.separation) is not None:
         names = listing(hierarchy.problem.labels[j].term for j in np.flatnonzero(found.infinite))
         why = Reason("separation", f"separation makes the estimates of {names} infinite")
-        lacks |= dict.fromkeys(("finite", *_OF_FIXED_PART), why)
+        lacks |= dict.fromkeys(("finite", *OF_FIXED_PART), why)
         notes.append(
             f"{sentence(why.text)} The others hold. Drop or merge those terms or levels, or use "
             "method='bayes' with the logit link."
@@ -167,10 +166,6 @@ def fit_marginal(
     else:
         fit_notes.append(
             "Measures of prediction, and McKelvey-Zavoina R², use each group's estimated effects."
-        )
-    if maximum.n_spreads > 1:
-        fit_notes.append(
-            "With several spreads, the p-value against the pooled model is an upper bound."
         )
     return MarginalModel.around(
         hierarchy,
