@@ -67,6 +67,7 @@ def with_dependence(fitted: Model, cluster: Any = None) -> Model:
     if fitted.copies and cluster is not None:
         return fitted.with_copies(lambda copy: with_dependence(copy, cluster))  # type: ignore[attr-defined]
     if type(fitted) is not Model:
+        _check_groups(fitted, cluster)
         return fitted
     if cluster is not None:
         variance, fitted = variance_of(fitted, cluster), replace(fitted, reported=None)
@@ -75,6 +76,17 @@ def with_dependence(fitted: Model, cluster: Any = None) -> Model:
     else:
         return fitted
     return replace(fitted, variance=variance, fits=replace(fitted.fits, variance=variance))
+
+
+def _check_groups(fitted: Model, cluster: Any) -> None:
+    """Refuse clusters that a model from `fit_multilevel` does not allow for already."""
+    groups = getattr(fitted, "group_columns", None)
+    if groups is None or cluster is None or (isinstance(cluster, str) and cluster in groups):
+        return
+    raise OptionError(
+        "A multilevel model allows only for the groups in its formula. Leave cluster out, and "
+        "give the clusters a group term, as in (1 | g)."
+    )
 
 
 def bootstrap_params(fitted: Model, *, draws: int, cluster: Any = None, rng: Any = None) -> Array:

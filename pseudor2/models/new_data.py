@@ -134,6 +134,11 @@ def matching_outcomes(y: Any, X: Any, what: str = "X") -> pd.Series:
     return values
 
 
+def _weight_type(fitted: Model) -> str | None:
+    """A multilevel model names its frequencies, though it has repeated its rows in their place."""
+    return fitted.weight_type or ("frequency" if fitted.source.weights else None)
+
+
 def _weights(fitted: Model, given: Given, frame: Any, outcomes: list[pd.Series]) -> Any:
     """The new rows' weights: those given, or those in the column that the fit used."""
     if given.weights is not None:
@@ -142,7 +147,7 @@ def _weights(fitted: Model, given: Given, frame: Any, outcomes: list[pd.Series])
     if name is not None and frame is not None and name in frame.columns:
         return name
     trials = len(outcomes) == 2 or (np.bincount(rows).max() > 1 and outcomes[0].nunique() <= 2)
-    if fitted.weight_type is None or (trials and fitted.weight_type == "frequency"):
+    if _weight_type(fitted) is None or (trials and fitted.weight_type == "frequency"):
         return None
     lacking = f", and the new rows have no column {name!r}" if name else ""
     raise DataError(
@@ -170,6 +175,7 @@ def _problem(fitted: Model, given: Given) -> Problem:
     design = fitted.variance.columns
     if frame is not None:
         used = [v for source in fitted.sources for v in source.variables]
+        used += getattr(fitted, "group_variables", ())
         used += [
             name
             for name in (weights, offset, *design, *fitted.family.reads)
@@ -209,7 +215,7 @@ def _problem(fitted: Model, given: Given) -> Problem:
             problem = replace(problem, variance=fitted.variance.on(frame, rows))
     weights, weight_type = kept(weights, "weights"), given.weight_type
     if weight_type is None and weights is not None:
-        weight_type = fitted.weight_type
+        weight_type = _weight_type(fitted)
     shares = fitted.categories == (0, 1) and outcomes[0].dtype.kind == "f"
     if not isinstance(fitted.family, CategoricalFamily):
         y = _measured(outcomes[0], fitted, given)

@@ -11,8 +11,10 @@ import numpy as np
 from ..core.arrays import Array, Indices, Mask, row_blocks
 from ..core.basis import Basis
 from ..core.family import Label
+from ..core.fits import Fits
 from ..core.problem import Problem
 from ..measures.multilevel import Variances
+from ..models.separation import separation, without_extremes
 from .draws import Draws
 from .grouping import Grouping, group_part
 
@@ -187,11 +189,16 @@ class Hierarchy:
 
     @cached_property
     def separated(self) -> list[str]:
-        """The `dummies` whose rows are all in the lowest category, or all in the highest."""
-        ends = () if self.linear else (0, self.y.max())
-        return [
-            self.problem.columns[j] for j in self.dummies if self.y[self.X[j] > 0].mean() in ends
-        ]
+        """The terms whose coefficients the data do not bound, with or without group effects."""
+        problem, basis = self.problem, self.basis
+        if self.linear:
+            return []
+        fits = Fits.fit(problem.family, basis.working(problem.sample))
+        if fits.finite[0]:
+            return []
+        found = separation(problem, *without_extremes(problem, basis, fits))
+        places = () if found is None else np.flatnonzero(found.infinite)
+        return [problem.labels[j].term for j in places]
 
     @property
     def fixed_groups(self) -> str | None:

@@ -19,9 +19,10 @@ from ..core.model import Model
 from ..core.reasons import Reason
 from ..core.runner import generator
 from ..core.sample import Sample
-from ..errors import ModelError, OptionError, check_choice, check_count, check_level, listing
+from ..errors import ModelError, OptionError, check_choice, check_count, check_level, listing, warn
 from ..measures.multilevel import MultilevelFits, Variances
 from ..measures.registry import Measure
+from ..models.separation import incidental_bias
 from ..tables import Section, Table, format_number
 from .draws import Draws
 from .grouping import group_part
@@ -72,6 +73,9 @@ class MultilevelModel(Model):
         )
         if aliased := listing(problem.labels[j].term for j in np.flatnonzero(basis.aliased)):
             notes = [f"Collinear with other columns, and left out: {aliased}.", *notes]
+        if bias := incidental_bias(problem, len(hierarchy.y)):
+            notes = [*notes, bias]
+            warn(bias)
         own = {"estimates": point.params[0], "basis": basis, "hierarchy": hierarchy, "point": point}
         return cls.of(problem, fits, {"design": _NO_BATCH, **lacks}, notes, **own, **fields)
 
@@ -94,6 +98,11 @@ class MultilevelModel(Model):
             for size in (1, 2)
             for terms in combinations(sorted(grouping.terms), size)
         )
+
+    @property
+    def group_columns(self) -> frozenset[str]:
+        """The columns that make the groups."""
+        return frozenset(name for g in self.hierarchy.groupings for name in g.columns)
 
     @property
     def has_groups(self) -> bool:

@@ -1,5 +1,6 @@
 """A model fitted by the Bayesian method."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,9 @@ from ...core.arrays import Array
 from ...core.coefficients import coefficient_frame, coefficient_rows
 from ...core.reasons import Reason
 from ...core.runner import stream
-from ...errors import MissingExtraError, listing
+from ...errors import MissingExtraError, listing, sentence
 from ...mcmc.chains import Run, Schedule
-from ...measures.multilevel import GROUP_SHARES, SHARES, Pointwise, Variances
+from ...measures.multilevel import GROUP_SHARES, OF_FIXED_PART, SHARES, Pointwise, Variances
 from ...measures.registry import Measure, get_measure
 from ...tables import Section, format_number
 from ..draws import Draws
@@ -241,12 +242,16 @@ def fit_bayesian(
     prior = resolve(priors, hierarchy)
     run = run_until_mixed(Sampler(hierarchy, prior, schedule.chains, stream(seed)), schedule)
     posterior, notes = Posterior(hierarchy, run.draws), []
-    if hierarchy.separated:
-        notes.append(
-            f"The outcome never varies in {listing(hierarchy.separated, 4)}, so the prior sets how "
-            "large those effects are, and with them the latent R²."
-        )
     lacks = dict.fromkeys(("maximum", "likelihood", "parameters"), _NO_MAXIMUM)
+    if hierarchy.separated:
+        unbounded = f"separation leaves the size of {listing(hierarchy.separated, 4)} to the prior"
+        notes.append(sentence(unbounded))
+        stated = priors.coef_sd or {}
+        slopes = set(hierarchy.problem.columns).intersection(hierarchy.separated) - {"Intercept"}
+        if isinstance(stated, Mapping) and not slopes <= set(stated):
+            cure = "merge those levels, or state a prior with pr.Priors(coef_sd=)"
+            why = Reason("separation", f"{unbounded}, and this measure with it; {cure}")
+            lacks |= dict.fromkeys(OF_FIXED_PART, why)
     name = f"Bayesian multilevel {hierarchy.problem.family.title.lower()}"
     if not hierarchy.groupings:
         lacks |= dict.fromkeys(GROUP_SHARES, _NO_GROUPS)
