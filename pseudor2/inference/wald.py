@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..core import few_clusters, hypotheses
-from ..core.arrays import Array
+from ..core.arrays import Array, Mask
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.model import Model
@@ -73,7 +73,7 @@ def wald_of_fits(
     return test._replace(p=np.where(rare & np.isfinite(test.p) & np.isfinite(p), p, test.p))
 
 
-def _has_few_cases(fits: Fits, n_tested: Any) -> Array:
+def _has_few_cases(fits: Fits, n_tested: Any) -> Mask:
     """Which fits have a sandwich that rests on too few cases for a joint test."""
     variance, categorical = fits.variance, isinstance(fits.family, CategoricalFamily)
     if variance.trusts_model or not categorical or fits.sample.sets is not None:
@@ -83,7 +83,7 @@ def _has_few_cases(fits: Fits, n_tested: Any) -> Array:
     return uneven & (n_tested > 1) & (cases < _AMPLE * n_tested)
 
 
-def _keeps_published(fits: Fits, n_tested: Any) -> Array:
+def _keeps_published(fits: Fits, n_tested: Any) -> Mask:
     """Which surveys keep R's p: if asked to, or in a small test of a mildly rare outcome."""
     kept = "survey" in fits.variance.kinds and not few_clusters.corrects(fits, np.max(n_tested))
     if not kept or fits.variance.small_sample is False or not _has_few_cases(fits, n_tested).any():
