@@ -1,7 +1,8 @@
 """How often the tests of marginal effects reject a true null at 5%, and their intervals miss.
 
-Run as ``python benchmarks/level_effects.py [replications] [choices]``. In every logit z and the
-factor g have no effect, and the slope of x is the same in groups that are assigned at random.
+Run as ``python benchmarks/level_effects.py [replications] [choices [part of a design's name]]``.
+In every logit z and the factor g have no effect, and the slope of x is the same in groups that are
+assigned at random.
 With ``choices``, the models are conditional and nested logits among the alternatives a to d.
 """
 
@@ -113,5 +114,7 @@ if __name__ == "__main__":
     one, designs = (one_market, MARKETS) if "choices" in sys.argv else (one_sample, DESIGNS)
     print(f"Percent of {count:,} samples")
     for name, design in designs.items():
+        if "".join(sys.argv[3:]) not in name:
+            continue
         rates = pd.DataFrame([one(rng, **design) for _ in range(count)]).mean()
         print(name, (100 * rates).round(1).to_dict(), flush=True)

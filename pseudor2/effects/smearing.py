@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg, special
 
-from ..core.arrays import Array, Indices
+from ..core.arrays import Array, Indices, group_sums
 from ..core.chain import Chain, Scores
 from ..core.coefficients import critical_value
 from ..core.design import Design, Factor
@@ -56,7 +56,7 @@ class Rule(NamedTuple):
             means.append(float(vector**2 @ errors))
             nodes, axes = linalg.eigh_tridiagonal(means, gaps[1:])
             rest = (errors - means[-1]) * vector - gaps[-1] * before
-            gaps.append(np.sqrt(rest @ rest))
+            gaps.append(float(np.sqrt(rest @ rest)))
             exact = len(means) > 1 and abs(function(nodes) @ axes[0] ** 2 - target) < tolerance
             if exact or gaps[-1] < 1e-7 or len(means) == _MOST_NODES:
                 return cls(nodes, axes[0] ** 2)
@@ -248,7 +248,8 @@ def _for_long_tails(model: Model, parts: Array) -> float:
     """
     weights, units = model.sample.row_weights, model.variance.units(model.sample)
     if units is not None:
-        parts, weights = np.bincount(units, weights * parts), np.ones(units.max() + 1)
+        parts = group_sums(weights * parts, units, units.max() + 1)
+        weights = np.ones(len(parts))
     elif model.sample.sampling:
         parts, weights = weights * parts, np.ones(len(parts))
     squares, fourths = float(weights @ parts**2), float(weights @ parts**4)
