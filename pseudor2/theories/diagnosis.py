@@ -17,6 +17,7 @@ from .specification import Specification
 _CHANCE = 0.001
 """Under a spare theory the gain in likelihood is heavier-tailed than χ², so the bar is high."""
 _RIVAL = 2.0  # a maximum this close to the best fits about as well
+_FAR = 3.0  # in standard errors: the intervals rule out a maximum that lies so far off
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,18 +81,14 @@ def diagnose(
     higher = [p for p in candidates if p.status == UNBOUNDED and p.loglik > best.loglik + 1e-3]
     rivals = [p for p in candidates if p not in higher and best.loglik - p.loglik < _RIVAL]
     rivals = [p for p in rivals if p.status == REGULAR or limit is not None]
+    doubt = doubt or _ambiguous(spec, best, limit, rivals)
     if higher and not doubt:
         cautions.append(
             f"Infinite coefficients would raise the log-likelihood by "
             f"{higher[0].loglik - best.loglik:.2f}. This is the best regular maximum."
         )
     if rivals and not doubt:
-        shares = ", ".join(f"{share:.2f}" for share in rivals[0].sizes / rivals[0].sizes.sum())
-        remarks.append(
-            f"Another maximum is only {best.loglik - rivals[0].loglik:.2f} lower in "
-            f"log-likelihood, and gives the theories {shares} of the rows. The intervals describe "
-            "the best one alone."
-        )
+        remarks.append(sentence(f"{_rival(best, rivals[0])}. Its estimates are close to these"))
     if best.starts == 1 and not doubt:
         cautions.append("Only one start reached this maximum. Fit again with more starts.")
     return Diagnosis(best, doubt, tuple(cautions), tuple(remarks), limit)
@@ -105,6 +102,29 @@ def _first_limit(spec: Specification, candidates: list[Peak]) -> tuple[int, Sepa
         if limit := separated(spec, peak):
             return place, limit
     return 0, None
+
+
+def _rival(best: Peak, rival: Peak) -> str:
+    shares = ", ".join(f"{share:.2f}" for share in rival.sizes / rival.sizes.sum())
+    return (
+        f"another maximum is within {abs(best.loglik - rival.loglik):.2f} in log-likelihood, and "
+        f"gives the theories {shares} of the rows"
+    )
+
+
+def _ambiguous(spec: Specification, best: Peak, limit: Separated | None, rivals: list[Peak]) -> str:
+    """Name a maximum that the data support, but that the intervals would rule out."""
+    estimate = limit or best
+    variances = np.diag(spec.restore(spec.restore(estimate.covariance).T))
+    for rival in rivals:
+        far = spec.restore((rival.params - estimate.params)[None])[0] ** 2 > _FAR**2 * variances
+        if (far if limit is None else far & ~limit.infinite).any():
+            return (
+                f"{_rival(best, rival)}. Its estimates are far from these, as when theories trade "
+                "classes, and the data cannot choose. Give each theory predictors of its own, or "
+                "for logit or linear theories use method='bayes', whose intervals span both"
+            )
+    return ""
 
 
 def _is_heap(likelihood: Likelihood, spike: Peak) -> bool:

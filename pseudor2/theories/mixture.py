@@ -148,7 +148,10 @@ class Mixture(Model):
         collapsed variance, and for the starts that a large data set left behind on a subsample.
         """
         best, search = self.diagnosis.best, self.search
-        rows = [(p.loglik, p.starts, p.status, p is best) for p in search.peaks]
+        top = self.loglik if self.run is None else best.loglik  # a limit lies a little past a peak
+        rows = [
+            (top if p is best else p.loglik, p.starts, p.status, p is best) for p in search.peaks
+        ]
         rows += [(np.nan, p.starts, p.status, False) for p in search.dropped]
         frame = pd.DataFrame(rows, columns=["loglik", "starts", "status", "reported"])
         frame["loglik"] = frame["loglik"].mask(frame["status"] == "collapsed")

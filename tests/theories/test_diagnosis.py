@@ -84,6 +84,15 @@ def test_a_mixing_variable_that_separates_the_theories(draw):
         assert_in_doubt(fit(draw(units=30, size=20), groups="g", mixing="~ truth"))
 
 
+def test_theories_that_can_trade_classes_get_no_intervals(draw):
+    data = draw("binary", units=40, size=5, seed=3)
+    theories = {"a": "y ~ x1 + x2", "b": "y ~ x1 + x2 + x3"}  # only noise tells them apart
+    with pytest.warns(pr.FitWarning, match="the data cannot choose"):
+        mix = fit(data, theories, family="binary", groups="g")
+    assert_in_doubt(mix)
+    assert np.ptp(mix.maxima["loglik"][:2]) < 2
+
+
 def test_huge_mixing_odds_leave_one_theorys_likelihood(draw):
     mix = fit(draw(units=30, size=20), groups="g")
     params = np.tile(mix.working, (2, 1))
