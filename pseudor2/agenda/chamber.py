@@ -23,6 +23,8 @@ class Chamber:
     parties: pd.Series
     in_given_order: bool = True
     """Whether the roll calls stand as the user would list them, so that a bare sequence fits."""
+    congresses: pd.Index | None = None
+    """Each roll call's congress, if the table names several."""
 
     @property
     def yeas(self) -> np.ndarray:
@@ -56,6 +58,7 @@ class Chamber:
             self.roll_calls[roll_calls],
             self.parties.iloc[members],
             self.in_given_order,
+            None if self.congresses is None else self.congresses[roll_calls],
         )
 
     def rolled(self, party: Any, passed: Mask) -> Mask:
@@ -110,7 +113,9 @@ class Chamber:
                 )
 
 
-def align(values: Any, labels: pd.Index, name: str, unit: str, *, ordered: bool) -> pd.Series:
+def align(
+    values: Any, labels: pd.Index, name: str, unit: str, *, ordered: bool, cure: str = ""
+) -> pd.Series:
     """One value for each label, from a mapping or a series; or, if `ordered`, from a sequence."""
     if isinstance(values, Mapping):
         values = pd.Series(list(values.values()), pd.Index(list(values), tupleize_cols=False))
@@ -126,7 +131,9 @@ def align(values: Any, labels: pd.Index, name: str, unit: str, *, ordered: bool)
     values = values[~pairs.duplicated().to_numpy() & values.index.isin(labels)]
     if values.index.has_duplicates:
         torn = values.index[values.index.duplicated()].unique()
-        raise DataError(f"{name} gives {unit} {listing(torn, 5)} several values. Keep one each.")
+        raise DataError(
+            f"{name} gives {unit} {listing(torn, 5)} several values. Keep one each.{cure}"
+        )
     absent = labels[~labels.isin(values.index)]
     if len(absent):
         raise DataError(f"{name} has no entry for {unit} {listing(absent, 5)}. Give one for each.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array, Mask
-from ..errors import DataError, OptionError, listing
+from ..errors import OptionError
 from ..mcmc.discoveries import discoveries
 from ..tables import Result, Section, Table, format_number
 from . import plots
-from .chamber import Chamber, align
+from .chamber import Chamber
 from .crowding import Crowding, expected_share
+from .period import flags_of
 from .pivots import Pivot
 from .sampler import Draws
 
@@ -162,7 +162,7 @@ def assess(
     fdr: float,
     exclusive: bool,
     passed: Any,
-    roll_calls: Any,
+    chosen: Mask,
 ) -> AgendaControl:
     """See `IdealPoints.agenda_control` for the arguments."""
     ends = np.sort([pivot.locate(draws.x)[..., None] for pivot in pivots], axis=0)
@@ -171,10 +171,7 @@ def assess(
             f"The {pivots[0].name} and the {pivots[1].name} coincide, so nothing lies between "
             "them. Choose two different pivots."
         )
-    chosen = _choose(roll_calls, chamber)
     judged = scaled.roll_calls.isin(chamber.roll_calls[chosen])
-    if not judged.any():
-        raise OptionError("roll_calls names no scaled roll call. Include some that were divided.")
     labels, means = scaled.roll_calls[judged].rename("roll_call"), draws.mean()
     within = _between(draws.cutpoints[..., judged], *ends)
     p = within.mean(axis=(0, 1))
@@ -206,41 +203,12 @@ def _share_limits(within: Mask, crowding: Crowding) -> tuple[float, float]:
     return math.floor(min(counts)) / n, math.ceil(max(counts)) / n
 
 
-def _choose(roll_calls: Any, chamber: Chamber) -> Mask:
-    """Which roll calls are meant, by a list of them or by a boolean for each."""
-    labels = chamber.roll_calls
-    if roll_calls is None:
-        return np.ones(len(labels), dtype=bool)
-    if not pd.api.types.is_list_like(roll_calls):
-        raise OptionError("roll_calls must be a list of roll calls, or a boolean for each.")
-    named = pd.Index(list(roll_calls), tupleize_cols=False)
-    indicators = named.has_duplicates and set(named) <= {0, 1}
-    if isinstance(roll_calls, Mapping) or named.inferred_type == "boolean" or indicators:
-        return _flags(roll_calls, chamber, "roll_calls")
-    if not named.isin(labels).all():
-        raise OptionError(
-            f"Unknown roll calls {listing(named[~named.isin(labels)], 5)}. "
-            f"The table has {listing(labels)}."
-        )
-    return labels.isin(named)
-
-
-def _flags(values: Any, chamber: Chamber, name: str) -> Mask:
-    flags = align(values, chamber.roll_calls, name, "roll call", ordered=chamber.in_given_order)
-    valid = flags.isin([0, 1])
-    if not valid.all():
-        raise DataError(
-            f"{name} must hold True and False, not {listing(flags[~valid].unique(), 5)}."
-        )
-    return flags.to_numpy(dtype=bool)
-
-
 def _roll_rates(chamber: Chamber, passed: Any, chosen: Mask) -> pd.DataFrame:
     def count(carried: Mask) -> list[int]:
         return [int(chamber.rolled(party, carried & chosen).sum()) for party in chamber.party_names]
 
     rates = pd.DataFrame(index=pd.Index(chamber.party_names, name="party"))
-    rates["rolls"] = np.nan if passed is None else count(_flags(passed, chamber, "passed"))
+    rates["rolls"] = np.nan if passed is None else count(flags_of(passed, chamber, "passed"))
     rates["rate"] = rates["rolls"] / chosen.sum()
     rates["rolls_by_tally"] = count(chamber.yeas > chamber.nays)
     rates["rate_by_tally"] = rates["rolls_by_tally"] / chosen.sum()

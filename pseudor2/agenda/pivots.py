@@ -1,6 +1,7 @@
 """The positions that bound a forbidden interval, draw by draw."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ..core.arrays import Array, Mask
 from ..errors import OptionError, listing, unknown
 from .chamber import Chamber
+from .period import Period
 
 
 class Pivot(NamedTuple):
@@ -28,16 +30,19 @@ class Pivot(NamedTuple):
         return ordered[..., needed - 1 if self.quantile > 0.5 else -needed]
 
 
-def floor(scaled: Chamber) -> Pivot:
-    return Pivot("floor median", np.ones(len(scaled.members), dtype=bool))
+def floor(period: Period) -> Pivot:
+    return Pivot("floor median", period.floor())
 
 
-def party_median(party: Any, scaled: Chamber) -> Pivot:
+def party_median(party: Any, scaled: Chamber, period: Period) -> Pivot:
     if not scaled.party_names:
         raise OptionError("The scale has no parties. Give parties= to fit_ideal_points.")
     if np.ndim(party) or party not in scaled.party_names:
         raise OptionError(unknown("party", party, scaled.party_names))
-    return Pivot(f"{party} median", scaled.in_party(party))
+    members = scaled.in_party(party) & period.floor()
+    if not members.any():
+        raise OptionError(f"No member of party {party!r} sat during these roll calls.")
+    return Pivot(f"{party} median" if isinstance(party, str) else f"party {party} median", members)
 
 
 def committee_median(committee: Any, chamber: Chamber, scaled: Chamber) -> Pivot:
@@ -46,13 +51,20 @@ def committee_median(committee: Any, chamber: Chamber, scaled: Chamber) -> Pivot
     return Pivot("committee median", _listed(list(committee), chamber, scaled))
 
 
-def find_pivot(who: Any, chamber: Chamber, scaled: Chamber) -> Pivot:
+def find_pivot(who: Any, chamber: Chamber, scaled: Chamber, period: Period) -> Pivot:
     """From "floor", a quantile of the floor, a party, a legislator or a list of legislators."""
     if isinstance(who, str) and who == "floor":
-        return floor(scaled)
+        return floor(period)
     if isinstance(who, float) and 0 < who < 1:
-        return floor(scaled)._replace(name=f"{who:.3g} pivot", quantile=who)
+        return floor(period)._replace(name=f"{who:.3g} pivot", quantile=who)
+    if isinstance(who, Real) and who not in [*scaled.party_names, *chamber.members]:
+        raise OptionError(
+            f"The pivot {who!r} is no party or legislator. A quantile lies strictly between 0 and "
+            "1, such as 0.6 for a 60% coalition."
+        )
     members, name = find_members(who, chamber, scaled)
+    if isinstance(who, Hashable) and who in scaled.party_names:
+        return party_median(who, scaled, period)
     return Pivot(f"{name} median" if members.sum() > 1 else name, members)
 
 

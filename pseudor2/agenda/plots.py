@@ -22,7 +22,7 @@ _REACH = 2.5  # cutpoints further out are drawn at the edge
 
 
 def plot_ideal_points(
-    frame: pd.DataFrame, parties: list[Any], level: float, ax: Axes | None
+    frame: pd.DataFrame, parties: list[Any], median: float | None, level: float, ax: Axes | None
 ) -> Axes:
     """One line a legislator. Names are shown while they fit."""
     n, own_figure, ax = len(frame), ax is None, axes(ax)
@@ -35,7 +35,8 @@ def plot_ideal_points(
             part["rank"], part["lower"], part["upper"], color=style["color"], lw=0.8, alpha=0.6
         )
         ax.plot(part["mean"], part["rank"], "o", ms=3 if n <= _MOST_NAMES else 1.5, **style)
-    ax.axvline(frame["mean"].median(), color="0.4", lw=0.8, ls="--", label="Floor median")
+    if median is not None:
+        ax.axvline(median, color="0.4", lw=0.8, ls="--", label="Floor median")
     points_a_line = 72 * figure.bbox.height / figure.dpi * ax.get_position().height / n
     if points_a_line >= 6:
         names = [plain(name) for name in frame["legislator"]]
@@ -46,7 +47,7 @@ def plot_ideal_points(
     ax.set(
         xlabel=f"Ideal point, with its {100 * level:g}% interval", ylim=(-0.01 * n, 1.01 * n + 1)
     )
-    ax.legend(frameon=False, loc="upper left")
+    _legend(ax, loc="upper left")
     return ax
 
 
@@ -67,7 +68,7 @@ def plot_vote(chamber: Chamber, draws: Draws, j: int, level: float, ax: Axes | N
         ax.plot(means.x[cast], 0.5 + 0.55 * signs[cast], "|", ms=10, **style)
     ax.set(xlabel=f"Ideal point (roll call {plain(chamber.roll_calls[j])})")
     ax.set(ylabel="Probability of a yea (marks: votes cast)", xlim=(grid[0], grid[-1]))
-    ax.legend(frameon=False, ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+    _legend(ax, ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
     return ax
 
 
@@ -92,15 +93,15 @@ def plot_votes(frame: pd.DataFrame, pivots: pd.Series, ax: Axes | None) -> Axes:
     edge = f"; beyond ±{reach:.2g} at the edge" if (frame["cutpoint"].abs() > reach).any() else ""
     ax.set(xlabel=f"Estimated cutpoint\n(shaded: {ends}{edge})", ylim=(-0.03, 1.03))
     ax.set(ylabel="Probability of lying inside")
-    ax.legend(
-        frameon=False,
-        ncols=4,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        columnspacing=0.8,
-        handletextpad=0,
+    _legend(
+        ax, ncols=4, loc="lower left", bbox_to_anchor=(0, 1), columnspacing=0.8, handletextpad=0
     )
     return ax
+
+
+def _legend(ax: Axes, **options: Any) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, **options)
 
 
 def _by_party(parties: pd.Series, names: list[Any]) -> Iterator[tuple[Mask, dict[str, Any]]]:

@@ -1,5 +1,6 @@
 """Take a wide or a long table of votes in."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,13 @@ _CODES: dict[str, Mapping[Any, int | None]] = {
 }
 _VOTEVIEW = ("icpsr", "rollnumber", "cast_code")
 _LONG = ("legislator", "roll_call", "vote")
+_SITTINGS = ("congress", "chamber")
+# Usual names of columns that describe members, and whose values can pass for votes.
+_TRAITS = re.compile(
+    r"(party|state|district|region)[ _.]?(code|id)?|cd|id|icpsr|congress|chamber|occupancy"
+    r"|dem(ocrat)?|rep(ublican)?|gop|majority|government|opposition|south|sex|gender|(fe)?male",
+    re.IGNORECASE,
+)
 
 
 def read_votes(
@@ -28,9 +36,8 @@ def read_votes(
     table = _as_table(votes)
     if roll_call is None and vote is None:
         if set(_VOTEVIEW) <= set(table.columns):
-            sittings = [c for c in ("congress", "chamber") if c in table and table[c].nunique() > 1]
-            legislator, roll_call = legislator or "icpsr", [*sittings, "rollnumber"]
-            vote = "cast_code"
+            legislator, vote = legislator or "icpsr", "cast_code"
+            roll_call = [*_varying(table, _SITTINGS), "rollnumber"]
         elif set(_LONG) <= set(table.columns):
             legislator, roll_call, vote = legislator or _LONG[0], *_LONG[1:]
     if codes is None:
@@ -63,6 +70,12 @@ def _read_wide(table: pd.DataFrame, parties: Any, codes: Any, legislator: Any) -
             repeated = listing(labels[labels.duplicated()].unique(), 5)
             raise DataError(f"Each {what} needs a label of its own, but these repeat: {repeated}.")
     signs = _decode(table.to_numpy().ravel(), codes).reshape(table.shape)
+    traits = [name for name in table.columns if _TRAITS.fullmatch(str(name))]
+    if traits:
+        raise DataError(
+            f"By their names, these columns describe the legislators: {listing(traits)}. Drop "
+            "them, or name one as parties= or legislator=. If they are roll calls, rename them."
+        )
     members, roll_calls = table.index.to_flat_index(), table.columns.to_flat_index()
     return Chamber(signs, members, roll_calls, _parties(parties, members, ordered=True))
 
@@ -81,21 +94,44 @@ def _read_long(
             f"{listing([roll_calls[column[first]]])}. Drop the repeats, or, if the numbers start "
             "again each session, name the roll call by a list of columns."
         )
+    congresses = _congresses(table, column, roll_calls)
     signs = np.zeros((len(members), len(roll_calls)), np.int8)
     signs[row, column] = _decode(_column(table, vote).to_numpy(), codes)
     if isinstance(parties, str):
         parties = _column(table, parties).set_axis(members[row])
     elif isinstance(parties, pd.Series) and parties.index.equals(table.index):
         parties = parties.set_axis(members[row])
+    parties = _parties(parties, members, ordered=False)
     # Sorted as text, "Vote 10" comes before "Vote 2".
     as_text = any(isinstance(part, str) for part in np.array([*roll_calls[:1]], object).flat)
     in_order = not as_text or pd.Index(pd.unique(column)).is_monotonic_increasing
-    return Chamber(signs, members, roll_calls, _parties(parties, members, ordered=False), in_order)
+    return Chamber(signs, members, roll_calls, parties, in_order, congresses)
+
+
+def _congresses(table: pd.DataFrame, column: np.ndarray, roll_calls: pd.Index) -> pd.Index | None:
+    """Each roll call's congress and chamber, where a long table holds several."""
+    for name in _varying(table, (*_SITTINGS, "session")):
+        spans = table[name].groupby(column).nunique().to_numpy() > 1
+        if spans.any():
+            raise DataError(
+                f"Roll call {listing(roll_calls[spans][:1])} occurs in more than one {name}. If "
+                f"these are different votes, add {name!r} to a list of columns in roll_call=. If "
+                "they are one question, drop that column."
+            )
+    sittings = _varying(table, _SITTINGS)
+    if not sittings:
+        return None
+    return _labels(table.iloc[np.unique(column, return_index=True)[1]], sittings)
+
+
+def _varying(table: pd.DataFrame, names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if name in table and table[name].nunique() > 1]
 
 
 def _column(table: pd.DataFrame, name: Any) -> pd.Series:
     if name not in list(table.columns):
-        raise DataError(unknown("column", name, table.columns))
+        hint = " It is in the index: use reset_index()." if name in table.index.names else ""
+        raise DataError(unknown("column", name, table.columns) + hint)
     return table[name]
 
 
@@ -113,7 +149,8 @@ def _labels(table: pd.DataFrame, names: Any) -> pd.Index:
 def _parties(parties: Any, members: pd.Index, *, ordered: bool) -> pd.Series:
     if parties is None:
         return pd.Series(None, index=members, dtype=object)
-    return align(parties, members, "parties", "legislator", ordered=ordered)
+    switchers = " Or place a switcher once for each party: add the party's column to legislator=."
+    return align(parties, members, "parties", "legislator", ordered=ordered, cure=switchers)
 
 
 def _decode(values: np.ndarray, codes: Any) -> np.ndarray:
@@ -124,6 +161,9 @@ def _decode(values: np.ndarray, codes: Any) -> np.ndarray:
         raise OptionError("codes must map each value to 1 (yea), 0 (nay) or None (no vote).")
     index, found = pd.factorize(values)
     strange = [value for value in found if value not in codes]
+    as_text = {str(code) for code in codes}
+    if strange and all(isinstance(value, str) and value in as_text for value in strange):
+        raise DataError(f"The votes hold {listing(strange, 6)} as text. Convert them to numbers.")
     if strange:
         raise DataError(
             f"The votes hold {listing(strange, 6)}, but only {listing(codes)} and missing values "

@@ -14,6 +14,7 @@ from ..tables import Result, Table, format_number
 from . import plots
 from .chamber import Chamber
 from .control import AgendaControl, assess
+from .period import Period
 from .pivots import committee_median, find_pivot, floor, party_median
 from .sampler import Draws
 
@@ -107,13 +108,14 @@ class IdealPoints(Result):
 
         The cutpoint is where a legislator is as likely to vote yea as nay. Its estimate is the
         ratio of two posterior means, since the ratio itself has no stable mean. `lower` and
-        `upper` are its posterior quantiles.
+        `upper` are its posterior quantiles. The tally includes the dropped legislators.
         """
+        kept = self.chamber.roll_calls.isin(self.scaled.roll_calls)
         lower, upper = self._interval(self.draws.cutpoints)
         columns = {
             "roll_call": self.scaled.roll_calls,
-            "yeas": self.scaled.yeas,
-            "nays": self.scaled.nays,
+            "yeas": self.chamber.yeas[kept],
+            "nays": self.chamber.nays[kept],
             "cutpoint": self.draws.mean().cutpoints,
             "lower": lower,
             "upper": upper,
@@ -124,14 +126,17 @@ class IdealPoints(Result):
             columns[f"{name}_sd"] = values.std(axis=(0, 1), ddof=1)
         return pd.DataFrame(columns)
 
-    def medians(self) -> pd.DataFrame:
+    def medians(self, *, roll_calls: Any = None, congress: Any = None) -> pd.DataFrame:
         """The floor's and each party's median: pivot, estimate, mean, sd, lower, upper.
 
         `estimate` is the median of the posterior means. The rest describe each draw's median.
+        `roll_calls` and `congress` choose the period whose members count, as in `agenda_control`.
         """
-        parties = [party_median(party, self.scaled) for party in self.scaled.party_names]
+        period = Period.of(self.chamber, self.scaled, roll_calls, congress)
+        sitting = self.scaled.take(period.floor(), slice(None)).party_names
+        parties = [party_median(party, self.scaled, period) for party in sitting]
         means, rows = self.draws.x.mean(axis=(0, 1)), []
-        for pivot in [floor(self.scaled), *parties]:
+        for pivot in [floor(period), *parties]:
             drawn = pivot.locate(self.draws.x)
             summary = [drawn.mean(), drawn.std(ddof=1), *self._interval(drawn)]
             rows.append([pivot.name, pivot.locate(means), *summary])
@@ -148,6 +153,7 @@ class IdealPoints(Result):
         exclusive: bool = False,
         passed: Any = None,
         roll_calls: Any = None,
+        congress: Any = None,
     ) -> AgendaControl:
         """Find the votes whose cutpoint lies where a theory of agenda control forbids it.
 
@@ -169,6 +175,9 @@ class IdealPoints(Result):
             roll call, or a sequence that covers the unanimous ones too.
         roll_calls
             Judge only these, such as the votes on final passage: labels, or booleans like `passed`.
+            The floor and the parties are then the legislators who sat during them.
+        congress
+            Judge only this one, where a long table's column `congress` holds several.
         """
         given = {
             "majority": majority,
@@ -179,24 +188,27 @@ class IdealPoints(Result):
         if sum(value is not None for value in given.values()) != 1:
             raise OptionError(f"Say who controls the agenda, with exactly one of {listing(given)}.")
         chamber, scaled = self.chamber, self.scaled
+        period = Period.of(chamber, scaled, roll_calls, congress)
         if pivots is not None:
             if not isinstance(pivots, tuple | list) or len(pivots) != 2:
                 raise OptionError("pivots must be a pair, such as ('floor', 'R') or (0.4, 0.6).")
-            first, second = (find_pivot(who, chamber, scaled) for who in pivots)
+            first, second = (find_pivot(who, chamber, scaled, period) for who in pivots)
         elif committee is not None:
-            first, second = floor(scaled), committee_median(committee, chamber, scaled)
+            first, second = floor(period), committee_median(committee, chamber, scaled)
         else:
             party = minority if majority is None else majority
-            first, second = floor(scaled), party_median(party, scaled)
+            first, second = floor(period), party_median(party, scaled, period)
         fdr = check_level("fdr", fdr)
-        ends = first, second
+        ends, chosen = (first, second), period.roll_calls
         return assess(
-            chamber, scaled, self.draws, self.prior_sd, ends, fdr, exclusive, passed, roll_calls
+            chamber, scaled, self.draws, self.prior_sd, ends, fdr, exclusive, passed, chosen
         )
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the ideal points in order, with their intervals, coloured by party."""
-        return plots.plot_ideal_points(self.to_frame(), self.scaled.party_names, self.level, ax)
+        frame, period = self.to_frame(), Period.of(self.chamber, self.scaled)
+        median = None if period.turnover else frame["mean"].median()
+        return plots.plot_ideal_points(frame, self.scaled.party_names, median, self.level, ax)
 
     def plot_vote(self, roll_call: Any, ax: Axes | None = None) -> Axes:
         """Draw one roll call: who voted which way, and the fitted probability of a yea."""

@@ -50,6 +50,14 @@ def test_roll_numbers_start_again_in_each_congress():
     assert found.signs.tolist() == [[1, -1], [-1, 0]]
 
 
+@pytest.mark.parametrize("column", ["congress", "chamber", "session"])
+def test_votes_that_share_only_a_number_are_not_merged(column):
+    table = {column: [1, 1, 2, 2], "number": 1, "who": [6, 7, 8, 9], "vote": [1, 0, 0, 1]}
+    with pytest.raises(pr.DataError, match=f"more than one {column}"):
+        read(table, None, None, "who", "number", "vote")
+    assert read(table, None, None, "who", [column, "number"], "vote").signs.shape == (4, 2)
+
+
 def test_dropping_a_member_can_make_a_vote_unanimous():
     votes = [[1, 1, 0, 1], [1, 0, 1, 0], [1, 0, 0, 1], [0, np.nan, np.nan, np.nan]]
     kept = read(votes).scalable(2)
@@ -69,6 +77,10 @@ def test_unlinked_blocs_are_refused(chamber, shared, message):
     [
         (lambda v: v.replace({0: 6}), {}, "codes='voteview'"),
         (lambda v: v.reset_index(), {}, "legislator="),
+        (lambda v: v.assign(Party=np.arange(25) % 2), {}, "describe the legislators: 'Party'"),
+        (lambda v: v.assign(cd=3, state_code=1), {"codes": "voteview"}, "'cd', 'state_code'"),
+        (lambda v: v.fillna(0).astype(int).astype(str), {}, "as text"),
+        (lambda v: v.rename_axis("name"), {"legislator": "name"}, "reset_index"),
         (lambda v: v, {"codes": {1: 1, 0: -1}}, "must map"),
         (lambda v: v * 0, {}, "at least 3 legislators"),
         (lambda v: v.iloc[:0], {}, "at least 3 legislators"),
@@ -98,8 +110,9 @@ def test_a_long_table_may_not_contradict_itself(chamber):
     with pytest.raises(pr.DataError, match="more than one row"):
         read(pd.concat([long, long[:1]]))
     long.loc[0, "party"] = "R"
-    with pytest.raises(pr.DataError, match="'m00' several values"):
+    with pytest.raises(pr.DataError, match=r"'m00' several values.*switcher"):
         read(long, "party")
+    assert len(read(long, "party", legislator=["legislator", "party"]).members) == 26
 
 
 def test_a_bare_list_cannot_follow_labels_that_sorting_moved(chamber):

@@ -41,7 +41,7 @@ def test_fitstat(scale, chamber):
     own = special.ndtr((2 * votes - 1) * eta)[~np.isnan(votes)]
     stats = pr.fitstat(scale)
     assert stats.classification_rate == pytest.approx(np.mean(own > 0.5))
-    outvoted = items[["yeas", "nays"]].min(axis=1).sum()
+    outvoted = np.minimum((votes == 1).sum(axis=0), (votes == 0).sum(axis=0)).sum()
     assert stats.apre == pytest.approx(1 - np.sum(own < 0.5) / outvoted)
     assert stats.gmp == pytest.approx(np.exp(np.log(own).mean()))
     with pytest.raises(pr.OptionError, match="their own votes"):
