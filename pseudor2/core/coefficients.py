@@ -78,8 +78,9 @@ def coefficient_rows(
     rows: list[Sequence[str] | Section] = []
     group = (None, "coefficient")
     for row in frame.itertuples():
-        if (row.equation, row.kind) != group:
-            group = (row.equation, row.kind)
+        own = (row.equation, row.kind if row.equation is None else "")
+        if own != group:
+            group = own
             if row.equation is None:
                 rows.append(Section(_HEADINGS.get(row.kind, "")))
             else:

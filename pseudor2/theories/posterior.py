@@ -71,11 +71,14 @@ class Modes:
     ----------
     centres, roots, masses : (modes, k), (modes, k, k), (modes,)
         The modes, the Cholesky factors of their covariances, and their probabilities.
+    evidence
+        The log of the modes' summed marginal likelihoods.
     """
 
     centres: Array
     roots: Array
     masses: Array
+    evidence: float
 
     @classmethod
     def of(cls, likelihood: Likelihood, prior: Prior, starts: Array) -> Self:
@@ -91,7 +94,8 @@ class Modes:
             end = maximize(objective, starts, concave=False, tol=1e-4, max_iter=40)
         roots = np.linalg.cholesky(dense(end.inverse)).astype(float)
         volumes = np.linalg.slogdet(roots)[1] + np.linalg.slogdet(precisions)[1] / 2
-        return cls(end.params, roots, special.softmax(end.value + volumes))
+        masses = end.value + volumes
+        return cls(end.params, roots, special.softmax(masses), float(special.logsumexp(masses)))
 
     def draw(self, count: int, rng: np.random.Generator, tails: float = _TAILS) -> Array:
         """Draw parameters (count, k), in mirrored pairs. `count` is even."""

@@ -1,8 +1,10 @@
 """The mixing probabilities as a smooth function of one variable, with no parametric form.
 
 The whole mixture is refitted with log-odds that are cubic splines, under penalties on their
-curvature from almost none to a straight line. The fits are averaged by their marginal likelihood,
-so the band carries the choice of smoothness and the uncertainty of the theories.
+curvature from almost none to a straight line. This is done on the variable's own scale and on that
+of its normal scores, since a skewed variable often acts most where its values crowd. The fits are
+averaged by their marginal likelihood, so the band carries the choice of scale and of smoothness,
+and the uncertainty of the theories.
 """
 
 from dataclasses import replace
@@ -22,6 +24,33 @@ _DRAWS = 4_000
 
 def smooth_draws(likelihood: Likelihood, params: Array, seen: Array, grid: Array) -> Array:
     """Draws (draws, theories, grid) of the curves, for units whose variable is `seen`."""
+    scales = (seen, grid), _normal_scores(seen, grid)
+    fits = [_splines(likelihood, params, *scale) for scale in scales]
+    pairs = np.rint(special.softmax([modes.evidence for modes, _ in fits]) * _DRAWS / 2)
+    rng, n_equations, odds = np.random.default_rng(0), likelihood.n_theories - 1, []
+    for (modes, basis), count in zip(fits, 2 * pairs.astype(int), strict=True):
+        draws = modes.draw(count, rng, tails=1e6)[:, likelihood.slices[-1].start :]
+        odds.append(draws.reshape(count, n_equations, len(basis)) @ basis)
+    return special.softmax(np.pad(np.vstack(odds), ((0, 0), (1, 0), (0, 0))), axis=1)
+
+
+def _normal_scores(seen: Array, grid: Array) -> tuple[Array, Array]:
+    """Both on a smooth scale that makes the units' distinct values about normal."""
+    from scipy.interpolate import PchipInterpolator
+
+    values = np.unique(seen)
+    reach = -special.ndtri(0.5 / len(values))
+    anchors = np.linspace(-reach, reach, _KNOTS + 2)
+    scores = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
+    at, first = np.unique(np.interp(anchors, scores, values), return_index=True)
+    score = PchipInterpolator(at, anchors[first])
+    return score(seen), score(grid)
+
+
+def _splines(
+    likelihood: Likelihood, params: Array, seen: Array, grid: Array
+) -> tuple[Modes, Array]:
+    """The posterior under every penalty, and the splines' basis (splines, grid)."""
     from scipy.interpolate import BSpline
 
     low, width = seen.min(), np.ptp(seen)
@@ -42,6 +71,4 @@ def smooth_draws(likelihood: Likelihood, params: Array, seen: Array, grid: Array
     starts = np.zeros((len(_PENALTIES), flexible.n_params))
     starts[:, : mixing.start] = params[: mixing.start]
     modes = Modes.of(flexible, Prior(prior.centre, precisions), starts)
-    draws = modes.draw(_DRAWS, np.random.default_rng(0), tails=1e6)[:, mixing]
-    odds = draws.reshape(_DRAWS, n_equations, -1) @ spline((grid - low) / width).T
-    return special.softmax(np.pad(odds, ((0, 0), (1, 0), (0, 0))), axis=1)
+    return modes, spline((grid - low) / width).T

@@ -86,6 +86,20 @@ def test_what_cannot_be_sampled_is_refused(draw, options, message):
         fit(draw("ordinal"), **options)
 
 
+def test_a_smooth_curve_covers_the_truth_over_a_skewed_variable():
+    covered = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        odds, x1, x2, noise = rng.normal(size=(4, 400)) * [[2], [1], [1], [0.5]]
+        second = rng.random(400) < special.expit(odds)
+        data = {"y": 2 * np.where(second, x2, x1) + noise, "x1": x1, "x2": x2, "w": np.exp(odds)}
+        mix, at = fit(data, starts=4), np.quantile(odds, [0.02, 0.1, 0.5, 0.9, 0.98])
+        curve = mix.mixing_curve("w", np.exp(at), smooth=True).query("theory == 'b'")
+        covered.append((curve["lower"] < special.expit(at)) & (special.expit(at) < curve["upper"]))
+    assert np.mean(covered) >= 0.92
+    assert str(mix).splitlines().count("a") == 1  # log_sigma stands under its theory's heading
+
+
 def test_a_smooth_curve_follows_a_wave_and_a_line(draw):
     rng = np.random.default_rng(0)
     w, (x1, x2, noise) = rng.uniform(-2, 2, 1000), rng.normal(size=(3, 1000))
