@@ -197,9 +197,12 @@ def _between(cutpoints: Array, first: Array, second: Array) -> Mask:
 
 
 def _share_limits(within: Mask, crowding: Crowding) -> tuple[float, float]:
-    """Limits in whole votes that span two intervals: under the prior, and with the share learnt."""
-    n, tails = within.shape[-1], (0.025, 0.975)
-    counts = [*np.quantile(within.sum(axis=-1), tails), *(n * crowding.share(q) for q in tails)]
+    """Limits in whole votes that span two intervals: under the prior, and with the share learnt.
+
+    The lower limit gives even odds to the theory, which says that no cutpoint is inside.
+    """
+    n, learnt = within.shape[-1], (crowding.share(0.025, empty=0.5), crowding.share(0.975))
+    counts = [*np.quantile(within.sum(axis=-1), [0.025, 0.975]), *(n * s for s in learnt)]
     return math.floor(min(counts)) / n, math.ceil(max(counts)) / n
 
 

@@ -26,7 +26,7 @@ class Crowding:
 
     def __init__(self, probability: Array, n_draws: int, expected: float) -> None:
         self.probability, self.expected = probability, expected
-        self.shares = np.append(_SHARES, expected)
+        self.shares = np.append(_SHARES, [expected, 0])
         # Draws cannot show that anything is certain, so each side gets up to half a draw more.
         more_inside, more_outside = np.minimum([expected, 1 - expected], 0.5) / n_draws
         odds = (probability + more_inside) / (1 - probability + more_outside)
@@ -35,9 +35,10 @@ class Crowding:
         log_likelihood = np.log1p(np.outer(self.shares, values - 1)) @ repeats
         self.likelihood = np.exp(log_likelihood - log_likelihood.max())
 
-    def share(self, quantile: float, trust: float = 0) -> float:
-        """A posterior quantile, when the prior's own share has the chance `trust` beforehand."""
-        prior = np.append(np.full(len(_SHARES), (1 - trust) / len(_SHARES)), trust)
+    def share(self, quantile: float, trust: float = 0, empty: float = 0) -> float:
+        """A posterior quantile. Beforehand, the prior's share has chance `trust`, and 0 `empty`."""
+        spread = np.full(len(_SHARES), (1 - trust - empty) / len(_SHARES))
+        prior = np.append(spread, [trust, empty])
         weights = prior * self.likelihood
         return float(np.quantile(self.shares, quantile, weights=weights, method="inverted_cdf"))
 

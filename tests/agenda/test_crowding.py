@@ -43,6 +43,12 @@ def test_only_the_list_in_danger_is_shortened():
     assert (high == p).all()
 
 
+def test_weak_evidence_does_not_rule_out_an_empty_interval():
+    weak, strong = (Crowding(np.repeat([p, 0.05], [6, 74]), 2000, 0.2) for p in (0.72, 0.95))
+    assert weak.share(0.025, empty=0.5) == 0 < weak.share(0.025)
+    assert strong.share(0.025, empty=0.5) > 0.01
+
+
 def test_a_crowded_narrow_interval():
     rng, x = np.random.default_rng(0), np.linspace(-1, 1, 41)
     cutpoints = np.append(rng.uniform(0, 0.1, 48), rng.uniform(0.1, 1, 32) * np.tile([-1, 1], 16))
