@@ -13,13 +13,16 @@ from scipy.linalg import orth
 
 from .arrays import Array, Indices, Mask, weigh
 from .basis import Basis
-from .fits import Fits
+from .family import CategoricalFamily
+from .fits import Fits, Known
 from .information import Arrow, Information, Inverse, invert_any
 from .separation import unbounded_mixes
 from .sets import Sets
 from .solver import accumulate
 
 _CERTAIN = 1e-8  # a row whose log-likelihood is nearer to 0 is predicted perfectly
+_SURPRISE = -12.0  # a log-probability that only infinite coefficients give
+_EXTREME = 8.0  # the same for a linear predictor of a count
 _FREE = 1e-10  # the share of its ordinary information that an infinite direction may keep
 _MOST_TRIED = 100  # more infinite estimates are the levels of a factor, and keep their signs
 _REACHES = np.array([[1.0], [30.0]])
@@ -52,6 +55,22 @@ def rows_in_doubt(fits: Fits, certain: float = _CERTAIN) -> Indices:
         cases, others = (sets.sums(doubtful & (sample.y[0] == y)) for y in (1, 0))
         doubtful &= sets.spread((cases > 0) & (others > 0))
     return np.flatnonzero(doubtful)
+
+
+def limit_predictions(fits: Fits, separated: Mask) -> Known:
+    """The predictions of a batch, with the chances that separation sends to 0 put there.
+
+    A solver stops on its way to infinity, and no result may depend on where.
+    """
+    loglik, means = fits.pointwise_loglik, fits.probabilities
+    lost = separated[:, None] & (loglik <= _SURPRISE)
+    if isinstance(fits.family, CategoricalFamily):
+        means = np.where(separated[:, None, None] & (means <= np.exp(_SURPRISE)), 0, means)
+        means = means / means.sum(axis=1, keepdims=True)
+    elif "count" in fits.family.kinds:  # a finite mean can make a large count as unlikely
+        eta = fits.linear_predictor
+        lost &= (eta[:, 0] < -_EXTREME) | (np.abs(eta[:, 1:]) > _EXTREME).any(axis=1)
+    return Known(probabilities=means, pointwise_loglik=np.where(lost, -np.inf, loglik))
 
 
 def find_limit(fits: Fits, basis: Basis) -> Limit:

@@ -22,6 +22,7 @@ from .problem import Problem, Setup
 from .reasons import OTHER_ROWS, Lacks, Need, Reason
 from .sample import Sample
 from .source import named_column
+from .support import unsupported
 from .weights import check_weights, one_a_row
 
 _UNCOUNTED = Reason(
@@ -284,6 +285,7 @@ class Model(Setup, Result):
             effects = absorption.effects_of(self.sample, examples)
         y = np.zeros((1, n_rows), dtype=np.int8)
         sample = Sample(y, first, None, offset, parts=(*parts,), effects=effects)
+        self._check_support(sample, data)
         return self.family.complete(sample, data)
 
     def scores(self) -> pd.DataFrame:
@@ -413,6 +415,19 @@ class Model(Setup, Result):
 
     def _forecast(self, frame: pd.DataFrame, offset: Array | None) -> Array:
         return self.predict(frame, offset=offset).to_numpy().T
+
+    def _check_support(self, new: Sample, data: Any) -> None:
+        """Refuse new rows that only a column which the fit left out could tell from its own."""
+        if self.basis is None or not self.basis.aliased.any() or "design" in self.lacks:
+            return
+        if (rows := np.flatnonzero(unsupported(self.family, self.sample, new))).size:
+            terms = dict.fromkeys(self.labels[j].term for j in np.flatnonzero(self.basis.aliased))
+            labels = as_frame(data).index[rows] if is_frame(data) else rows
+            raise DataError(
+                f"The model cannot predict {len(rows):,} of the new rows ({listing(labels, 3)}). "
+                f"The fit has no estimate of {listing(terms)}, because a cell was empty or columns "
+                "were collinear, and these rows need one. Leave them out, or drop that term."
+            )
 
     def _same_level(self, data: Any, name: str) -> np.ndarray:
         """For each new row, a fitted row with the same level of an absorbed factor."""

@@ -8,6 +8,7 @@ import numpy as np
 from ..adapters.registry import Given, as_model
 from ..core.arrays import Array
 from ..core.fits import Fits
+from ..core.limits import limit_predictions
 from ..core.model import Model
 from ..core.reasons import UNKNOWN_CLUSTERS
 from ..errors import DataError, ModelError, check_choice
@@ -38,6 +39,9 @@ def with_predictions(model: Any, X: Any, y: Any, rows: dict[str, Any], purpose: 
             f"each observation, and this is {fitted.title}. pr.fitstat and pr.check take it."
         )
     fitted.demand(purpose, "probabilities")
+    if fitted.infinite is not None and fitted.fits.estimates is not None:
+        limit = limit_predictions(fitted.fits, np.ones(1, dtype=bool))
+        fitted = replace(fitted, fits=fitted.fits.knowing(probabilities=limit["probabilities"]))
     if cluster is None:
         return fitted
     lacks = {need: why for need, why in fitted.lacks.items() if why != UNKNOWN_CLUSTERS}

@@ -12,9 +12,11 @@ from ..adapters.pipelines import Refitter
 from ..adapters.registry import Given, as_model
 from ..core.arrays import Array, Indices
 from ..core.fits import Fits
+from ..core.limits import limit_predictions
 from ..core.model import Model
 from ..core.reasons import Reason
 from ..core.runner import generator, progress_bar
+from ..core.support import unsupported
 from ..errors import ModelError, OptionError, check_choice, check_count
 from ..families import CategoricalFamily
 from ..measures.registry import MEASURES, Measure, get_measure, select_measures
@@ -28,7 +30,7 @@ from .pooled_predictions import joined_validation, over_copies
 from .recalibration import LINES
 from .refitting import Refits, in_batches, own_predictions, refits
 
-_SURPRISE = -12.0  # a log-probability that only infinite coefficients give
+_MOST_UNSUPPORTED = 0.05
 _SHUFFLES = 20
 _MOST_DEALT = 10**9  # NumPy's limit; so many observations balance their folds by chance
 _NO_CHANCE = Reason(
@@ -108,10 +110,11 @@ def cross_validate(
         folds = min(folds, n_units)
     check_count("folds", folds, 2, min(n_units, 10_000))
     check_count("repeats", repeats, 1, 10_000)
-    runs = []
+    runs, lost = [], 0.0
     with progress_bar(progress, folds * repeats, "fit") as advance:
         for _ in range(repeats):
             held_out = _held_out(fitted, _folds(fitted.fits, folds, clusters, rng), advance)
+            lost = max(lost, _check_supported(fitted, held_out))
             runs.append([measure_entries(held_out, m)[0] for m in chosen])
     entries = [
         replace(
@@ -125,6 +128,11 @@ def cross_validate(
     if repeats > 1:
         method += f", repeated {repeats} times"
     notes = ["Each fold is judged against the null of its training rows."]
+    if lost:
+        notes.append(
+            f"{lost:.2%} of the observations were left out, because their training rows lacked "
+            "their level or cell."
+        )
     return _result(fitted, chosen, entries, method, notes)
 
 
@@ -353,15 +361,17 @@ def _held_out(fitted: Model, folds: Iterable[Array], advance: Callable[[int], ob
             _check_complete(fitted, some)
             advance(len(some.weights))
             seen = Fits(family, replace(bare, weights=some.weights))
-            found = {"weights": bare.row_weights - some.weights}
-            found["probabilities"] = some.predictions.probabilities
+            predictions = some.predictions
+            found = {"weights": _judged(fitted, some)}
+            if not some.finite.all():
+                predictions = predictions.knowing(**limit_predictions(predictions, ~some.finite))
+            found["probabilities"] = predictions.probabilities
             if family.least_squares:
                 found["null_mean"] = seen.null_mean_on(bare) + np.zeros(bare.n_rows)
-            if some.predictions.estimates is not None or not family.least_squares:
-                found["pointwise_loglik"] = loglik = some.predictions.pointwise_loglik
+            if predictions.estimates is not None or not family.least_squares:
+                found["pointwise_loglik"] = loglik = predictions.pointwise_loglik
                 found["pointwise_loglik_null"] = seen.null_on(bare)
-                floor = np.where(some.finite, -np.inf, _SURPRISE)[:, None]
-                if (loglik <= floor)[found["weights"] > 0].any():
+                if np.isneginf(loglik[found["weights"] > 0]).any():
                     lacks["likelihood"] = (
                         _NO_CHANCE_ABSORBED if fitted.sample.absorbed else _NO_CHANCE
                     )
@@ -374,6 +384,27 @@ def _held_out(fitted: Model, folds: Iterable[Array], advance: Callable[[int], ob
     known: Any = {name: np.concatenate(v, axis=-1)[None, ..., order] for name, v in parts.items()}
     sample = replace(bare.rows(rows[order]), weights=known.pop("weights"))
     return Model.of(fitted, Fits(family, sample, at_maximum=False, known=known), lacks)
+
+
+def _judged(fitted: Model, some: Refits) -> Array:
+    """The held-out weights (some folds, rows), but 0 where a refit has no estimate for a row."""
+    sample = fitted.fits.sample
+    weights = sample.row_weights - some.weights
+    for fold in np.flatnonzero(~some.finite):
+        weights[fold, unsupported(fitted.family, sample.rows(some.weights[fold] > 0), sample)] = 0
+    return weights
+
+
+def _check_supported(fitted: Model, held_out: Model) -> float:
+    """The share of the observations that no refit could predict, if it is small enough."""
+    lost = round(1 - held_out.nobs / fitted.nobs, 9)
+    if lost > _MOST_UNSUPPORTED:
+        raise ModelError(
+            f"{lost:.0%} of the observations have a level or a cell that occurs only in their own "
+            "fold, so no refit can predict them. Merge rare levels, and leave out any factor "
+            "whose levels each lie in one cluster."
+        )
+    return lost
 
 
 def _check_complete(fitted: Model, some: Refits) -> None:

@@ -11,6 +11,7 @@ from ..core.arrays import Array
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits, Known
 from ..core.frames import as_frame, is_frame, numeric
+from ..core.limits import limit_predictions
 from ..core.model import Model
 from ..core.problem import Problem, Setup
 from ..core.reasons import OTHER_ROWS, UNKNOWN_CLUSTERS, Reason
@@ -34,6 +35,11 @@ WITH_GROUPS = (
     "one. The null has no groups."
 )
 _BY_PREDICTIONS = Reason("predictions", "on new rows this model is judged by its predictions alone")
+_NO_CHANCE = Reason(
+    "no_chance",
+    "the separated fit gives some new rows' outcomes no chance, so their log-likelihood is -∞; "
+    "merge the levels, or use a penalty",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +91,10 @@ def on_new_data(fitted: Model, given: Given) -> Model:
         problem = replace(problem, sample=replace(problem.sample, parts=()), part_sources=())
     if same and not given.new_data:
         return fitted
+    if fitted.infinite is not None and fits.estimates is not None:
+        fits = fits.knowing(**limit_predictions(fits, np.ones(1, dtype=bool)))
+        if np.isneginf(fits.pointwise_loglik).any():
+            lacks["likelihood"] = _NO_CHANCE
     notes = [OWN_NULL]
     if given.null == "training":
         fits = fits.knowing(**training_null(fitted.fits, fits.sample))
