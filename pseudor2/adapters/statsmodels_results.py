@@ -285,6 +285,8 @@ def _variance(result: Any, problem: Problem) -> Variance:
     if kind == "nonrobust":
         scale = 1.0 if problem.family.least_squares else float(getattr(result, "scale", 1.0))
         return INDEPENDENT if scale == 1 or problem.sample.sampling else Scaled(scale)
+    if kind.startswith("HC") and problem.splits_rows and not problem.source.repeated:
+        return problem.by_row()
     if kind.lower() != "cluster":
         return Robust("robust" if kind.startswith("HC") else kind)
     groups = np.asarray(result.cov_kwds["groups"])

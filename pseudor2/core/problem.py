@@ -14,7 +14,7 @@ from .fits import Fits, Penalty
 from .sample import Sample
 from .sets import Sets
 from .source import Source, Term
-from .variance import INDEPENDENT, Robust, Variance
+from .variance import INDEPENDENT, ByRow, Robust, Variance
 from .weights import WEIGHT_TYPES, check_weights, is_whole, weight_type_of
 
 
@@ -80,6 +80,15 @@ class Setup:
         return "sampling" if self.sample.sampling else "frequency"
 
     @property
+    def splits_rows(self) -> bool:
+        """Whether some row of counts holds both successes and failures."""
+        return self.source.n_used < self.sample.n_rows
+
+    def by_row(self) -> Variance:
+        """The robust variance that keeps each row's successes and failures together."""
+        return ByRow.of(np.unique(self.source.positions, return_inverse=True)[1])
+
+    @property
     def setup(self) -> dict[str, Any]:
         """These fields, to build a problem or a model from."""
         return {field.name: getattr(self, field.name) for field in fields(Setup)}
@@ -93,7 +102,8 @@ class Problem(Setup):
         first, *rest = (replace(s, rows=s.positions[rows]) for s in self.sources)
         sample, variance = self.sample.rows(rows), self.variance.rows(rows)
         if sample.sampling and sample.weights is not None and sample.n_rows:
-            mean = sample.weights[:, sample.set_starts].mean()
+            n_units = first.n_used if sample.sets is None else len(sample.set_starts)
+            mean = sample.weights[:, sample.set_starts].sum() / n_units
             sample = replace(sample, weights=sample.weights / mean)
         return replace(self, sample=sample, source=first, part_sources=(*rest,), variance=variance)
 
@@ -128,7 +138,11 @@ class Problem(Setup):
             sample=replace(self.sample, weights=weights[None], sampling=sampling),
             variance=Robust() if sampling and self.variance.trusts_model else self.variance,
         )
-        return problem if weights.all() else problem.keep(np.flatnonzero(weights))
+        whole = weights.all() and not (sampling and self.splits_rows)
+        problem = problem if whole else problem.keep(np.flatnonzero(weights))
+        if sampling and self.variance.trusts_model and problem.splits_rows:
+            return replace(problem, variance=problem.by_row())
+        return problem
 
     def repeating(self, weights: Array) -> Self:
         """Note any weights that multiply rows of counts, which then hide their groups' sizes."""

@@ -212,6 +212,28 @@ class Clustered(Variance):
 
 
 @dataclass(frozen=True, eq=False)
+class ByRow(Clustered):
+    """Independent rows of counts, each of which the sample splits into successes and failures."""
+
+    @classmethod
+    def of(cls, codes: Indices, label: str = "") -> Self:
+        if (n_rows := int(codes.max()) + 1) < FEWEST_CLUSTERS:
+            raise DataError(
+                f"With sampling weights or robust errors, a row of counts is one sampled unit, and "
+                f"{n_rows} are too few for standard errors. Give each observation its own row, or "
+                "pass weight_type='frequency' if the weights count observations."
+            )
+        return cls(codes, label)
+
+    def describe(self) -> str:
+        return f"robust, with each of the {self.n_clusters:,} rows of counts as one unit"
+
+    @property
+    def resampled(self) -> str:
+        return "the rows"
+
+
+@dataclass(frozen=True, eq=False)
 class TwoWay(Variance):
     """Rows that depend on each other if they share either of two groupings.
 

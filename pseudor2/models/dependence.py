@@ -42,14 +42,23 @@ class Dependence:
         weights = self.survey.row_weights(frame)
         return weights, None if weights is None else "sampling"
 
-    def attach(self, problem: Problem, frame: pd.DataFrame) -> Problem:
-        """Give the problem its variance."""
+    def attach(self, problem: Problem, frame: pd.DataFrame, declared: str | None = None) -> Problem:
+        """Give the problem its variance. `declared` is the `weight_type` that the user gave."""
         if self.survey:
             return _surveyed(problem, self.survey, frame)
         if self.cluster is not None:
             codes = problem.source.groups(self.cluster)[0]
             return replace(problem, variance=Clustered.of(codes, *self.columns))
-        return replace(problem, variance=Robust()) if self.cov_type == "robust" else problem
+        if self.cov_type != "robust" or problem.sample.sampling:
+            return problem
+        if problem.splits_rows and declared != "frequency":
+            raise OptionError(
+                "Robust errors for grouped counts can mean two things. If the trials of a row may "
+                "resemble each other, as in a litter, number the rows in a column and pass it as "
+                "cluster=, which gives the robust errors of R and Stata. If the rows only tally "
+                "independent observations, add weight_type='frequency'."
+            )
+        return replace(problem, variance=Robust())
 
 
 def _surveyed(problem: Problem, survey: Survey, frame: pd.DataFrame) -> Problem:

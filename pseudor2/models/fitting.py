@@ -114,7 +114,7 @@ def fit(
         name = problem.categories[fitted.base]
         note = f"The offset is added to each category's log-odds against {name}."
         problem = replace(problem, notes=(*problem.notes, note))
-    problem = design.attach(noting(problem, where, within), frame)
+    problem = design.attach(noting(problem, where, within), frame, weight_type)
     if penalty is not None:
         if not fitted.takes_firth:
             raise OptionError(

@@ -17,7 +17,8 @@ from ..core.problem import Problem, Setup
 from ..core.reasons import OTHER_ROWS, UNKNOWN_CLUSTERS, Reason
 from ..core.sample import Sample
 from ..core.source import Source, named_column
-from ..core.weights import one_a_row
+from ..core.variance import ByRow
+from ..core.weights import is_whole, one_a_row
 from ..errors import DataError, ModelError
 from .formula import complete_rows
 from .outcomes import as_series, check_measured, code_categories
@@ -101,7 +102,7 @@ def on_new_data(fitted: Model, given: Given) -> Model:
         notes = ["Out-of-sample fit. The null is the intercept-only model of the training rows."]
     if fitted.has_groups and "multilevel" in fitted.kinds:
         notes.append(WITH_GROUPS)
-    if (fitted.has_groups or np.isfinite(fitted.variance.df)) and np.isinf(problem.variance.df):
+    if (fitted.has_groups or _clustered(fitted)) and np.isinf(problem.variance.df):
         lacks["intervals"] = UNKNOWN_CLUSTERS
     return Model.of(problem, fits, lacks | OUT_OF_SAMPLE, fit_notes=notes, **fields)
 
@@ -142,6 +143,10 @@ def matching_outcomes(y: Any, X: Any, what: str = "X") -> pd.Series:
             "to match the rows by label, or y.to_numpy() to match them by position."
         )
     return values
+
+
+def _clustered(fitted: Model) -> bool:
+    return bool(np.isfinite(fitted.variance.df)) and not isinstance(fitted.variance, ByRow)
 
 
 def _weight_type(fitted: Model) -> str | None:
@@ -219,13 +224,15 @@ def _problem(fitted: Model, given: Given) -> Problem:
         categories=fitted.categories,
     )
     problem = noting(problem, old.where, within)
-    dependent = np.isfinite(fitted.variance.df)
-    if dependent and frame is not None and set(design) <= set(frame.columns):
+    if _clustered(fitted) and frame is not None and set(design) <= set(frame.columns):
         with suppress(DataError):  # too few clusters leave the estimates, though no intervals
             problem = replace(problem, variance=fitted.variance.on(frame, rows))
     weights, weight_type = kept(weights, "weights"), given.weight_type
     if weight_type is None and weights is not None:
         weight_type = _weight_type(fitted)
+        counted = is_whole(fitted.sample.row_weights)
+        if weight_type == "frequency" and counted and not is_whole(weights):
+            weight_type = "sampling"  # fractions cannot be counts
     shares = fitted.categories == (0, 1) and outcomes[0].dtype.kind == "f"
     if not isinstance(fitted.family, CategoricalFamily):
         y = _measured(outcomes[0], fitted, given)

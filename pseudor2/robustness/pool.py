@@ -104,7 +104,7 @@ def build(
     absent.update({name: gap for name, gap in undefined.items() if gap.any()})
     return Pool(
         replace(
-            dependence.attach(problem, frame),
+            dependence.attach(problem, frame, options.get("weight_type")),
             sample=replace(problem.sample, design=Design(X[None])),
         ),
         names,
