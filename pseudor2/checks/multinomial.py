@@ -101,7 +101,7 @@ def _within_sets(fits: Fits, nest: list[int]) -> Extension:
     "hausman_mcfadden",
     label="nests (IIA)",
     families=["multinomial"],
-    needs=AT_MAXIMUM,
+    needs=(*AT_MAXIMUM, "finite"),
     reference="Hausman and McFadden (1984)",
     note="The Hausman-McFadden statistic is far from χ², so the p value is that of the score test "
     "of the same change in the coefficients.",

@@ -11,6 +11,7 @@ from ..core.design import Design
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.hypotheses import rao_scott, refer
+from ..core.limits import uncertain_rows
 from ..core.reasons import Need
 from .form import demand_steady_predictions, demand_unbiased, link_advice
 from .layout import Layout
@@ -78,6 +79,8 @@ def _pregibon(fits: Fits) -> tuple[Fits, Array, Extension]:
     square = np.square(np.subtract(eta, centre, out=powers[:, 1:2]), out=powers[:, 2:])
     design = Design(powers if fits.family.has_intercept else powers[:, 1:])
     sample = replace(fits.sample, design=design, offset=None)
+    if fits.separated:  # a certain row's predictor is wherever the solver stopped
+        sample = replace(sample, weights=uncertain_rows(fits))
     start = None
     if fits.family.has_intercept and not (fits.family.n_ancillary or sample.parts):
         start = np.column_stack([centre[:, 0], np.ones(len(eta)), np.zeros(len(eta))])
@@ -97,7 +100,10 @@ def link_test(fits: Fits, layout: Layout) -> Statistic:
 @register_test("link_test_lr", label="the link", needs=AT_MAXIMUM, reference="Pregibon (1980)")
 def link_test_lr(fits: Fits, layout: Layout) -> Statistic:
     larger, _, square = _pregibon(fits)
-    added = np.eye(larger.params.shape[1])[[larger.sample.n_columns - 1]]
+    last = larger.sample.n_columns - 1
+    added = np.eye(larger.params.shape[1])[[last]]
+    if fits.sample.offset is not None:  # the larger model also frees the offset's slope
+        fits = fits.refit(replace(larger.sample, design=larger.sample.design.keep(range(last))))
     return likelihood_ratio(fits, larger, added, lambda: square).about("", link_advice(fits))
 
 

@@ -17,11 +17,13 @@ from ..core.design import Design
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits
 from ..core.information import ArrowInverse, Inverse, invert_any
+from ..core.limits import pin_free
 from ..core.sample import Sample
 from ..core.solver import evaluate
 from .registry import NotTestable
 
 _FEW_LEVELS = 200
+_VANISHING = 1e-6  # under separation, a smaller chance or score is on its way to 0
 _SPANNED = 1e-9  # a smaller share of a column's information is rounding
 
 
@@ -84,15 +86,17 @@ class Scorer:
             (at, fits.family.chain(whole.rows(at))) for at in row_blocks(whole.n_rows, 2)
         ]
         self.eta, self.ancillary = fits.linear_predictor, fits.ancillary
+        self.floor = _VANISHING * fits.separated
         self.scores, self.information = self._rows(fits)
-        self.inverse = invert_any(
-            self.chain.information(self._second(self.sample.weights)), concave=False
-        )[0]
+        information = self.chain.information(self._second(self.sample.weights))
+        if fits.separated:
+            information = pin_free(information, information)[0]
+        self.inverse = invert_any(information, concave=False)[0]
 
     def scores_at(self, outcome: int) -> Array:
         """The scores (batch, coordinates, rows) that the rows would have with this outcome."""
         sample = replace(self.sample, y=np.full_like(self.sample.y, outcome))
-        return self.family.row_scores(sample, self.eta, self.ancillary)
+        return self._at_limit(self.family.row_scores(sample, self.eta, self.ancillary))
 
     def along(self, moves: Array) -> Direction:
         """The direction of parameters that move the coordinates by (batch, r, coordinates, n)."""
@@ -151,16 +155,23 @@ class Scorer:
     def _rows(self, fits: Fits) -> tuple[Array, Array]:
         """Scores, and information: the expected one where the outcomes can be listed."""
         family, scores = self.family, self.family.row_scores(self.sample, self.eta, self.ancillary)
+        scores = self._at_limit(scores)
         if not isinstance(family, CategoricalFamily):
             terms = family.terms(self.sample, self.eta, self.ancillary)
             curvature = np.stack(np.broadcast_arrays(terms.loglik, *terms.curvature)[1:], axis=1)
-            return scores, curvature[:, triangle(len(terms.scores))]
+            information = curvature[:, triangle(len(terms.scores))]
+            if self.floor:  # a coordinate's units are its own, so only whole rows can vanish
+                information = information * scores.any(axis=1)[:, None, None]
+            return scores, information
         information = np.zeros((len(scores), scores.shape[1], *scores.shape[1:]))
         for category, chance in enumerate(fits.probabilities.swapaxes(0, 1)):
-            at = np.where(chance[:, None] > 0, self.scores_at(category), 0)
+            at = np.where(chance[:, None] > self.floor, self.scores_at(category), 0)
             for j in range(at.shape[1]):
                 information[:, j] += at * (at[:, j] * chance)[:, None]
         return scores, information
+
+    def _at_limit(self, scores: Array) -> Array:
+        return np.where(np.abs(scores) > self.floor, scores, 0) if self.floor else scores
 
     def _second(self, weights: Array | None) -> Second:
         m, information = self.m, self.information

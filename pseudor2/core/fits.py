@@ -36,6 +36,7 @@ class Known(TypedDict, total=False):
     ancillary: Array
     counts: Array
     design_covariance: Array
+    free_directions: Array
     infinite_equations: Mask
     inverse: Inverse
     linear_predictor: Array
@@ -186,6 +187,11 @@ class Fits:
     def finite(self) -> Mask:
         """Which fits are usable, and have finite, unique estimates."""
         return self.usable if self.solution is None else self.usable & self.solution.ok
+
+    @property
+    def separated(self) -> bool:
+        """Whether this is a single fit at its limit, whose `inverse` pins the free directions."""
+        return "free_directions" in self.known
 
     @unless_known
     def ancillary(self) -> Array:

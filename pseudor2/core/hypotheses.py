@@ -125,6 +125,7 @@ def design_effects(
     """
     tested, _, rank = _standardised(fits, restrictions)
     corrected = corrects(fits, rank.max()) if corrected is None else corrected
+    tested = _finite_part(fits, tested)
     effects = _eigenvalues(_effects(fits, tested, covariance, corrected))
     unseen = (effects < _UNSEEN) & (corrected | ~fits.finite[:, None])
     unseen &= np.arange(effects.shape[1], 0, -1) <= np.minimum(rank, fits.variance.df)[:, None]
@@ -151,6 +152,18 @@ def whole_covariance(fits: Fits) -> Array:
     unseen = (axes * (effects < _UNSEEN)[:, None]).mT @ white
     part = fits.covariance @ unseen.mT @ unseen
     return covariance + part @ Robust().covariance(fits) @ part.mT
+
+
+def _finite_part(fits: Fits, tested: Array) -> Array:
+    """Project `_standardised` restrictions on those of their mixes that separation leaves finite.
+
+    The others' covariance depends on how the infinite directions were pinned.
+    """
+    if not fits.separated:
+        return tested
+    axes, sizes, _ = np.linalg.svd(tested @ fits.known["free_directions"].mT, full_matrices=False)
+    moved = axes * (sizes > 1e-4)[:, None]
+    return tested - moved @ moved.mT @ tested
 
 
 def _hotelling(chi2: Array, df: Array, design_df: float, effective: Any) -> Test:

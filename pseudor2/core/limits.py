@@ -82,22 +82,7 @@ def find_limit(fits: Fits, basis: Basis) -> Limit:
     ordinary = accumulate(
         family, replace(sample, effects=None), family.start(fits.sample)
     ).information
-    flags = np.zeros(fits.params.shape)
-    if isinstance(information, Arrow) and isinstance(ordinary, Arrow):
-        pivots, usual = (np.moveaxis(a.pivots[0], 2, 0) for a in (information, ordinary))
-        pinned, free = _pin(pivots, usual)
-        information = replace(information, pivots=np.moveaxis(pinned, 0, 2)[None])
-        flags[0, information.eliminated] = (
-            np.abs(free).max(axis=1) > 1e-5 * np.abs(free).max(axis=(1, 2))[:, None]
-        ).T.ravel()
-        complement, reach = information.complement()
-        pinned, free = _pin(complement, ordinary.corner)
-        information = replace(information, corner=information.corner + pinned - complement)
-        directions = np.zeros((free.shape[1], information.size))
-        directions[:, information.kept] = free[0]
-        directions[:, information.eliminated] = -free[0] @ reach[0]
-    else:
-        information, (directions,) = _pin(np.asarray(information), np.asarray(ordinary))
+    information, flags, directions = pin_free(information, ordinary)
     inverse = invert_any(information, concave=family.concave)[0]
     directions = directions[directions.any(axis=1)]
     moves = basis.restore(directions)
@@ -150,6 +135,31 @@ def limit_signs(fits: Fits, basis: Basis, limit: Limit, slopes: Mask) -> Array:
             signs = np.copysign(1, estimates)
         signs = np.where(unbounded, signs, np.nan)
     return np.where(limit.infinite, signs, 1)
+
+
+def pin_free(information: Information, ordinary: Information) -> tuple[Information, Array, Array]:
+    """Give a single fit's information the `ordinary` one in the directions where it has none.
+
+    Also returns flags (1, k) on the eliminated levels that are free, and the other directions.
+    """
+    if isinstance(information, Arrow) and isinstance(ordinary, Arrow):
+        flags = np.zeros((1, information.size))
+        pivots, usual = (np.moveaxis(a.pivots[0], 2, 0) for a in (information, ordinary))
+        pinned, free = _pin(pivots, usual)
+        information = replace(information, pivots=np.moveaxis(pinned, 0, 2)[None])
+        flags[0, information.eliminated] = (
+            np.abs(free).max(axis=1) > 1e-5 * np.abs(free).max(axis=(1, 2))[:, None]
+        ).T.ravel()
+        complement, reach = information.complement()
+        pinned, free = _pin(complement, ordinary.corner)
+        information = replace(information, corner=information.corner + pinned - complement)
+        directions = np.zeros((free.shape[1], information.size))
+        directions[:, information.kept] = free[0]
+        directions[:, information.eliminated] = -free[0] @ reach[0]
+    else:
+        information, (directions,) = _pin(np.asarray(information), np.asarray(ordinary))
+        flags = np.zeros((1, len(directions)))
+    return information, flags, directions
 
 
 def _pin(matrices: Array, ordinary: Array) -> tuple[Array, Array]:

@@ -23,7 +23,8 @@ def survey_bics(models: Mapping[str, Model]) -> tuple[dict[str, float], str]:
     if all_surveys and len(fits) < len(models):
         return {}, ""
     top = max(fits, key=lambda name: fits[name].n_params)
-    if all_surveys and all(_within(model, models[top]) for model in models.values()):
+    by_wald = all_surveys and not fits[top].separated  # an infinite estimate has no Wald test
+    if by_wald and all(_within(model, models[top]) for model in models.values()):
         found = {name: float(bic(fits[top])[0]) for name in fits}
         for name, small in fits.items():
             if small.n_params < fits[top].n_params:

@@ -130,7 +130,8 @@ def bic_deviance(fits: Fits) -> Array:
     reference=_RAFTERY,
 )
 def bic_prime(fits: Fits) -> Array:
-    if "survey" in fits.variance.kinds and has_slopes(fits) and (whole := fits.with_dummies):
+    by_wald = "survey" in fits.variance.kinds and not fits.separated
+    if by_wald and has_slopes(fits) and (whole := fits.with_dummies):
         return -bic_gap(whole, to_null(whole)) if lr_df(fits) else 0 * fits.lr
     return (counted_params(fits) - fits.n_params_null) * np.log(fits.nobs) - fits.lr
 
