@@ -68,7 +68,12 @@ def plan_effects(model: Model, observed: Variables, variables: Any, change: Any)
 
 def _number(observed: Variables, name: str, change: Any) -> Plan:
     column = observed.frame[name]
-    if column.dtype.kind in "mM" or name in observed.groups:
+    if name in observed.groups:
+        raise OptionError(
+            f"{name!r} is only in a group term, whose effects have a mean of 0, so it has no "
+            "average effect. If it is a predictor, write it in the fixed part too."
+        )
+    if column.dtype.kind in "mM":
         raise OptionError(f"{name!r} is not a numeric predictor or a factor, so it has no effect.")
     x, weights = column.to_numpy(dtype=float, na_value=np.nan), observed.weights
     if np.isnan(x).any():

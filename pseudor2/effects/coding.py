@@ -20,6 +20,7 @@ from ..core.model import Model
 from ..core.source import Source
 from ..errors import DataError
 from ..models.recipe import FormulaSource
+from .conditional import Conditional, conditional_of, normal_rule
 
 FIXED = frozenset(["\0"])
 """What a column reads if no scenario can change it."""
@@ -35,6 +36,25 @@ class Piece(NamedTuple):
     reads: Sequence[frozenset[str]] = (FIXED,)
     build: Callable[[pd.DataFrame, Indices], Design] | None = None
     extras: Array = np.empty(0)
+
+
+class Doubt(NamedTuple):
+    """The error of estimated group effects, which a mean is averaged over.
+
+    One `column` holds its SD in each row, which is the length of that row's `loadings`. Its
+    coefficient, at `place`, runs over normal nodes.
+    """
+
+    column: int
+    place: int
+    loadings: Callable[[pd.DataFrame], Array]
+    nodes: Array
+    masses: Array
+
+    def at(self, params: Array, node: float) -> Array:
+        moved = params.copy()
+        moved[..., self.place] = node
+        return moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +79,7 @@ class Coding:
     places: Indices
     ancillary: Indices
     point: Array
+    doubt: Doubt | None = None
 
     def within(self, names: Collection[str]) -> Mask:
         """Which columns read no other variables than these."""
@@ -173,7 +194,12 @@ def lay_out(
     places[chain.equations[0], first_extra:] = k + np.arange(design.n_columns - first_extra)
     point = np.concatenate([estimates, *(piece.extras for piece in pieces)])
     builders, ancillary = tuple(p.build for p in pieces), np.arange(k - family.n_ancillary, k)
-    return Coding(builders, edges, (*sets,), reads, plain, places, ancillary, point), frame, design
+    doubt = None
+    if known := conditional_of(model):
+        loadings, sd = partial(_loadings, model, known), pieces[-1].design.numbers[0, -1]
+        doubt = Doubt(design.n_columns - 1, len(point) - 1, loadings, *normal_rule(sd))
+    coding = Coding(builders, edges, (*sets,), reads, plain, places, ancillary, point, doubt)
+    return coding, frame, design
 
 
 def values_of(column: pd.Series) -> Any:
@@ -250,11 +276,17 @@ def _check_outside(column: str, variables: Sequence[str]) -> None:
 
 
 def _group_effects(model: Any) -> list[Piece]:
-    """One column of estimated effects; in a Bayesian fit, a column for each effect."""
+    """The estimated effects and any `Doubt`; in a Bayesian fit, a column for each effect."""
     if not group_variables(model):
         return []
+    reads = [frozenset(model.group_variables)]
+    if known := conditional_of(model):
+        own = known.of_rows([(g.codes, g.Z) for g in model.hierarchy.groupings])
+        return [
+            Piece(Design(own[None]), reads, partial(_doubted, model, known), np.array([1.0, 0.0]))
+        ]
     if not is_bayesian(model):
-        reads, fitted = [frozenset(model.group_variables)], Design(model.fits.sample.effects[None])
+        fitted = Design(model.fits.sample.effects[None])
         return [Piece(fitted, reads, partial(_offsets, model), np.ones(1))]
     each = zip(model.hierarchy.groupings, model.point.effects, strict=True)
     return [effect_columns(*own) for own in each]
@@ -268,6 +300,15 @@ def effect_columns(grouping: Any, effects: Array) -> Piece:
 
 def _offsets(model: Any, frame: pd.DataFrame, columns: Indices) -> Design:
     return Design(model.group_offsets(frame)[None])
+
+
+def _doubted(model: Any, known: Conditional, frame: pd.DataFrame, columns: Indices) -> Design:
+    places = [grouping.locate(frame) for grouping in model.hierarchy.groupings]
+    return Design(known.of_rows(places)[None, columns])
+
+
+def _loadings(model: Any, known: Conditional, frame: pd.DataFrame) -> Array:
+    return known.loadings([grouping.locate(frame) for grouping in model.hierarchy.groupings])
 
 
 def _located(grouping: Any, frame: pd.DataFrame, columns: Indices) -> Design:

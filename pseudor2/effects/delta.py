@@ -42,7 +42,7 @@ class Uncertainty:
     def _of_parameters(self, gradients: Array) -> Array:
         model, k = self.model, len(self.model.labels)
         if is_bayesian(model):
-            return np.atleast_2d(np.cov(gradients @ self._posterior.T))
+            return np.atleast_2d(np.cov(gradients @ self.posterior.T))
         own, of_groups = gradients[:, :k], np.zeros(())
         if self.groups is not None:
             by_effect = gradients[:, -len(self.groups.following) :]
@@ -80,7 +80,8 @@ class Uncertainty:
         return exact if near and model.variance.trusts_model else own
 
     @cached_property
-    def _posterior(self) -> Array:
+    def posterior(self) -> Array:
+        """A Bayesian fit's draws of the parameters and extras."""
         return posterior(self.model, self.coding)
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -37,6 +37,8 @@ class Ensemble:
     probes : for each probe, the collinear column that it moves, or "" under separation.
     counted : whether each weight is a number of observations.
     groups : what is needed to draw group effects too, where they are not among the `params`.
+    effects_drawn : whether the draws hold the group effects' own error.
+    from_posterior : whether the draws are a posterior, whose mean is then the estimate.
     """
 
     outcome: Outcome
@@ -45,6 +47,8 @@ class Ensemble:
     probes: tuple[str, ...]
     counted: bool
     groups: Groups | None = None
+    effects_drawn: bool = False
+    from_posterior: bool = False
 
     @property
     def first_draw(self) -> int:
@@ -53,11 +57,16 @@ class Ensemble:
     def without_draws(self) -> Self:
         return replace(self, params=self.params[: self.first_draw], groups=None)
 
-    def suited_to(self, settings: Sequence[Setting]) -> "Ensemble":
-        """The same draws, with those of the group effects if the question is about some groups."""
-        if self.groups is None or not self.groups.effects.singled_out(settings, self.groups.rows):
+    def suited_to(self, settings: Sequence[Setting], *, outcomes: bool = False) -> "Ensemble":
+        """The same draws, with those of the group effects if the question is about some groups.
+
+        Drawn `outcomes` cannot be averaged over the effects' error, so they need such draws too.
+        """
+        if self.groups is None:
             return self
-        return self._with_groups
+        in_doubt = outcomes and self.population.coding.doubt is not None
+        needed = in_doubt or self.groups.effects.singled_out(settings, self.groups.rows)
+        return self._with_groups if needed else self
 
     @cached_property
     def _with_groups(self) -> "Ensemble":
@@ -67,13 +76,31 @@ class Ensemble:
         changes = effects.drawn(self.params[:, :k] - self.params[0, :k], stream(seed))
         changes[: self.first_draw] = 0
         params = np.hstack([self.params, changes])
-        return replace(self, population=effects.added_to(self.population, rows), params=params)
+        population = effects.added_to(self.population, rows)
+        return replace(self, population=population, params=params, groups=None, effects_drawn=True)
 
     def average(
         self, settings: Sequence[Setting], sums: Callable[[Outcome, Predictors], Array]
     ) -> Array:
         """The weighted mean over the rows of whatever `sums` adds up."""
-        return self._add_up(settings, partial(sums, self.outcome))
+        doubt, first, own = (
+            self.population.coding.doubt,
+            self.first_draw,
+            partial(sums, self.outcome),
+        )
+        if doubt is None:
+            values = self._add_up(settings, own)
+            if self.from_posterior:
+                values[:first] += values[first:].mean(axis=0) - values[0]
+            return values
+        open_to_doubt = self.params[:first] if self.effects_drawn else self.params
+        means: Any = sum(
+            mass * replace(self, params=doubt.at(open_to_doubt, node))._add_up(settings, own)
+            for node, mass in zip(doubt.nodes, doubt.masses, strict=True)
+        )
+        if len(means) == len(self.params):
+            return means
+        return np.concatenate([means, self._add_up(settings, own)[first:]])
 
     def one_unit(self, settings: Sequence[Setting], rng: np.random.Generator) -> Array:
         """For each draw, pick a row in proportion to its weight and draw its outcome."""

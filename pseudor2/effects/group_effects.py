@@ -5,7 +5,7 @@ also needs their effects' own error, and how they make up for a change in the fi
 from Henderson's (1975) equations at the estimates.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,8 +15,14 @@ from scipy import sparse
 
 from ..core.arrays import CACHE_FLOATS, Array, Indices
 from .coding import effect_columns, group_variables, side_by_side
+from .conditional import conditional_of, effects_design, expected_derivatives, prior_root
 from .population import Population, Setting
 from .scenarios import Shares
+
+
+def named_in(settings: Iterable[Setting]) -> set[str]:
+    """The variables that some scenario sets, other than to their shares."""
+    return {n for own in settings for n, v in own.items() if not isinstance(v, Shares)}
 
 
 class GroupEffects:
@@ -30,10 +36,13 @@ class GroupEffects:
         return cls(model) if group_variables(model) else None
 
     def singled_out(self, settings: Iterable[Setting], rows: Indices | slice) -> bool:
-        """Whether a scenario names a group, or the rows lie in at most half of the groups."""
-        named = {n for own in settings for n, v in own.items() if not isinstance(v, Shares)}
+        """Whether the rows lie in at most half of the groups, or a scenario sets a variable that
+        acts only through the group effects, as the group itself does."""
+        named = named_in(settings)
+        fixed = set(self.model.source.variables) - self.model.group_columns
         return any(
-            named.intersection(g.columns) or 2 * len(np.unique(g.codes[rows])) <= g.n_groups
+            named.intersection(g.variables) - fixed
+            or 2 * len(np.unique(g.codes[rows])) <= g.n_groups
             for g in self.groupings
         )
 
@@ -58,26 +67,40 @@ class GroupEffects:
         reach = root.T @ gradients.T
         return reach.T @ solve(reach)
 
+    def redrawn(self, gradients: Array, held: Sequence[bool]) -> Array:
+        """A root of the covariance that drawing other groups gives to some quantities.
+
+        `gradients` is (some, effects), and `held` marks the group terms that are not drawn.
+        """
+        edges = np.cumsum([len(g.Z) * g.n_groups for g in self.groupings[:-1]], dtype=np.intp)
+        parts = [gradients[:, :0]]
+        for t, own in enumerate(np.split(gradients, edges, axis=1)):
+            root = prior_root(self.model.point.covariances[t][0]) * (not held[t])
+            parts.append((root.T @ own.reshape(len(own), len(root), -1)).reshape(own.shape))
+        return np.asarray(np.linalg.qr(np.hstack(parts).T, mode="r")).T
+
     @cached_property
     def following(self) -> Array:
         """How the effects follow the parameters: (effects, k)."""
-        (root, _, solve), second = self._system, self._second
-        cross = self.model.sample.design.dense()[0] * second.among[0]
-        if second.cross is not None:
-            cross = np.vstack([cross, second.cross[0, 0]])
+        (root, _, solve), (curvature, with_ancillary) = self._system, self._second
+        cross = self.model.sample.design.dense()[0] * curvature
+        if with_ancillary is not None:
+            cross = np.vstack([cross, with_ancillary])
         return -root @ solve(root.T @ (self._design @ cross.T))
 
     @cached_property
-    def _second(self) -> Any:
+    def _second(self) -> tuple[Array, Array | None]:
         fits = self.model.fits
-        return fits.family.weighted(fits.sample, fits.linear_predictor, fits.ancillary).second
+        if known := conditional_of(self.model):
+            offsets = known.of_rows([(g.codes, g.Z) for g in self.groupings])
+        else:
+            offsets = fits.sample.effects * np.array([[1.0], [0.0]])
+        return expected_derivatives(fits, offsets)[1:]
 
     @cached_property
     def _design(self) -> Any:
         """(effects, rows)."""
-        rows = np.arange(self.model.sample.n_rows)
-        parts = [(z, (g.codes, rows)) for g in self.groupings for z in g.Z]
-        return sparse.vstack([sparse.csr_array(part) for part in parts]).tocsr()
+        return effects_design(self.groupings, [g.Z for g in self.groupings])
 
     @cached_property
     def _system(self) -> tuple[Any, Any, Any]:
@@ -87,10 +110,8 @@ class GroupEffects:
 
         roots = []
         for grouping, covariance in zip(self.groupings, self.model.point.covariances, strict=True):
-            variances, axes = np.linalg.eigh(covariance[0])
-            own = axes * np.sqrt(variances.clip(0))
-            roots.append(sparse.kron(own, sparse.identity(grouping.n_groups)))
+            roots.append(sparse.kron(prior_root(covariance[0]), sparse.identity(grouping.n_groups)))
         root = sparse.csr_array(sparse.block_diag(roots))
-        seen = (root.T @ self._design).multiply(np.sqrt(self._second.among[0].clip(0)))
+        seen = (root.T @ self._design).multiply(np.sqrt(self._second[0]))
         rows = sparse.hstack([seen, sparse.identity(root.shape[0])]).tocsr()
         return root, rows, splu((rows @ rows.T).tocsc(), "MMD_AT_PLUS_A", 0.0).solve

@@ -16,7 +16,10 @@ from ..core.frames import plain
 from ..core.model import Model
 from ..errors import DataError, OptionError
 from .changes import Plan
+from .coding import is_bayesian
+from .delta import Uncertainty
 from .gradients import row_slopes
+from .group_effects import GroupEffects, named_in
 from .jacobians import Response
 from .population import Population
 from .scenarios import Scenario
@@ -85,6 +88,28 @@ def row_noise(
             variances, axes = np.linalg.eigh(covariance[0])
             blocks.append(axes * np.sqrt(variances.clip(0)))
         roots.append(block_diag(*blocks))
+    return np.array(roots)
+
+
+def group_noise(sources: Sequence[Uncertainty], cases: Sequence[Case], values: Array) -> Array:
+    """The same for samples of a multilevel fit's groups, given values (fits, quantities, 1 + k).
+
+    It is empty where the fixed part's variance holds that noise already. Groups that are asked
+    about one by one stay as they are.
+    """
+    roots, named = [], named_in(case.scenario.values for case in cases)
+    for i, (source, own) in enumerate(zip(sources, values, strict=True)):
+        effects = GroupEffects.of(source.model) if is_bayesian(source.model) else source.groups
+        if effects is None:
+            return values[..., :0]
+        held = [
+            named.issuperset(g.columns) or not any(np.ptp(g.codes[c.rows[i]]) for c in cases)
+            for g in effects.groupings
+        ]
+        count = sum(len(g.Z) * g.n_groups for g in effects.groupings)
+        gradients = own[:, 1 : 1 + len(source.coding.point)][:, -count:]
+        root = effects.redrawn(np.nan_to_num(gradients), held)
+        roots.append(np.pad(root, [(0, 0), (0, len(root) - root.shape[1])]))
     return np.array(roots)
 
 

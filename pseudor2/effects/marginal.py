@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from .delta import Linearised, Uncertainty
 from .draws import check_covariance, point_estimates
 from .gradients import mean_predictions, mean_slopes
 from .group_effects import GroupEffects
-from .groups import Case, check_size, read_groups, row_noise
+from .groups import Case, check_size, group_noise, read_groups, row_noise
 from .jacobians import Response
 from .marginal_results import MarginalEffects
 from .outcomes import Outcome
@@ -30,6 +29,7 @@ from .smearing import FOR_MEANS, widened
 from .subjects import read_fits, refusal_of_scenarios, with_shapes
 
 _PURPOSE = "find marginal effects"
+_POSTERIOR_DRAWS = 100
 _REASONS = {
     "steps": "The formula uses {} in steps, or with an infinite slope, so there is no slope to "
     "average. Ask for a change of some size, as in marginal_effects(..., change=1).",
@@ -129,6 +129,8 @@ def marginal_effects(
         with_shapes(fits, outcome) if outcome.transform else ([outcome] * len(fits), [])
     )
     notes += on_shape
+    if where is not None:
+        notes.append(remarks.subset(where))
     kept: list[Any] = [slice(None) if where is None else selected(fit, where) for fit in fits]
     groups = [({}, kept)] if by is None else read_groups(fits, by, kept)
     levels = None if is_bayesian(first) else GroupEffects.of(first)
@@ -169,10 +171,16 @@ def marginal_effects(
     for doubt in doubts:
         warn(doubt)
     quantities = Linearised(values.reshape(len(fits), -1, values.shape[-1]), sources)
-    noise = partial(row_noise, fits, responses, cases, plans)
+    plain = quantities.values
+
+    def noise() -> Array:
+        roots = row_noise(fits, responses, cases, plans), group_noise(sources, cases, plain)
+        return np.concatenate(roots, axis=2)
+
     if unconditional:
         quantities = quantities.with_noise(noise())
-        notes = [*notes, "The errors also allow for the sampling of the rows."]
+        drawn = "rows and the groups" if first.has_groups else "rows"
+        notes = [*notes, f"The errors also allow for the sampling of the {drawn}."]
     return MarginalEffects(
         effects=effects,
         groups=[case.labels for case in cases],
@@ -227,9 +235,20 @@ def _effects(
     response: Response,
     params: Array,
     plans: Sequence[Plan],
-    advance: Callable[[int], object],
 ) -> tuple[Array, Array]:
     """Effects (effects, labels, 1 + parameters), and the two means (effects, labels, 2) of each."""
+    if (doubt := population.coding.doubt) is not None:
+        each = [_given(population, response, doubt.at(params, e), plans) for e in doubt.nodes]
+        means, limits = (np.tensordot(doubt.masses, part, 1) for part in zip(*each, strict=True))
+        means[..., 1 + doubt.place] = 0
+        return means, limits
+    return _given(population, response, params, plans)
+
+
+def _given(
+    population: Population, response: Response, params: Array, plans: Sequence[Plan]
+) -> tuple[Array, Array]:
+    """The same, with the group effects taken as known."""
     coefficients, ancillary = population.coding.split(params[None])
     response = replace(response, ancillary=ancillary)
     extents = {plan.name: plan.extent for plan in plans if plan.extent}
@@ -243,8 +262,27 @@ def _effects(
             means = mean_predictions(population, response, coefficients, plan.settings)
             effects.append(means[1:] - means[0])
             ends.append(np.stack(np.broadcast_arrays(means[0, :, 0], means[1:, :, 0]), axis=2))
-        advance(len(plan.effects))
     return np.concatenate(effects), np.concatenate(ends)
+
+
+def _over_posterior(
+    source: Uncertainty, population: Population, response: Response, plans: Sequence[Plan]
+) -> tuple[Array, Array]:
+    """The effects' posterior means, with their mean gradients; and a root of the variance left.
+
+    All the draws serve the linear part, so that a few are enough for the rest.
+    """
+    point, n = population.coding.point, len(source.posterior)
+    chosen = source.posterior[np.linspace(0, n - 1, min(n, _POSTERIOR_DRAWS)).astype(np.intp)]
+    steps = np.pad(chosen - source.coding.point, [(0, 0), (0, len(point) - chosen.shape[1])])
+    means, drawn = np.zeros(()), []
+    for step in steps:
+        own = _effects(population, response, point + step, plans)[0]
+        means = means + own / len(steps)
+        drawn.append(own[..., 0].copy())
+    left = np.stack(drawn, axis=-1) - means[..., 1:] @ steps.T
+    means[..., 0] = left.mean(axis=-1)
+    return means, (left - means[..., :1]) / np.sqrt(len(steps) - 1)
 
 
 def _judged(
@@ -257,8 +295,12 @@ def _judged(
     """One fit's effects, missing where they are undefined; and the variables for each reason."""
     model, point, k = source.model, population.coding.point, len(source.model.labels)
     with np.errstate(over="ignore", invalid="ignore"):
-        values, ends = _effects(population, response, point, plans, advance)
+        values, ends = _effects(population, response, point, plans)
+        left = values[..., :0]
+        if is_bayesian(model) and response.outcome.rate != 0:
+            values, left = _over_posterior(source, population, response, plans)
         values = values if source.noise is None else source.noise.folded(values)
+    advance(len(values))
     flags = {"steps": np.isnan(values[..., 0])}
     slope = np.array([plan.extent is not None for plan in plans for _ in plan.effects])
     if np.isinf(values).any() or flags["steps"][~slope].any():
@@ -270,7 +312,7 @@ def _judged(
     flags["steps"] &= ~flags["tied"]
     escapes = np.pad(probes.escapes(model), [(0, 0), (0, len(point) - k)])
     if len(escapes):
-        tried = [_effects(population, response, point + e, plans, lambda _: None) for e in escapes]
+        tried = [_effects(population, response, point + e, plans) for e in escapes]
         gaps = np.max([np.abs(own[..., 0] - values[..., 0]) for own, _ in tried], axis=0)
         se = np.sqrt(source.variances(np.nan_to_num(values[..., 1:]).reshape(gaps.size, -1)))
         limit = probes.at_limit(np.array([ends, *(own for _, own in tried)])).any(axis=-1)
@@ -282,6 +324,7 @@ def _judged(
         for reason in ("escapes", "limit"):
             flags[reason] &= ~vanishes
         flags["vanishes"], values[vanishes, 0] = vanishes, 0
+    values = np.concatenate([values, left], axis=-1)
     for reason, flag in flags.items():
         values[flag, int(reason in ("limit", "vanishes")) :] = np.nan
     names = np.array([plan.name for plan in plans for _ in plan.effects])

@@ -176,13 +176,19 @@ class Population:
         for i in np.unique(sets[mixing]):
             names, own = [n for n in shares if n in coding.sets[i]], np.flatnonzero(sets == i)
             levels, weights = _combinations(shares, names)
-            X = np.zeros((1, len(own), n_rows))
+            X, loadings = np.zeros((1, len(own), n_rows)), np.zeros(())
+            doubt = coding.doubt if coding.doubt and coding.doubt.column in columns[own] else None
             for some in _chunks(len(levels), (width(self.design) + len(own)) * n_rows):
                 values = zip(names, zip(*levels[some], strict=True), strict=True)
                 stacked = frame.iloc[np.tile(np.arange(n_rows), len(levels[some]))]
                 stacked = _assign(stacked, {n: _array(v).repeat(n_rows) for n, v in values})
                 built = coding.code(stacked, columns[own]).dense()
                 X[0] += weights[some] @ built.reshape(len(own), -1, n_rows)
+                if doubt:  # an SD is not linear in the dummies, but its loadings are
+                    built = doubt.loadings(stacked)
+                    loadings = loadings + weights[some] @ built.reshape(len(built), -1, n_rows)
+            if doubt:
+                X[0, columns[own] == doubt.column] = np.linalg.norm(loadings, axis=0)
             parts.append(Design(X))
             places.append(own)
         return side_by_side(parts).keep(np.argsort(np.concatenate(places)))

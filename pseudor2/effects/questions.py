@@ -326,10 +326,11 @@ class Simulation(Result):
         # The same question gets the same answer, and another question gets independent noise.
         key = zlib.crc32(repr([kind, others, *(s.shown for s in scenarios)]).encode())
         settings = [scenario.values for scenario in scenarios]
-        ensembles = [own.suited_to(settings) for own in self.ensembles]
+        ensembles = [own.suited_to(settings, outcomes=True) for own in self.ensembles]
         values = self._pooled(lambda i: draw(ensembles[i], settings, stream(self.seed, 1, key, i)))
-        bare = replace(self, ensembles=tuple(e.without_draws() for e in ensembles))
-        values[: self._first_draw] = bare._expected(scenarios)
+        bare = tuple(e if e.from_posterior else e.without_draws() for e in ensembles)
+        first = slice(self._first_draw)
+        values[first] = replace(self, ensembles=bare)._expected(scenarios)[first]
         return self._result(kind, values, [scenarios], others, level)
 
     def _contrast(

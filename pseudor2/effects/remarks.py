@@ -81,6 +81,12 @@ def treatment(
     return notes
 
 
+def subset(where: object) -> str:
+    """Say that only some rows were used."""
+    which = f"with {where}" if isinstance(where, str) else "chosen by where="
+    return f"Only the rows {which} are averaged over."
+
+
 def doubts(variables: Variables, sides: list[list[Scenario]]) -> list[str]:
     """Flag values beyond the data."""
     scenarios = [scenario for side in sides for scenario in side]

@@ -25,7 +25,7 @@ from .group_effects import GroupEffects
 from .outcomes import Outcome
 from .population import Population, selected, variables_of
 from .questions import MOST_NUMBERS, Simulation
-from .remarks import variable_labels
+from .remarks import subset, variable_labels
 from .scenarios import OTHERS
 from .smearing import Noise, widened
 from .subjects import read_fits, refusal_of_scenarios, with_shapes
@@ -34,6 +34,7 @@ from .unequal import sds_differ
 __all__ = ["Simulation", "simulate"]
 
 DEFAULT_DRAWS = 1000
+_POSTERIOR = "from the posterior"
 
 
 def simulate(
@@ -121,6 +122,8 @@ def simulate(
         raise OptionError("Your own draws go with a single model, and with no method.")
     outcomes, on_shape = with_shapes(fits, outcome)
     notes += on_shape
+    if where is not None:
+        notes.append(subset(where))
     points = np.array([sources.point_estimates(fit) for fit in fits])
     each = [_rows(*own, where, context) for own in zip(fits, points, outcomes, strict=True)]
     populations = [rows.population for rows in each]
@@ -144,7 +147,7 @@ def simulate(
                 remarks = [f"{count - len(drawn):,} resamples had no finite fit and were left out."]
         elif is_bayesian(fit):
             count = 0 if draws is None else _share(draws, i, points)
-            drawn, origin = _thinned(fit, coding, count), "from the posterior"
+            drawn, origin = _thinned(fit, coding, count), _POSTERIOR
         else:
             drawn = sources.normal_draws(fit, centres[i], _share(draws, i, points), source)
             origin = f"from the {fit.variance.name} covariance"
@@ -161,7 +164,8 @@ def simulate(
         groups = (
             None if effects is None else Groups(effects, rows.places, int(source.integers(2**63)))
         )
-        ensembles.append(Ensemble(outcomes[i], population, params, tried, whole, groups))
+        ensemble = Ensemble(outcomes[i], population, params, tried, whole, groups)
+        ensembles.append(replace(ensemble, from_posterior=origin == _POSTERIOR))
 
     if len(fits) > 1:
         origin += f", pooled over {len(fits)} imputations by Rubin's rule"

@@ -14,6 +14,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pseudor2 as pr
+from pseudor2.effects.conditional import conditional_of
+from pseudor2.effects.smearing import Rule
 
 FORMULA = "vote ~ selfLR + age"
 MANY = 40_000
@@ -244,10 +246,17 @@ def test_multilevel_fits_add_their_group_effects(grouped, formula, options):
     for at in ({}, {"x": 1}, {"x": 1, "z": 2}, {"x": 1, "z": 2, "g": 13}):
         rows, result = grouped.assign(**at), sim.expected(at)
         X = record.source.design(rows).dense()[0]
-        eta = sim.params.to_numpy() @ X + record.group_offsets(rows, chosen)
-        if chosen is not None or "g" not in at:
-            np.testing.assert_allclose(result.draws[:, 0], special.expit(eta).mean(axis=1))
-        point = special.expit(record.estimates @ X + record.group_offsets(rows, None)).mean()
+        eta = np.vstack([record.estimates, sim.params]) @ X
+        if chosen is not None:
+            drawn = special.expit(eta[1:] + record.group_offsets(rows, chosen)).mean(axis=1)
+            point = model.predict(rows).mean()
+        else:
+            places = [grouping.locate(rows) for grouping in model.hierarchy.groupings]
+            mean, sd = conditional_of(model).of_rows(places)
+            rule = Rule.normal(15)
+            point, *drawn = rule.mean(special.expit, eta + mean, sd).mean(axis=1)
+        if chosen is not None or at.keys() <= set(model.source.variables):
+            np.testing.assert_allclose(result.draws[:, 0], drawn)
         assert result.estimate[0] == pytest.approx(point)
         for drawn in (sim.predicted(at), sim.whole_sample(at)):
             assert drawn.draws.mean() == pytest.approx(result.draws.mean(), abs=0.07)

@@ -336,7 +336,8 @@ def test_multilevel_effects_agree_with_simulate(data, formula, options):
     found = pr.marginal_effects(model, variables="x")
     ends = {"x": lambda x: x - 1e-4}, {"x": lambda x: x + 1e-4}
     drawn = pr.simulate(model, rng=0).first_difference(*ends).to_frame()
-    np.testing.assert_allclose(found.estimate, drawn["estimate"] / 2e-4, 1e-5, 1e-9)
+    chance = 0.03 * found.se.min() if options["method"] == "bayes" else 1e-9  # Monte Carlo error
+    np.testing.assert_allclose(found.estimate, drawn["estimate"] / 2e-4, 1e-5, chance)
     np.testing.assert_allclose(found.se, drawn["sd"] / 2e-4, 0.2)
 
 
