@@ -79,14 +79,18 @@ def with_dependence(fitted: Model, cluster: Any = None) -> Model:
 
 
 def _check_groups(fitted: Model, cluster: Any) -> None:
-    """Refuse clusters that a model from `fit_multilevel` does not allow for already."""
-    groups = getattr(fitted, "group_columns", None)
-    if groups is None or cluster is None or (isinstance(cluster, str) and cluster in groups):
+    """Refuse clusters that a model with a likelihood of its own does not allow for already."""
+    own = {*getattr(fitted, "group_columns", ()), *fitted.variance.columns}
+    if cluster is None or (isinstance(cluster, str) and cluster in own):
         return
-    raise OptionError(
-        "A multilevel model allows only for the groups in its formula. Leave cluster out, and "
-        "give the clusters a group term, as in (1 | g)."
-    )
+    if "mixture" in fitted.kinds:
+        raise OptionError("Give a mixture its clusters when you fit it: fit_mixture(cluster=).")
+    if hasattr(fitted, "group_columns"):
+        raise OptionError(
+            "A multilevel model allows only for the groups in its formula. Leave cluster out, and "
+            "give the clusters a group term, as in (1 | g)."
+        )
+    raise OptionError(f"{fitted.title} cannot allow for clusters. Leave cluster out.")
 
 
 def bootstrap_params(fitted: Model, *, draws: int, cluster: Any = None, rng: Any = None) -> Array:

@@ -42,6 +42,8 @@ def with_predictions(model: Any, X: Any, y: Any, rows: dict[str, Any], purpose: 
     if fitted.infinite is not None and fitted.fits.estimates is not None:
         limit = limit_predictions(fitted.fits, np.ones(1, dtype=bool))
         fitted = replace(fitted, fits=fitted.fits.knowing(probabilities=limit["probabilities"]))
+    if hasattr(fitted, "by_groups"):
+        fitted = fitted.by_groups()
     if cluster is None:
         return fitted
     lacks = {need: why for need, why in fitted.lacks.items() if why != UNKNOWN_CLUSTERS}

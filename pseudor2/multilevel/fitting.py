@@ -60,7 +60,7 @@ def fit_multilevel(
         and "loglog".
     priors
         See `Priors`. The defaults are weakly informative, and scale with the data. Maximum
-        likelihood uses no priors, and none of the sampler's options.
+        likelihood refuses priors, and has no use for the sampler's options.
     draws, chains, warmup
         The draws to keep from each chain, the number of chains, and the sweeps that tune them
         first (by default 100 for a varying intercept, and more with slopes).
@@ -93,8 +93,10 @@ def fit_multilevel(
         check_count("quadrature", quadrature, 1, 100)
     if not isinstance(priors, Priors | None):
         raise OptionError("Give priors as pr.Priors(coef_sd=..., group_sd=...).")
-    if method == "bayes" and quadrature not in (None, 1):
+    if method == "bayes" and quadrature is not None:
         raise OptionError("quadrature is for method='ml'. The sampler is exact without it.")
+    if method == "ml" and priors is not None:
+        raise OptionError("priors are for method='bayes'. Maximum likelihood has none.")
     if method == "bayes" and link in _LINKS[1:]:
         raise OptionError(f"The sampler has only the logit link. For {link!r}, pass method='ml'.")
     rows = {"weights": weights, "weight_type": weight_type, "offset": offset}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from ..core.family import Label
 from ..core.frames import as_frame, is_frame
 from ..core.model import Model
 from ..core.source import Term
+from ..core.variance import Clustered
 from ..errors import ModelError, OptionError, check_level, unknown, warn
 from ..mcmc.chains import Run
 from ..models.estimation import maximum_likelihood
@@ -82,6 +83,22 @@ class Mixture(Model):
     @property
     def has_groups(self) -> bool:
         return self.specification.grouped
+
+    @property
+    def group_columns(self) -> frozenset[Any]:
+        """The column that makes the groups, if one does."""
+        return frozenset([self.specification.unit_labels.name] if self.has_groups else [])
+
+    def by_groups(self) -> Self:
+        """The model with its groups as clusters, for statistics that are sums over rows.
+
+        A group's rows follow one theory, so their errors of prediction are correlated.
+        """
+        spec = self.specification
+        if not spec.grouped or self.variance.units(self.sample) is not None:
+            return self
+        variance = Clustered.of(spec.unit_codes, str(spec.unit_labels.name or ""))
+        return replace(self, variance=variance, fits=replace(self.fits, variance=variance))
 
     @property
     def n_units(self) -> int:
