@@ -161,7 +161,7 @@ class Scorer:
             curvature = np.stack(np.broadcast_arrays(terms.loglik, *terms.curvature)[1:], axis=1)
             information = curvature[:, triangle(len(terms.scores))]
             if self.floor:  # a coordinate's units are its own, so only whole rows can vanish
-                information = information * scores.any(axis=1)[:, None, None]
+                information = information * (np.abs(scores).sum(axis=1) > 0)[:, None, None]
             return scores, information
         information = np.zeros((len(scores), scores.shape[1], *scores.shape[1:]))
         for category, chance in enumerate(fits.probabilities.swapaxes(0, 1)):

@@ -12,7 +12,7 @@ from . import absorption
 from .arrays import Array, Mask, total, weigh
 from .chain import Scores
 from .family import CategoricalFamily, Family
-from .information import Inverse, dense, invert_any
+from .information import Inverse, dense, invert_any, sandwich
 from .sample import Sample
 from .solver import Solution, accumulate, solve
 from .variance import INDEPENDENT, Reported, Variance
@@ -218,6 +218,11 @@ class Fits:
     def covariance(self) -> Array:
         """The `inverse` written out: (batch, k, k)."""
         return dense(self.inverse)
+
+    @cached_property
+    def sandwich(self) -> Array:
+        """The covariance of the gradient between two inverses: (batch, k, k)."""
+        return sandwich(self.inverse, self.variance.of_gradient(self))
 
     @unless_known
     def sampling_covariance(self) -> Array:

@@ -16,10 +16,9 @@ from .fits import Fits
 from .information import rows_times
 from .leverage import effective_df, has_leverage, unbiased_covariance
 from .quadratic_forms import tail_of_ratio
-from .variance import Robust
+from .variance import UNSEEN, Robust
 
 _REDUNDANT = 1e-11
-_UNSEEN = 1e-6
 
 
 class Test(NamedTuple):
@@ -127,7 +126,7 @@ def design_effects(
     corrected = corrects(fits, rank.max()) if corrected is None else corrected
     tested = _finite_part(fits, tested)
     effects = _eigenvalues(_effects(fits, tested, covariance, corrected))
-    unseen = (effects < _UNSEEN) & (corrected | ~fits.finite[:, None])
+    unseen = (effects < UNSEEN) & (corrected | ~fits.finite[:, None])
     unseen &= np.arange(effects.shape[1], 0, -1) <= np.minimum(rank, fits.variance.df)[:, None]
     return np.sort(np.where(unseen, np.maximum(effects[:, -1:], 1), effects))
 
@@ -149,7 +148,7 @@ def whole_covariance(fits: Fits) -> Array:
         return covariance
     white = _standardised(fits, np.eye(fits.params.shape[1]))[0]
     effects, axes = np.linalg.eigh(np.nan_to_num(white @ covariance @ white.mT))
-    unseen = (axes * (effects < _UNSEEN)[:, None]).mT @ white
+    unseen = (axes * (effects < UNSEEN)[:, None]).mT @ white
     part = fits.covariance @ unseen.mT @ unseen
     return covariance + part @ Robust().covariance(fits) @ part.mT
 

@@ -119,7 +119,8 @@ def unbiased_covariance(fits: Fits) -> Array:
             values = values + coefficient * power
         spread = fits.variance.of_total(clusters.scores(values), fits.sample)
         # The usual factor G / (G - 1) stands for the intercept's leverage, which is now undone.
-        _UNBIASED[fits] = sandwich(inverse, spread) * (1 - 1 / clusters.groups.n_columns)
+        covariance = sandwich(inverse, spread) * (1 - 1 / clusters.groups.n_columns)
+        _UNBIASED[fits] = covariance + fits.variance.lone_part(fits, covariance)
     return _UNBIASED[fits]
 
 
@@ -127,7 +128,7 @@ def understated(fits: Fits, restrictions: Array) -> float:
     """By what factor leverage shrinks the sandwich of a single fit, in the tested directions."""
     if not has_leverage(fits) or not restrictions.size:
         return 1.0
-    plain = sandwich(fits.inverse, fits.variance.of_gradient(fits))
+    plain = fits.sandwich + fits.variance.lone_part(fits)
     model, seen, unbiased = (
         restrictions @ covariance @ restrictions.mT
         for covariance in (fits.covariance, plain, unbiased_covariance(fits))

@@ -43,7 +43,7 @@ class Replicated(Surveyed):
             # A replicate can lose the only rows of a level. One Newton step stands in for it.
             return np.where(again.finite[:, None], again.params, _step(fits, again.sample.weights))
 
-        return self.of_statistic(fits, estimates)[None]
+        return self.of_statistic(fits, estimates)[None] + self.lone_part(fits)
 
     def of_statistic(self, fits: Any, statistic: Callable[[Any], Array]) -> Array:
         """The covariance (m, m) of a statistic (batch, m) of a single fit."""

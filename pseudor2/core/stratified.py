@@ -117,6 +117,10 @@ class Stratified(Surveyed):
         first = self.stages[0]
         return len(first.used) - first.n_strata
 
+    @property
+    def shows_each_unit(self) -> bool:
+        return self.small_sample is not False and bool(self.stages[0].scale.all())
+
     def describe(self) -> str:
         return f"design-based, by linearisation ({self._parts()})"
 

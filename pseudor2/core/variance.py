@@ -4,6 +4,7 @@ Every error, test and interval goes through one of these objects, which gives th
 degrees of freedom and the units to resample. So none of them can forget the clusters.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -12,10 +13,12 @@ import numpy as np
 from ..errors import DataError
 from .arrays import Array, Indices, weigh
 from .chain import Scores
-from .information import invert, sandwich
+from .information import invert
 from .sample import Sample
 
 FEWEST_CLUSTERS = 5
+UNSEEN = 1e-6
+"""A smaller design effect is that of a direction in which the units show no variance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,11 @@ class Variance:
     def small_sample(self) -> bool | None:
         """Whether tests and criteria allow for few clusters; None leaves it to each test's need."""
         return bool(np.isfinite(self.df))
+
+    @property
+    def shows_each_unit(self) -> bool:
+        """Whether this is a sandwich to which every unit should add some variance."""
+        return False
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -94,7 +102,32 @@ class Variance:
         """The covariance (batch, k, k) of the estimates of a `Fits`."""
         if self.trusts_model:
             return fits.covariance
-        return sandwich(fits.inverse, self.of_gradient(fits))
+        return fits.sandwich + self.lone_part(fits)
+
+    def lone_part(self, fits: Any, covariance: Array | None = None) -> Array | float:
+        """What a sandwich (batch, k, k) leaves out where an estimate rests on one cluster or row.
+
+        That unit is fitted exactly, so its residuals show no variance. Such a direction gets the
+        largest design effect. With no more units than parameters, it cannot be told apart.
+        """
+        if not self.shows_each_unit or not 0 < fits.params.shape[1] < self.df or fits.penalty:
+            return 0.0
+        if covariance is None:
+            covariance = fits.sandwich
+        model = fits.covariance
+        with suppress(np.linalg.LinAlgError):  # the usual case, told quickly
+            np.linalg.cholesky(covariance - UNSEEN * model)
+            return 0.0
+        sound = (fits.finite | fits.separated) & np.isfinite(covariance).all(axis=(1, 2))
+        model = np.where(sound[:, None, None], model, np.eye(model.shape[-1]))
+        scale = np.sqrt(np.einsum("bii->bi", model))[:, :, None]
+        values, axes = np.linalg.eigh(model / scale / scale.mT)
+        lengths = np.sqrt(np.maximum(values, 1e-14))[:, None]
+        root, white = scale * axes * lengths, axes / scale / lengths
+        seen = np.where(sound[:, None, None], covariance, model)
+        effects, axes = np.linalg.eigh(white.mT @ seen @ white)
+        moves = root @ (axes * (effects < UNSEEN)[:, None])
+        return np.maximum(effects[:, -1:, None], 1) * moves @ moves.mT
 
     def resample(self, sample: Sample, draws: int, rng: np.random.Generator) -> Array:
         """The weights (draws, rows) of bootstrap resamples of a single sample."""
@@ -134,6 +167,10 @@ class Robust(Variance):
     name: str = "robust"
     trusts_model = False
 
+    @property
+    def shows_each_unit(self) -> bool:
+        return self.name == Robust.name
+
     def of_total(self, scores: Scores, sample: Sample) -> Array:
         n = sample.size[:, None, None]
         return super().of_total(scores, sample) * (n / (n - 1))
@@ -170,6 +207,10 @@ class Clustered(Variance):
         if not self.label:
             return INDEPENDENT
         return self.of(frame[self.label].iloc[rows].factorize()[0], self.label)
+
+    @property
+    def shows_each_unit(self) -> bool:
+        return True
 
     @property
     def n_clusters(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Mask
 from ..core.basis import Basis
 from ..core.fits import MOST_WRITTEN, Fits, Known
 from ..core.model import Model
@@ -91,6 +91,8 @@ def maximum_likelihood(problem: Problem, foreign: Foreign | None = None) -> Mode
         params = foreign.params if basis.aliased.any() else params
     elif foreign is not None:
         doubts.append(_stale(foreign, start_value, fits.loglik[0]))
+    if reported is None:
+        notes += _lone_estimates(problem, basis, fits, infinite)
     for doubt in filter(None, doubts):
         if doubt not in notes:
             notes.append(doubt)
@@ -197,6 +199,21 @@ def _structure(problem: Problem, basis: Basis) -> tuple[dict[str, Reason], list[
         return lacks, []
     names = listing(dict.fromkeys(problem.labels[j].term for j in np.flatnonzero(basis.aliased)))
     return lacks, [f"Collinear with other columns, and not counted as parameters: {names}."]
+
+
+def _lone_estimates(problem: Problem, basis: Basis, fits: Fits, infinite: Mask | None) -> list[str]:
+    """A note on the estimates whose errors are enlarged, as one cluster or row bears on them."""
+    part = np.asarray(fits.variance.lone_part(fits))
+    if not part.any():
+        return []
+    added, usual = (basis.restore_variances(matrix) for matrix in (part, fits.sandwich))
+    places = np.flatnonzero((added > 0.01 * usual) & (True if infinite is None else ~infinite))
+    names = listing(dict.fromkeys(problem.labels[j].term for j in places))
+    note = (
+        f"A cluster or a row that is fitted exactly bears on {names}, and shows no variance. It is "
+        "given the model's, times the largest design effect, so those errors exceed the usual ones."
+    )
+    return [note] if len(places) and note not in problem.notes else []
 
 
 def _stale(foreign: Foreign, found: float, maximum: float) -> str:
