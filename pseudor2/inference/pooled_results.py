@@ -70,16 +70,25 @@ def imputation_noise(model: Model) -> Array:
     equation of the first block, and a last for all of them.
     """
     m, size = len(model.copies), model.family.blocks[0].n_equations
-    if model.sample.absorbed or "multilevel" in model.kinds or model.held_out:
+    if "multilevel" in model.kinds or model.held_out or not _absorb_alike(model.copies):
         return np.zeros(size + 1)  # what these explain is not their coefficients' alone
     variances = np.zeros((2, size))
-    for copy in model.copies:
+    effects: Any = [copy.sample.effects for copy in model.copies]
+    for copy, own in zip(model.copies, effects, strict=True):
         params = np.array([np.subtract(copy.estimates, model.estimates), copy.estimates])  # type: ignore[arg-type]
         eta = copy.family.chain(copy.sample).times(params)[:, :size]
+        if model.sample.absorbed:
+            eta[:, :1] += np.array([own - np.mean(effects, axis=0), own])
         weights = copy.sample.row_weights / copy.sample.row_weights.sum()
         variances += (eta - (eta @ weights)[..., None]) ** 2 @ weights
     between, explained = np.column_stack([variances, variances.sum(axis=1)])
     return 2 * m / (m - 1) * between / np.maximum(explained, 1e-300)
+
+
+def _absorb_alike(copies: Sequence[Model]) -> bool:
+    """Whether each row has the same absorbed levels, if any, in all the copies."""
+    first, *rest = ([factor.codes for factor in copy.sample.absorbed] for copy in copies)
+    return all(np.array_equal(first, codes) for codes in rest)
 
 
 def pooled_limits(

@@ -79,3 +79,18 @@ def test_cut_points_rest_on_a_level_that_every_copy_has():
     apart = [c.assign(g=c.g + 10 * i) for i, c in enumerate(each[:2])]
     with pytest.raises(pr.ModelError, match="no common base"):
         pr.pool(pr.fit("y ~ z", c, family="ordinal", absorb="g") for c in apart)
+
+
+@pytest.mark.parametrize("family", ["binary", "ordinal"])
+def test_absorbed_effects_lose_the_noise_of_imputation_as_dummies_do(family):
+    rng, n = np.random.default_rng(0), 500
+    data = pd.DataFrame({"x": rng.normal(size=n), "g": rng.integers(6, size=n)})
+    cuts = [0] if family == "binary" else [-1, 1]
+    data["y"] = np.digitize(data.x / 2 + data.g / 4 + rng.logistic(size=n), cuts)
+    imputed = [data.assign(x=data.x.where(data.index % 3 > 0, rng.normal(size=n))) for _ in "abcd"]
+    found = []
+    for formula, absorb in (("y ~ x", "g"), ("y ~ x + C(g)", ())):
+        pooled = pr.pool([pr.fit(formula, own, family=family, absorb=absorb) for own in imputed])
+        stats = pr.fitstat(pooled, measures=["mckelvey_zavoina_adj", "mcfadden"], ci=0.95)
+        found.append([stats.mckelvey_zavoina_adj, *stats.interval("mcfadden")])
+    assert found[0] == pytest.approx(found[1], rel=1e-4)
