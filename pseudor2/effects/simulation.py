@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,6 @@ from .unequal import sds_differ
 __all__ = ["Simulation", "simulate"]
 
 DEFAULT_DRAWS = 1000
-_POSTERIOR = "from the posterior"
 
 
 def simulate(
@@ -138,6 +137,11 @@ def simulate(
         if not counted:
             drawn, remarks = sources.supplied_draws(fit, draws, source)
             origin = "supplied"
+            if is_bayesian(fit) and fit.has_groups and outcome.categorical:
+                # The effects' posterior means would bias every mean probability.
+                turns = np.arange(len(drawn)) % len(cast(Any, fit).posterior)
+                effects_of = posterior(fit, coding, turns)
+                drawn = np.hstack([drawn, effects_of[:, drawn.shape[1] :]])
         elif method == "bootstrap":
             count = _share(draws, i, points)
             drawn = sources.bootstrap_draws(fit, count, cluster, source) + centres[i] - points[i]
@@ -147,7 +151,7 @@ def simulate(
                 remarks = [f"{count - len(drawn):,} resamples had no finite fit and were left out."]
         elif is_bayesian(fit):
             count = 0 if draws is None else _share(draws, i, points)
-            drawn, origin = _thinned(fit, coding, count), _POSTERIOR
+            drawn, origin = _thinned(fit, coding, count), "from the posterior"
         else:
             drawn = sources.normal_draws(fit, centres[i], _share(draws, i, points), source)
             origin = f"from the {fit.variance.name} covariance"
@@ -165,7 +169,8 @@ def simulate(
             None if effects is None else Groups(effects, rows.places, int(source.integers(2**63)))
         )
         ensemble = Ensemble(outcomes[i], population, params, tried, whole, groups)
-        ensembles.append(replace(ensemble, from_posterior=origin == _POSTERIOR))
+        sampled = is_bayesian(fit) and drawn.shape[1] == len(coding.point)
+        ensembles.append(replace(ensemble, from_posterior=sampled))
 
     if len(fits) > 1:
         origin += f", pooled over {len(fits)} imputations by Rubin's rule"

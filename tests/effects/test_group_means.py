@@ -67,6 +67,8 @@ def test_a_bayesian_effect_is_its_posterior_mean(triples):
     assert drawn.estimate[0] == pytest.approx(drawn.draws.mean())
     assert found.estimate[0] == pytest.approx(drawn.estimate[0], abs=0.1 * found.se[0])
     assert found.se[0] == pytest.approx(drawn.draws.std(), rel=0.05)
+    own = pr.simulate(model, draws=sim.params, rng=0).expected()
+    np.testing.assert_allclose(own.estimate, sim.expected().estimate)
     assert sim.predicted().estimate[0] == pytest.approx(model.predict().mean())
 
 
