@@ -125,8 +125,10 @@ class Check(Result):
             result = f"finding {', '.join(numbers)}"
         elif own.flagged.any():
             result = "flagged; mend the above first"
+        elif own.caution.any():
+            result = "caution"
         else:
-            result = "caution" if own.caution.any() else "no sign"
+            result = "no fault in this model" if p < self.alpha else "no sign"
         return [TESTS[test].label, "" if np.isnan(p) else format_p(p, digits), result]
 
 

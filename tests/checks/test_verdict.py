@@ -210,3 +210,11 @@ def test_the_command(data, tmp_path):
     assert run("binary ~ x + z + f", "--strict").exit_code == 0
     listed = run("ordinal ~ x + z", "--family", "ordinal", "--tests", "brant", "--format", "csv")
     assert listed.output.count("brant") == 3
+
+
+def test_a_small_p_that_does_not_matter_is_not_called_no_sign():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=800), "y": rng.integers(2, size=800)}
+    verdict = str(pr.check(pr.fit("y ~ x", data, family="poisson", cov_type="robust")))
+    row = next(line for line in verdict.splitlines() if line.startswith("excess zeros"))
+    assert "<0.001" in row and row.endswith("no fault in this model")
