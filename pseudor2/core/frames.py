@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, OptionError, unknown
+from ..files.precision import keep_whole
 from .arrays import Array
 
 Labels = Mapping[Any, str]
@@ -46,6 +47,8 @@ def as_frame(data: Any) -> pd.DataFrame:
             values = column.cast(nw.String).to_pandas().array  # ten times as fast as by NumPy
         else:
             values = column.to_numpy()
+        if kind.is_integer() and values.dtype.kind == "f":
+            values = keep_whole(values, column.to_list)
         if isinstance(kind, nw.Enum):
             values = pd.Categorical(values, kind.categories, ordered=True)
         columns[name] = values
@@ -65,6 +68,22 @@ def numeric(values: Any, what: str) -> Array:
     if bad:
         raise DataError(f"The {what} hold {bad:,} missing or infinite values. Drop those rows.")
     return array
+
+
+def check_order(values: Any, rows: Any, name: str, other: str = "X") -> None:
+    """Refuse values that will be taken by position, if their labels say otherwise."""
+    if (
+        all(isinstance(each, pd.Series | pd.DataFrame) for each in (values, rows))
+        and not values.index.equals(rows.index)
+        and values.index.is_unique
+        and len(values) == len(rows)
+        and values.index.isin(rows.index).all()
+    ):
+        raise DataError(
+            f"{name} and {other} have the same row labels in different orders. Pass "
+            f"{name}.loc[{other}.index] to match the rows by label, or {name}.to_numpy() to match "
+            "them by position."
+        )
 
 
 def plain(value: Any) -> Any:

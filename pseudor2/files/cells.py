@@ -15,6 +15,7 @@ import pandas as pd
 from ..errors import DataError, listing
 from .numerals import FEW, Numeral, proven_marks, read_numeral
 from .options import Options
+from .precision import WHOLE, as_typed
 from .spelling import MISSING, one_spelling, tidy
 
 _BAND = re.compile(  # 3+, <5, 10-19, 4 or more, under 18
@@ -27,7 +28,7 @@ _TRUTH = {"true": True, "false": False}
 
 def whole_if_possible(numbers: pd.Series) -> pd.Series:
     """Return floats as integers if all are whole, as pandas would have read them from text."""
-    whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
+    whole = ((numbers == numbers.round()) & (numbers.abs() < WHOLE)).all()
     return numbers.astype(np.int64) if whole else numbers
 
 
@@ -54,6 +55,8 @@ def clean_column(column: pd.Series, options: Options, marks: Collection[str] | N
 
 def widen(numbers: pd.Series) -> pd.Series:
     """Return numbers in 64 bits, since age ** 2 would overflow a byte."""
+    if numbers.dtype == np.float32:
+        return pd.Series(as_typed(numbers.to_numpy()), numbers.index, name=numbers.name)
     if numbers.dtype.itemsize < 8:
         return numbers.astype(float if numbers.dtype.kind == "f" else np.int64)
     return numbers
@@ -110,6 +113,7 @@ class _Cells:
             return flags if flags.hasnans else flags.astype(bool)
         if self.marks is not None and (numerals := self._numerals()) is not None:
             values = self._values(numerals, self.marks)
+            self._check_identifiers(values)
             for code, word in self.declared.items():
                 number = self.options.missing.words(self.column.name)[word.casefold()].number
                 if number is None:
@@ -119,6 +123,15 @@ class _Cells:
             return whole_if_possible(self.spread(values, float))
         spelling = one_spelling(words)
         return self._categories({at: spelling.get(word, word) for at, word in self.words.items()})
+
+    def _check_identifiers(self, values: dict[int, float]) -> None:
+        """Refuse long whole numbers that would become one."""
+        first: dict[float, str] = {}
+        for code, value in values.items():
+            word = self.words[code]
+            if value >= WHOLE and word.isdigit() and first.setdefault(value, word) != word:
+                problem = f"which is too long to tell from {first[value]} as a number"
+                self.refuse(code, problem, f"Pass {self.as_text} if the column holds identifiers")
 
     def _categories(self, values: dict[int, Any], dtype: Any = None) -> pd.Series:
         """Spread the categories, and tell the user what was dropped and what was merged."""

@@ -18,6 +18,7 @@ from .cells import clean_column
 from .layout import SAMPLE, Layout, Rows, check_last_row, check_sums, find_layout
 from .numerals import read_numeral
 from .options import Options
+from .precision import WHOLE
 from .spelling import MISSING, tidy
 
 
@@ -243,6 +244,8 @@ def _parse(
     plain = {at for at in layout.numeric if at in names and names[at] not in options.text}
     plain = set() if decimal == sep else plain
     frame = parse(plain, set(names) - plain)
-    if others := {at for at in plain if frame[at].dtype.kind not in trusted + "u"}:
+    others = {at for at in plain if frame[at].dtype.kind not in trusted + "u"}
+    others |= {at for at in plain if frame[at].dtype.kind == "f" and frame[at].max() >= WHOLE}
+    if others:
         frame[sorted(others)] = parse(set(), others)
     return frame

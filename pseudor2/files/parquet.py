@@ -7,6 +7,7 @@ import pandas as pd
 from ..errors import require
 from .cells import clean_column
 from .options import Options
+from .precision import keep_whole
 
 
 def read_parquet(path: Path, options: Options) -> pd.DataFrame:
@@ -20,6 +21,10 @@ def read_parquet(path: Path, options: Options) -> pd.DataFrame:
     for field in table.schema:
         if str(field.type).startswith("decimal"):
             frame[field.name] = frame[field.name].astype(float)
+        elif "int" in str(field.type) and frame[field.name].dtype.kind == "f":
+            frame[field.name] = keep_whole(
+                frame[field.name].to_numpy(), table[field.name].to_pylist
+            )
         elif field.type.num_fields:  # lists and records
             frame[field.name] = frame[field.name].map(str, na_action="ignore")
     # Parquet stores categories that are numbers as plain numbers.

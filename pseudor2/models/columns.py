@@ -1,7 +1,7 @@
 """The columns that a formula reads, in three types: NumPy numbers, Categoricals and text."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ import pandas as pd
 from ..core.arrays import Indices
 from ..core.frames import Labels, plain, value_labels
 from ..errors import DataError, listing, unknown
+from ..files.precision import as_typed
 
 _WIDE = {"i": np.int64, "u": np.int64, "f": np.float64}
 
@@ -19,13 +20,14 @@ _WIDE = {"i": np.int64, "u": np.int64, "f": np.float64}
 class Columns:
     """Some columns of a frame as arrays, with the labels of those that have any.
 
-    `converted` names those that `standard` gave another type.
+    `converted` names those that `standard` gave another type. `whole` holds them with every row.
     """
 
     values: dict[str, Any]
     n_rows: int
     labels: Mapping[str, Labels]
     converted: tuple[str, ...] = ()
+    whole: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def read(cls, frame: pd.DataFrame, names: Iterable[str]) -> Self:
@@ -44,7 +46,7 @@ class Columns:
                 converted.append(name)
         labels = {name: value_labels(frame, name) for name in values} if frame.attrs else {}
         labels = {name: own for name, own in labels.items() if own}
-        return cls(values, len(frame), labels, tuple(converted))
+        return cls(values, len(frame), labels, tuple(converted), values)
 
     def complete(self) -> np.ndarray:
         """Which rows have a value in every column."""
@@ -63,7 +65,8 @@ class Columns:
     def tidy(self, rows: Indices | None = None) -> Self:
         """Keep some rows, and give numbers their NumPy type."""
         values = {k: tidy(v if rows is None else v[rows]) for k, v in self.values.items()}
-        return type(self)(values, self.n_rows if rows is None else len(rows), self.labels)
+        n_rows = self.n_rows if rows is None else len(rows)
+        return type(self)(values, n_rows, self.labels, whole=self.whole)
 
     def like(self, fitted: "Columns", levels: Mapping[str, tuple[Any, ...]]) -> Self:
         """Give new rows the types of the `fitted` ones, and refuse values outside their `levels`.
@@ -78,10 +81,14 @@ class Columns:
 
 
 def standard(column: pd.Series) -> Any:
-    """A column's array, with Arrow's dictionaries as Categoricals and decimals as floats."""
+    """A column's array, with Arrow's dictionaries as Categoricals and fractions as NumPy's."""
     dtype = column.dtype
     if isinstance(dtype, pd.SparseDtype):
         return standard(column.sparse.to_dense())
+    if dtype.kind == "f" and not isinstance(dtype, np.dtype):  # Arrow's NaN is a gap too
+        return standard(pd.Series(column.to_numpy(dtype.numpy_dtype, na_value=np.nan)))
+    if dtype == np.float32:
+        return as_typed(column.to_numpy())
     if isinstance(dtype, np.dtype) and dtype.kind not in "mM":
         return _from_objects(column.values) if dtype.kind == "O" else column.values
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):

@@ -2,12 +2,17 @@
 
 import ast
 import re
+from functools import lru_cache
 
 from formulaic.parser.algos import tokenize
 
 _QUOTES = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _CARET = re.compile(rf"({_QUOTES})|\^")
 _JOINER = re.compile(rf"({_QUOTES})|&&?|\|\|?")
+_GAPS = re.compile(
+    r"\b(fillna|(is|not)(na|null)|isnan|nan_to_num|combine_first|[fb]fill|interpolate|fmax|fmin)\("
+    r"|\bnan\w+\(.*\baxis\b"
+)
 
 _ADVICE = {
     r"\b(as\.)?factor\(|(?<![\w.])ib?\d*\.[A-Za-z]": "For dummies, write C(x).",
@@ -17,10 +22,16 @@ _ADVICE = {
     r"\boffset\(": "Make the offset a column, and name it in offset=.",
     r"\b(ifelse|cond)\(|\bif\b": "Write np.where(condition, a, b).",
     r"(?<![\w.])ln\(": "Write log(x).",
-    r"(?<![\w.])sqrt\(": "Write np.sqrt(x).",
+    r"(?<![\w.])(sqrt|floor|log1p|sign|sin|cos)\(": "Put np. before the function: np.sqrt(x).",
+    r"\blog\([^()]*,": "For another base, write log10(x), log2(x) or I(log(x) / log(5)).",
+    r"\b(max|min)imum\([^()]*,[^()]*,": "It takes two values, so nest it for three.",
+    r"\b(TRUE|FALSE)\b": "Write True and False.",
+    r"%/?%": "Write x % 2 for a remainder, and x // 10 for a whole quotient.",
+    r"\b(is\.na|missing)\(": "Rows with gaps are left out, so mark them in a column first.",
     r"(?<![\w.])cut\(": "Write pd.cut(x, [0, 30, 60]), with pandas imported as pd.",
     r"(?<![\w.])p?(max|min)\(": "For the larger or smaller of two, write np.maximum or np.minimum.",
     r"%in%\s*c\(|\binlist\(| in [\[(]": "Write x.isin([1, 2]).",
+    r"(?<![\w.])c\(": "Write a list as [20, 30].",
     r"!(?!=)|\bnot\b": "For the opposite of a condition, write I(x == 0) or I(x != 1).",
     r"\b(and|or)\b|[<>]=? ?\w+ ?[<>]": "Join conditions with & and |, as in I(x > 1 & x < 5).",
     r"^[^(]*[<>=]|[~+*:]\s*\(?[\w.]+\s*[<>=]|^\(\w+\s*[<>=]": "Put a comparison in I(): I(x == 1).",
@@ -43,10 +54,21 @@ def with_powers(formula: str) -> str:
     return _CARET.sub(lambda found: found[1] or "**", formula)
 
 
+@lru_cache(maxsize=256)
+def expressions(formula: str) -> tuple[str, ...]:
+    """The pieces of Python in a formula, on both its sides."""
+    return tuple(token.token for token in tokenize(formula) if token.kind is token.Kind.PYTHON)
+
+
 def exclusive_ors(formula: str) -> list[str]:
     """The expressions that hold ``^`` before a number, which Python does not take for a power."""
-    codes = (token.token for token in tokenize(formula) if token.kind is token.Kind.PYTHON)
+    codes = expressions(formula)
     return [code for code in codes if re.search(r"\^[\s(-]*\d", re.sub(_QUOTES, "x", code))]
+
+
+def reads_gaps(code: str) -> bool:
+    """Whether an expression fills, marks or skips missing values."""
+    return bool(_GAPS.search(code))
 
 
 def advice(code: str) -> str:

@@ -23,9 +23,10 @@ from ..core.design import FEW_LEVELS, Design, Factor
 from ..core.source import Term
 from ..errors import DataError
 from .columns import Columns, complete_rows, is_missing
+from .dialects import reads_gaps
 from .factors import Levels, Numbers, Scope, is_bare
 from .non_response import check_amounts
-from .parsing import Parsed, caller_context, parse
+from .parsing import Parsed, caller_context, mentions, parse
 
 __all__ = ["Parsed", "Recipe", "build_design", "caller_context", "complete_rows", "parse"]
 
@@ -146,6 +147,7 @@ def build_design(
     Without `intercept`, factors are coded as with one. `counts` are the observations that each
     row stands for, which knots, means and scales allow for.
     """
+    _check_gaps(parsed, columns)
     scope = Scope(columns, context, {})
     left, values, gaps = _evaluate(parsed, scope, outcomes)
     dropped = np.empty(0, dtype=np.intp)
@@ -189,6 +191,18 @@ def build_design(
         _blame_infinite(values)
     constant = tuple(c for c, v in values.items() if c not in recipe.bare and _is_constant(v))
     return Built(design, recipe, left, dropped, constant)
+
+
+def _check_gaps(parsed: Parsed, columns: Columns) -> None:
+    """Refuse a term that fills or marks missing values, since their rows are already left out."""
+    for code in filter(reads_gaps, (*(f.expr for f in parsed.outcomes), *_codes(parsed)[0])):
+        for name in () if code in columns.whole else mentions(code):
+            if name in columns.whole and (count := is_missing(columns.whole[name]).sum()):
+                raise DataError(
+                    f"{code} would never see the {count:,} rows that miss {name!r}, since a "
+                    "formula leaves them out first. Make the term a column of the data, as in "
+                    f"data['filled'] = data[{name!r}].fillna(0)."
+                )
 
 
 def _is_constant(value: Numbers | Levels) -> bool:

@@ -17,6 +17,7 @@ from .dialects import advice, as_python
 from .transforms import TRANSFORMS
 
 _QUOTED = re.compile(r"`([^`]+)`")
+_DOT = re.compile(r"[~+(]\s*\.(?!\d)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,13 @@ def _parse(formula: str, available: tuple[Any, ...]) -> Parsed:
 
 def check_terms(formula: str) -> None:
     """Refuse arithmetic among the terms, where it would do nothing."""
+    if any(
+        token.token == "in" and token.kind is token.Kind.OPERATOR for token in tokenize(formula)
+    ):
+        raise DataError(
+            "Here a %in% b also holds the term b, which it does not in R. Write a:b for the "
+            "slopes or cells alone, or b / a to have b too."
+        )
     _check_powers(formula)
     _check_products(formula)
     _check_minus(formula)
@@ -136,6 +144,20 @@ def _check_minus(formula: str) -> None:
             )
 
 
+def check_dot(formula: str, columns: Collection[Any], taken: Collection[str]) -> None:
+    """Refuse a dot that brings in a file's row names, or a column `taken` for another use."""
+    if not isinstance(formula, str) or not _DOT.search(formula):
+        return
+    for name in parse(formula, columns).variables:
+        if name in (*taken, "Unnamed: 0") and not re.search(rf"\b{re.escape(name)}\b", formula):
+            spelt = name if name.isidentifier() else f"`{name}`"
+            what = "an option also names" if name in taken else "looks like a file's row names"
+            raise DataError(
+                f"The dot in {formula!r} makes a predictor of {name!r}, which {what}. Write "
+                f". - {spelt} to leave it out, or . + {spelt} to keep it."
+            )
+
+
 def _spell(token: Any) -> str:
     """A token as it would stand inside ``I()``."""
     if token.kind is token.Kind.NAME and not token.token.isidentifier():
@@ -144,16 +166,17 @@ def _spell(token: Any) -> str:
     return f"({token.token})" if token.kind is token.Kind.PYTHON and not is_call else token.token
 
 
-def _tree(code: str) -> ast.Expression:
+def syntax_tree(code: str) -> ast.Expression:
+    """Parse an expression, with each name in backticks as Q("name")."""
     return ast.parse(_QUOTED.sub(lambda quoted: f"Q({quoted[1]!r})", code).strip(), mode="eval")
 
 
 @lru_cache(maxsize=1024)
 def runnable(code: str) -> str:
     """An expression whose arithmetic is R's: two truths add up to 2, and no power overflows."""
-    tree = _tree(code)
+    tree = syntax_tree(code)
     for node in [node for node in ast.walk(tree) if isinstance(node, ast.BinOp)]:
-        if isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Pow):
+        if isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow):
             grows = isinstance(node.op, ast.Mult | ast.Pow) and not code.startswith("C(")
             kind = ast.Constant("float" if grows else "int64")
             for side in ("left", "right"):
@@ -181,7 +204,7 @@ def ranked(code: str) -> list[str]:
     """The names that an expression compares by size, as in ``I(x > 3)``."""
     return [
         name
-        for node in ast.walk(_tree(code))
+        for node in ast.walk(syntax_tree(code))
         if isinstance(node, ast.Compare)
         and any(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in node.ops)
         for side in (node.left, *node.comparators)
@@ -192,7 +215,7 @@ def ranked(code: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def mentions(code: str) -> tuple[str, ...]:
     """The names that a Python expression reads, with those in backticks or in Q("...")."""
-    tree = _tree(code)
+    tree = syntax_tree(code)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     quoted = [c.args[0] for c in calls if getattr(c.func, "id", "") == "Q" and c.args]
     builtin = {id(c.func) for c in calls if getattr(c.func, "id", "") in TRANSFORMS}

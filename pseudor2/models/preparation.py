@@ -1,6 +1,7 @@
 """From a formula and a data frame to a problem."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,7 +21,7 @@ from .columns import Columns, snapshot
 from .formula import Built, build_design
 from .non_response import check_amounts, check_scale
 from .outcomes import as_series, check_event, check_measured, code_categories
-from .parsing import Parsed, caller_context, mentions, parse
+from .parsing import Parsed, caller_context, check_dot, mentions, parse
 from .recipe import FormulaSource, take_probe
 
 
@@ -66,6 +67,8 @@ def prepare(
     context = caller_context({n for each in parsed for n in each.names} - {*variables}, context)
     beside = {"weights": weights, "offsets": offset} | {n: options.get(n) for n in entry.columns}
     named = [value for value in beside.values() if isinstance(value, str)]
+    context = {name: _settled(name, value, frame) for name, value in context.items()}
+    check_dot(formula, frame.columns, named)
     read = Columns.read(frame, [*variables, *named, *also])
     complete = read.complete() if within is None else read.complete() & within
     columns = {what: _beside(frame, v, what) for what, v in beside.items() if v is not None}
@@ -139,6 +142,7 @@ def prepare(
     )
     if read.labels:
         amounts = [] if isinstance(kind, CategoricalFamily) else [problem.outcome]
+        amounts += [name for name in (source.weights, source.offset) if name]
         check_amounts(read.tidy(rows), amounts, [factor.expr for factor in parsed[0].outcomes])
     if not isinstance(kind, CategoricalFamily):
         y = check_measured(outcomes[0], kind, problem.outcome)
@@ -158,6 +162,18 @@ def prepare(
         return problem
     at = problem.source.positions
     return entry.arrange(problem, **{name: columns[name].iloc[at] for name in used})
+
+
+def _settled(name: str, value: Any, frame: pd.DataFrame) -> Any:
+    """A value from outside the data, as it stands now. Its rows can only be taken by position."""
+    if isinstance(value, pd.Series | pd.DataFrame) and len(value) == len(frame):
+        counted = pd.RangeIndex(len(frame))
+        if not (value.index.equals(counted) and frame.index.equals(counted)):
+            raise DataError(
+                f"The formula reads {name!r}, which is not a column of the data, so their rows "
+                "cannot be matched by label. Make it a column, and name that alone."
+            )
+    return copy(value) if isinstance(value, list | dict | set | np.ndarray | pd.Series) else value
 
 
 def _observations(
@@ -276,11 +292,8 @@ def _beside(frame: pd.DataFrame, given: Any, what: str) -> pd.Series:
     if isinstance(given, str):
         return frame[given]
     values = as_series(given, what)
-    if (
-        isinstance(given, pd.Series)
-        and given.index.is_unique
-        and frame.index.isin(given.index).all()
-    ):
+    labelled = isinstance(given, pd.Series | pd.DataFrame)
+    if labelled and given.index.is_unique and frame.index.isin(given.index).all():
         return values.loc[frame.index]
     if len(values) != len(frame):
         raise DataError(

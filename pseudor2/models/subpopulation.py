@@ -7,16 +7,18 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ..core.frames import value_labels
+from ..core.frames import find_category, value_labels
 from ..core.problem import Setup
 from ..core.source import Source
 from ..errors import DataError, OptionError
 from ..files.missing import NON_RESPONSE
+from .columns import standard
 
 S = TypeVar("S", bound=Setup)
 
 _OUTSIDE = "as outside the subpopulation"
 _NUMBER = r"[\[(\s]*-?\.?\d"
+_VALUE = r"""'[^']*'|"[^"]*"|(?<![\w.])-?\d+\.?\d*"""
 _COMPARED = r"\s*(?:[<>]=?|[=!]=|(?:not\s+)?in\b|\.isin|\.between)"
 
 
@@ -110,7 +112,8 @@ def _as_mask(values: pd.Series) -> np.ndarray:
 
 def _comparable(frame: pd.DataFrame, name: str, expression: str) -> pd.Series:
     """A column with gaps that propagate; a labelled one as codes if it meets a number."""
-    column, labels = frame[name], value_labels(frame, name)
+    column = pd.Series(standard(frame[name]), frame.index, name=name, copy=False)
+    labels = value_labels(frame, name)
     spelt = _spelt(name)
     by_number = re.search(rf"{spelt}{_COMPARED}{_NUMBER}|\d{_COMPARED}\s*{spelt}", expression)
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -121,4 +124,20 @@ def _comparable(frame: pd.DataFrame, name: str, expression: str) -> pd.Series:
             column = column.astype(object)
     elif labels and not by_number and re.search(rf"{spelt}{_COMPARED}[\[(\s]*['\"]", expression):
         column = column.map(labels)
+    _check_spelling(column, expression)
     return column.convert_dtypes() if column.hasnans or column.dtype == object else column
+
+
+def _check_spelling(column: pd.Series, expression: str) -> None:
+    """Refuse a value that the column holds only in another type or letter case."""
+    asked = rf"{_spelt(str(column.name))}\s*(?:[=!]=|(?:not\s+)?in\b|\.isin\()\s*"
+    for listed in re.findall(rf"{asked}([\[(][^\])]*|{_VALUE})", expression):
+        for text in re.findall(_VALUE, listed):
+            is_text = text[0] in "'\""
+            if not is_text and column.dtype.kind in "biuf":
+                continue
+            value, held = text[1:-1] if is_text else float(text), column.dropna().unique().tolist()
+            if value not in held and (at := find_category(value, held)) is not None:
+                raise OptionError(
+                    f"In where={expression!r}, {column.name!r} is never {text}. Write {held[at]!r}."
+                )

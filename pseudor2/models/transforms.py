@@ -32,6 +32,16 @@ class Labelled(pd.Series):
     def isin(self, values: Iterable[Any]) -> pd.Series:
         return codes(self).isin([self.coded(value) for value in values])
 
+    def replace(self, to_replace: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Refuse codes, which would match no label and so change nothing."""
+        named = to_replace if isinstance(to_replace, dict | list | tuple) else [to_replace]
+        by_code = any(isinstance(value, Number) for value in named)
+        if by_code and self.dtype.kind not in "iuf":
+            raise DataError(
+                f"It holds labels. Write C(codes({self.name}).replace(...)) for a factor"
+            )
+        return super().replace(to_replace, *args, **kwargs)
+
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is np.isin and args[0] is self:
             return np.isin(codes(self), [self.coded(v) for v in args[1]], *args[2:], **kwargs)
@@ -107,8 +117,14 @@ _LOGIC: dict[str, Callable[..., Any]] = {"&": operator.and_, "|": operator.or_, 
 
 def _logical(symbol: str, *operands: Any) -> Any:
     """Join or negate conditions. Beside a constant, as in ``flags & 4``, the work is on bits."""
-    if all(isinstance(value, pd.Series | np.ndarray) for value in operands):
+    arrays = [value for value in operands if isinstance(value, pd.Series | np.ndarray)]
+    if len(arrays) == len(operands):
         operands = tuple(_condition(value, symbol) for value in operands)
+    elif all(a.dtype.kind == "b" for a in arrays) and {int, float} & {*map(type, operands)}:
+        raise DataError(
+            f"{symbol} takes whole conditions, and no bare number. Write x == 1 | x == 2, or "
+            "x.isin([1, 2])"
+        )
     return _LOGIC[symbol](*operands)
 
 

@@ -122,3 +122,51 @@ def test_a_variable_crossed_with_itself_is_no_square(terms):
     with pytest.raises(pr.DataError, match=r"with itself .* I\(.*\*\*2\)"):
         pr.fit(f"y ~ {terms}", data)
     assert len(pr.fit("y ~ x + x:z + z * I(x * x)", data).params) == 6
+
+
+@pytest.mark.parametrize(
+    ("terms", "words"),
+    [
+        ("age %in% C(educ)", "does not in R"),
+        ("I(educ == (1 | 2))", "no bare number"),
+        ("I(educ == 1 | 2)", "no bare number"),
+        ("x.fillna(0)", "never see the 105 rows"),
+        ("np.where(np.isnan(x), 0, x)", "never see"),
+        ("np.nanmean([x, age], axis=0)", "never see"),
+        ("choice.replace(1, 0)", "holds labels"),
+        ("log(age, 10)", "another base"),
+        ("poly(age, 2, raw=TRUE)", "True and False"),
+    ],
+)
+def test_a_term_that_would_not_do_what_it_says_is_refused(anes, terms, words):
+    anes["x"] = anes["age"].mask(anes.index % 9 == 0)
+    anes["choice"] = pd.Categorical(anes["vote"].map({0: "Clinton", 1: "Dole"}))
+    anes.attrs["value_labels"] = {"choice": {0: "Clinton", 1: "Dole"}}
+    with pytest.raises(pr.DataError, match=words):
+        pr.fit(f"PID ~ {terms}", anes, family="linear")
+
+
+def test_gaps_that_a_term_makes_itself_can_be_filled(anes):
+    assert pr.fit("vote ~ np.nan_to_num(np.sqrt(age - 30))", anes).nobs == len(anes)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("w", {"weights": "w"}), ("w", {"offset": "w"}), ("Unnamed: 0", {})],
+)
+def test_the_dot_asks_about_columns_that_are_no_predictors(anes, name, options):
+    data = anes[["vote", "age"]].assign(**{name: anes["income"] / 7})
+    with pytest.raises(pr.DataError, match="to leave it out"):
+        pr.fit("vote ~ .", data, **options)
+    assert len(pr.fit(f"vote ~ . - `{name}`", data, **options).params) == 2
+    assert len(pr.fit(f"vote ~ . + `{name}`", data, **options).params) == 3
+
+
+def test_values_from_outside_the_data(anes):
+    outside, kept = anes["educ"], [1, 2, 3]
+    for terms in "I(age * outside)", "anes['educ']":
+        with pytest.raises(pr.DataError, match="matched by label"):
+            pr.fit(f"vote ~ {terms}", anes.sort_values("age"), context={"outside": outside})
+    model = pr.fit("vote ~ educ.isin(kept)", anes)
+    kept.append(4)
+    np.testing.assert_allclose(model.predict(anes), model.predict())
