@@ -11,24 +11,35 @@ import pandas as pd
 from ..core.design import Design
 from ..core.source import Term
 from ..errors import DataError
+from ..files.precision import as_typed
 from ..models.columns import Columns
 from ..models.factors import explained, is_bare
 from ..models.formula import NO_VALUE
+from ..models.parsing import mentions
 
 
 @dataclass(frozen=True, eq=False)
 class ForeignRecipe:
-    """An engine's `spec`, with the attributes of a `Recipe`."""
+    """An engine's `spec`, with the attributes of a `Recipe`.
+
+    `singles` names the columns that the engine saw in single precision.
+    """
 
     spec: Any
     factors: dict[str, tuple[Any, ...] | None]
     bare: frozenset[str]
     terms: tuple[Term, ...]
     columns: tuple[str, ...]
+    singles: frozenset[str]
     state: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, spec: Any) -> Self:
+    def of(cls, spec: Any, frame: pd.DataFrame) -> Self:
+        singles = (name for name, dtype in frame.dtypes.items() if dtype == np.float32)
+        return cls._read(spec, frozenset(singles))
+
+    @classmethod
+    def _read(cls, spec: Any, singles: frozenset[str]) -> Self:
         columns, bare = tuple(spec.column_names), frozenset[str]()
         if _is_patsy(spec):
             factors = {f.code: info.categories for f, info in spec.factor_infos.items()}
@@ -47,12 +58,16 @@ class ForeignRecipe:
             for term, at in spec.term_slices.items()
             if codes[term]
         )
-        return cls(spec, factors, bare, terms, columns)
+        for code, own in factors.items() if singles else ():
+            if own and isinstance(own[0], float | np.floating) and singles & {*mentions(code)}:
+                factors[code] = tuple(as_typed(np.array(own, np.float32)).tolist())
+        return cls(spec, factors, bare, terms, columns, singles)
 
     def only(self, columns: Collection[str]) -> Self:
         """The recipe of just the terms that hold these columns."""
         slices, wanted = self.spec.term_slices.items(), set(columns)
-        return self.of(self.spec.subset([t for t, at in slices if wanted & {*self.columns[at]}]))
+        terms = [term for term, at in slices if wanted & {*self.columns[at]}]
+        return self._read(self.spec.subset(terms), self.singles)
 
     def design(self, columns: Columns, context: Mapping[str, Any]) -> Design:
         """Build the design for new rows."""
@@ -60,6 +75,10 @@ class ForeignRecipe:
         for name, values in columns.values.items():
             if values.dtype.kind in "OU" and not isinstance(values, pd.Categorical):
                 rows[name] = rows[name].astype(object)  # the one type of text that both know
+            elif name in self.singles and values.dtype.kind == "f":
+                single = values.astype(np.float32)
+                if (as_typed(single) == values).all():  # a value moved for a slope keeps its digits
+                    rows[name] = single
         with (
             explained("Cannot build the predictors for the new rows."),
             np.errstate(all="ignore"),

@@ -23,7 +23,7 @@ from ..models.factors import explained
 from ..models.new_data import OUT_OF_SAMPLE, OWN_NULL, PASS_ROWS, matching_outcomes
 from ..models.recipe import PipelineSource
 from .registry import register_adapter
-from .slips import check_formula
+from .slips import check_formula, check_values
 from .statsmodels_measured import with_sigma
 from .training_rows import squared_distance
 
@@ -46,6 +46,8 @@ def adapt(
         raise ModelError("This glum model is not fitted yet. Call its fit method first.")
     if isinstance(getattr(model, "formula", None), str):
         check_formula(model.formula)
+        if is_frame(X):
+            check_values(model.formula, as_frame(X))
     if X is not None and y is None and getattr(model, "y_model_spec_", None) is not None:
         values = model.y_model_spec_.get_model_matrix(as_frame(X)).toarray()[:, 0]
         y = pd.Series(values, as_frame(X).index, name=str(model.formula).partition("~")[0].strip())

@@ -1,5 +1,6 @@
 """Models from raw predictions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.design import Design
 from ..core.fits import Known
-from ..core.frames import category_code, numeric
+from ..core.frames import category_code, check_order, numeric, plain
 from ..core.model import Model
 from ..core.problem import Problem
 from ..core.reasons import OTHER_ROWS, UNKNOWN_ROWS, Reason
@@ -18,7 +19,6 @@ from ..core.sample import Sample
 from ..core.source import Source
 from ..errors import DataError, OptionError, check_choice, check_count, listing
 from ..families import CATEGORICAL, CategoricalFamily, Multinomial, get_family
-from ..models.new_data import matching_outcomes
 from ..models.outcomes import as_series, code_categories
 
 _NO_DESIGN = Reason(
@@ -49,6 +49,7 @@ def from_predictions(
         The outcome of each row.
     probabilities
         The event's probability for each row, or one column a category, in `categories`' order.
+        A frame's columns are matched by name, if each is named for a category.
     linear_predictor
         In place of probabilities: one value a row, or for a multinomial logit one column for
         each category but the base.
@@ -65,11 +66,15 @@ def from_predictions(
         raise OptionError("Give either probabilities or linear_predictor.")
     outcomes = as_series(y)
     given = linear_predictor if probabilities is None else probabilities
-    if categories is None and isinstance(probabilities, pd.DataFrame):
-        labelled = set(outcomes.dropna().unique()) <= set(probabilities.columns)
-        categories = list(probabilities.columns) if labelled else None
     ordinal = family == "ordinal" or (family is None and cutpoints is not None)
+    if categories is None and isinstance(probabilities, pd.DataFrame):
+        seen, columns = set(outcomes.dropna().unique()), set(probabilities.columns)
+        has_order = outcomes.dtype.kind in "biuf" or getattr(outcomes.dtype, "ordered", False)
+        if seen < columns or (seen == columns and not (ordinal and has_order)):
+            categories = list(probabilities.columns)
     codes, order = code_categories(outcomes, categories, ordered=ordinal)
+    if (named := _by_name(probabilities, order)) is not None:
+        given = named
     family = "ordinal" if ordinal else family or ("binary" if len(order) <= 2 else "multinomial")
     if check_choice("family", family, CATEGORICAL) == "binary" and len(order) > 2:
         raise DataError(f"A binary outcome has two categories, but y has {listing(order)}.")
@@ -82,8 +87,9 @@ def from_predictions(
             f"y has {len(codes):,} rows but the predictions have {values.shape[-1]:,}. "
             "They must match."
         )
-    if isinstance(given, pd.Series | pd.DataFrame):
-        matching_outcomes(y, given, "predictions")
+    check_order(y, given, "y", "predictions")
+    check_order(weights, y, "weights", "y")
+    check_order(weights, given, "weights", "predictions")
     # The predictions travel as the design, so that dropping rows keeps them in line.
     problem = Problem(
         family=get_family(family, link, len(order), at),
@@ -109,7 +115,45 @@ def from_predictions(
     else:
         n_null = problem.family.n_params(int(problem.family.has_intercept))
         known["n_params"] = check_count("n_params", n_params, n_null)
-    return Model.of(problem, problem.fits(known=known), lacks, name=name)
+    fitted = Model.of(problem, problem.fits(known=known), lacks, name=name)
+    if categories is None and named is None and not ordinal:
+        _check_assumed_order(fitted, single=values.shape[1] == 1)
+    return fitted
+
+
+def _by_name(probabilities: Any, categories: Sequence[Any]) -> pd.DataFrame | None:
+    """The columns in the categories' order, if they are named as ``2``, ``p2`` or ``.pred_2``."""
+    if not isinstance(probabilities, pd.DataFrame) or probabilities.shape[1] != len(categories):
+        return None
+    names = [str(plain(name)).casefold() for name in probabilities.columns]
+    wanted = [str(category).casefold() for category in categories]
+    for first in wanted:
+        if found := re.fullmatch(f"(.*){re.escape(first)}(\\W*)", names[0]):
+            spelt = [f"{found[1]}{category}{found[2]}" for category in wanted]
+            if sorted(spelt) == sorted(set(names)):
+                return probabilities.iloc[:, [names.index(name) for name in spelt]]
+    return None
+
+
+def _check_assumed_order(fitted: Model, *, single: bool) -> None:
+    """Ask for the categories' order, if the other one in common use suits the outcomes better.
+
+    That is the other event of two, or sorted labels, which scikit-learn always uses.
+    """
+    order = fitted.categories
+    if order == (0, 1):
+        return
+    other = order[::-1]
+    if not single or len(order) > 2:
+        other = tuple(sorted(order, key=lambda value: (isinstance(value, str), value)))
+    p, y = fitted.fits.probabilities[0], fitted.sample.y[0]
+    places, rows = np.array([other.index(category) for category in order]), np.arange(len(y))
+    if (p[places[y], rows] - p[y, rows]) @ fitted.sample.row_weights > 1e-9:
+        raise DataError(
+            f"The predictions were taken to follow the categories {listing(order)}, with a single "
+            f"column for the last, but they fit better in the order {listing(other)}. Say which "
+            f"is meant, as in categories={list(other)!r}."
+        )
 
 
 def on_known_rows(fitted: Model, new_data: bool | None) -> Model:

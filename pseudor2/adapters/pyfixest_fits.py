@@ -1,5 +1,6 @@
 """pyfixest's `feglm`, `fepois` and `feols`, whose fixed effects become absorbed factors."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..models.estimation import maximum_likelihood
 from ..models.recipe import FormulaSource, take_probe
 from .foreign_recipe import ForeignRecipe
 from .registry import register_adapter
-from .slips import check_formula, check_labelled
+from .slips import check_formula, check_labelled, check_products, check_values
 
 _FAMILIES = {
     "Felogit": ("binary", "logit"),
@@ -66,17 +67,19 @@ def _problem(fit: Any, family: Family, weight_type: str | None) -> Problem:
     formula = fit._fml.partition("|")[0]
     check_formula(formula)
     frame, spec = fit._data, fit._model_spec["second_stage"]
+    right = _replayable(spec.rhs)
     context = {"i": factor_interaction, **fit._context}
+    counted = frame.reset_index(drop=True)  # i() needs labels without gaps
     y, X = (
-        np.asarray(part.get_model_matrix(frame, context=context, output="pandas"), dtype=float).T
-        for part in (spec.lhs, spec.rhs)
+        np.asarray(part.get_model_matrix(counted, context=context, output="pandas"), dtype=float).T
+        for part in (spec.lhs, right)
     )
     absorbed = [name.strip() for name in fit._fixef.split("+")] if fit._has_fixef else []
     joint = {
         name: np.asarray(fit._fe)[:, j] for j, name in enumerate(absorbed) if name not in frame
     }
-    recipe = ForeignRecipe.of(spec.rhs)
-    source = FormulaSource(
+    recipe = ForeignRecipe.of(right, frame)
+    source = _Renumbered(
         n_given=len(frame),
         frame=frame.assign(**joint),
         index=frame.index,
@@ -90,7 +93,10 @@ def _problem(fit: Any, family: Family, weight_type: str | None) -> Problem:
         probe=take_probe(X, None),
     )
     check_labelled(source)
-    offset = None if fit._offset is None else np.asarray(fit._offset, dtype=float).reshape(1, -1)
+    check_values(formula, frame)
+    check_products(source, X)
+    has_offset = fit._offset_name is not None  # fepois holds zeros otherwise
+    offset = np.asarray(fit._offset, dtype=float).reshape(1, -1) if has_offset else None
     problem = Problem(
         family=family,
         sample=Sample(y, Design(np.ascontiguousarray(X)[None]), offset=offset),
@@ -106,6 +112,32 @@ def _problem(fit: Any, family: Family, weight_type: str | None) -> Problem:
         family.check_outcome(y[0], problem.outcome)
         problem = problem.weighted(weights, weight_type)
     return absorbing(problem, absorbed) if absorbed else problem
+
+
+class _Renumbered(FormulaSource):
+    """pyfixest numbers its rows from 0, and forgets their labels."""
+
+    def column(self, given: Any, what: str) -> pd.Series:
+        if isinstance(given, pd.Series) and not any(
+            given.index.equals(counted) for counted in (self.index, pd.RangeIndex(len(given)))
+        ):
+            raise DataError(
+                f"pyfixest does not keep the rows' labels, so the {what} cannot be matched by "
+                "them. Give the name of a column."
+            )
+        return super().column(given, what)
+
+
+def _replayable(spec: Any) -> Any:
+    """Give ``i()`` back the base levels that pyfixest leaves out of what it remembers."""
+    states = deepcopy(spec.encoder_state)
+    for _, state in states.values():
+        coded = [own for key, own in state.items() if key.startswith("__contrasts_")]
+        for own in coded:
+            own["levels"] = own["categories"]
+        if coded and "bin_mapping" not in state:
+            state["categories"] = coded[0]["categories"]
+    return spec.update(encoder_state=states)
 
 
 def _variance(fit: Any, source: FormulaSource) -> Variance:

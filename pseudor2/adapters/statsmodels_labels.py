@@ -20,7 +20,7 @@ from ..errors import DataError
 from ..models.outcomes import plain
 from ..models.recipe import FormulaSource, take_probe
 from .foreign_recipe import ForeignRecipe
-from .slips import check_formula, check_labelled
+from .slips import check_formula, check_labelled, check_products, check_values
 
 _LEVEL = re.compile(r"(.*?)\[(?:T\.)?(.*)\]", re.DOTALL)
 
@@ -111,7 +111,7 @@ def source(model: Any, X: Array, first_name: int = 0) -> Source:
     spec = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
     if frame is not None and spec is not None:
         frame = as_frame(frame).copy(deep=False)
-        fields |= {"formula": str(model.formula), "recipe": ForeignRecipe.of(spec)}
+        fields |= {"formula": str(model.formula), "recipe": ForeignRecipe.of(spec, frame)}
         rows, lost = _in_frame(model, frame)
         if lost or _shuffled(
             frame, rows, {**dict(zip(names, X, strict=True)), outcome(model): model.endog}
@@ -123,6 +123,8 @@ def source(model: Any, X: Array, first_name: int = 0) -> Source:
         where = {"n_given": len(frame), "rows": rows, "frame": frame, "index": frame.index}
         found = FormulaSource(probe=take_probe(X, rows), **where, **fields)
         check_labelled(found)
+        check_values(found.formula, frame, rows)
+        check_products(found, X)
         return found
     index = getattr(data.orig_exog, "index", None)
     if index is not None and len(index) != n_given:  # only the kept rows' labels survive

@@ -277,7 +277,10 @@ class Model(Setup, Result):
         if self.sample.offset is not None:
             offset = self.source.offset if offset is None else offset
             if offset is None:
-                raise DataError("The model has an offset, so pass the new rows' offset as offset=.")
+                raise DataError(
+                    "The model has an offset, so pass the new rows' offset as offset=. For an "
+                    "exposure, that is its log."
+                )
             offset = one_a_row(named_column(data, offset, "offset"), n_rows, "offsets")[None]
         effects = None
         if self.sample.absorbed:

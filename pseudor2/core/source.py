@@ -10,7 +10,7 @@ import pandas as pd
 from ..errors import DataError, listing, unknown
 from .arrays import Indices
 from .design import Design
-from .frames import as_frame, is_frame, numeric
+from .frames import as_frame, check_order, is_frame, numeric
 
 
 class Term(NamedTuple):
@@ -145,8 +145,9 @@ class Source:
 
 
 def named_column(data: Any, given: Any, what: str) -> Any:
-    """Look a column name up in the data, and pass values through."""
+    """Look a column name up in the data, or pass on values that follow its rows."""
     if not isinstance(given, str):
+        check_order(given, data, "y" if what == "outcome" else what)
         return given
     if not is_frame(data) or given not in as_frame(data).columns:
         raise DataError(f"The data have no column {given!r} for the {what}. Pass its values.")

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from ..core.family import CategoricalFamily
 from ..core.firth import solve_firth
 from ..core.frames import as_frame
@@ -13,6 +16,7 @@ from ..errors import OptionError, check_choice
 from .absorption import absorbing
 from .dependence import Dependence
 from .estimation import estimate
+from .parsing import check_dot
 from .preparation import prepare
 from .subpopulation import noting, subpopulation
 
@@ -92,7 +96,10 @@ def fit(
     check_choice("penalty", penalty, (None, "firth"))
     frame, design = as_frame(data), Dependence(cov_type, cluster, survey)
     weights, weight_type = design.weights(frame, weights, weight_type)
+    if isinstance(absorb, pd.Series | pd.DataFrame | np.ndarray):
+        raise OptionError("absorb takes a column's name or a list of names, and no values.")
     absorb = [absorb] if isinstance(absorb, str) else list(dict.fromkeys(absorb or ()))
+    check_dot(formula, frame.columns, design.columns)
     within = subpopulation(frame, where)
     problem = prepare(
         formula,

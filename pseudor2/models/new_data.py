@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits, Known
-from ..core.frames import as_frame, is_frame, numeric
+from ..core.frames import as_frame, check_order, is_frame, numeric, value_labels
 from ..core.limits import limit_predictions
 from ..core.model import Model
 from ..core.problem import Problem, Setup
@@ -20,9 +20,12 @@ from ..core.source import Source, named_column
 from ..core.variance import ByRow
 from ..core.weights import is_whole, one_a_row
 from ..errors import DataError, ModelError
+from .columns import Columns
 from .formula import complete_rows
+from .non_response import check_factors
 from .outcomes import as_series, check_measured, code_categories
 from .preparation import with_counts
+from .recipe import FormulaSource
 from .subpopulation import noting, subpopulation
 
 OUT_OF_SAMPLE = dict.fromkeys(("maximum", "design", "covariance"), OTHER_ROWS)
@@ -126,22 +129,12 @@ def training_null(trained: Fits, sample: Sample) -> Known:
     return known
 
 
-def matching_outcomes(y: Any, X: Any, what: str = "X") -> pd.Series:
+def matching_outcomes(y: Any, X: Any) -> pd.Series:
     """The outcomes of the rows of `X`, by position. Labels that say otherwise are refused."""
     values, n_rows = as_series(y), X.shape[0] if hasattr(X, "shape") else len(X)
     if len(values) != n_rows:
-        raise DataError(f"{what} has {n_rows:,} rows but y has {len(values):,}. They must match.")
-    labelled = isinstance(y, pd.Series) and isinstance(X, pd.Series | pd.DataFrame)
-    if (
-        labelled
-        and not y.index.equals(X.index)
-        and y.index.is_unique
-        and y.index.isin(X.index).all()
-    ):
-        raise DataError(
-            f"y and {what} have the same row labels in different orders. Pass y.loc[{what}.index] "
-            "to match the rows by label, or y.to_numpy() to match them by position."
-        )
+        raise DataError(f"X has {n_rows:,} rows but y has {len(values):,}. They must match.")
+    check_order(y, X, "y")
     return values
 
 
@@ -190,7 +183,7 @@ def _problem(fitted: Model, given: Given) -> Problem:
     design = fitted.variance.columns
     if frame is not None:
         used = [v for source in fitted.sources for v in source.variables]
-        used += getattr(fitted, "group_variables", ())
+        used += (*getattr(fitted, "group_variables", ()), *old.absorbed)
         used += [
             name
             for name in (weights, offset, *design, *fitted.family.reads)
@@ -199,6 +192,8 @@ def _problem(fitted: Model, given: Given) -> Problem:
         complete &= complete_rows(frame, [v for v in used if v in frame.columns])
     within = None if frame is None else subpopulation(frame, old.where)
     rows = np.flatnonzero(complete if within is None else complete & within)
+    if frame is not None:
+        _check_new_codes(fitted, frame, rows)
     outcomes = [values.iloc[rows] for values in outcomes]
     index, weight_name = None if frame is None else frame.index, None
     if isinstance(weights, str):
@@ -212,7 +207,8 @@ def _problem(fitted: Model, given: Given) -> Problem:
     def kept(values: Any, what: str) -> Any:
         if values is None:
             return None
-        return one_a_row(source.column(named_column(data, values, what), what), len(rows), what)
+        values = named_column(data, values, what) if isinstance(values, str) else values
+        return one_a_row(source.column(values, what), len(rows), what)
 
     some = np.asarray(data)[rows] if frame is None else frame.iloc[rows]
     problem = Problem(
@@ -243,6 +239,24 @@ def _problem(fitted: Model, given: Given) -> Problem:
     return replace(problem, sample=replace(problem.sample, y=y[None])).weighted(
         weights, weight_type
     )
+
+
+def _check_new_codes(fitted: Model, frame: pd.DataFrame, rows: Indices) -> None:
+    """Refuse a code for no answer that no fitted row held, where it counts as a number."""
+    for source in fitted.sources:
+        if not isinstance(source, FormulaSource) or source.frame is None:
+            continue
+        factors = dict(source.factors)
+        if not isinstance(fitted.family, CategoricalFamily):
+            factors[fitted.outcome] = None
+        unseen = {}
+        for name in (*source.variables, fitted.outcome):
+            labels = value_labels(frame, name) or value_labels(source.frame, name)
+            if labels and name in frame and name in source.frame:
+                held = set(source.frame[name].iloc[source.positions].unique())
+                unseen[name] = {c: text for c, text in labels.items() if not held & {c, text}}
+        if unseen:
+            check_factors(replace(Columns.read(frame, unseen).tidy(rows), labels=unseen), factors)
 
 
 def _measured(values: Any, fitted: Model, given: Given) -> np.ndarray:

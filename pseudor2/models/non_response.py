@@ -1,13 +1,13 @@
 """Refuse codes for "no answer" where they would count as numbers, or as points of a scale."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..core.frames import Labels
+from ..core.frames import Labels, plain
 from ..errors import DataError
 from ..files.labelled import suspects
 from ..files.missing import NON_RESPONSE
@@ -44,7 +44,7 @@ def check_amounts(columns: Columns, amounts: Collection[str], factors: Collectio
         named = {*re.findall(r"(?<![\w.])-?\d+", " ".join(own))}
         strays = [
             code
-            for code in sorted(labels.keys() & strays)
+            for code in sorted(map(plain, labels.keys() & strays))
             if str(code) not in named and not any(repr(labels[code]) in text for text in own)
         ]
         if strays:
@@ -53,6 +53,13 @@ def check_amounts(columns: Columns, amounts: Collection[str], factors: Collectio
                 "looks like a code for no answer. Set it to missing, or keep those rows and name "
                 f"the code in the formula, as in I({name} == {strays[0]!r})."
             )
+
+
+def check_factors(columns: Columns, factors: Mapping[str, Any]) -> None:
+    """As `check_amounts`, from the codes of a fitted formula's factors and their levels."""
+    numbers = (code for code, levels in factors.items() if levels is None)
+    amounts = [code for code in numbers if not re.search(r"[=!]=|isin\(", code)]
+    check_amounts(columns, amounts, factors)
 
 
 def _spell(codes: Sequence[Any], labels: Labels) -> str:

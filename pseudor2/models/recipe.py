@@ -170,7 +170,7 @@ class FormulaSource(Source):
         """The levels of the first factor whose levels are the variable's own values."""
         own = re.escape(name)
         spelled = rf"(?:{own}|`{own}`|Q\(['\"]{own}['\"]\))"
-        itself = re.compile(rf"{spelled}|C\(\s*{spelled}\s*(?:,.*)?\)")
+        itself = re.compile(rf"{spelled}|[Ci]\(\s*{spelled}\s*(?:,.*)?\)")  # i is pyfixest's
         found = (levels for code, levels in self.factors.items() if itself.fullmatch(code))
         return next(filter(None, found), None)
 
@@ -239,9 +239,10 @@ class PipelineSource(Source):
     def design(self, data: Any) -> Design:
         assert self.frame is not None
         X = as_frame(data)[list(self.variables)]
-        # An encoder that was fitted to objects cannot look up the same values as floats.
-        if objects := [name for name in self.levels if self.frame.dtypes[name] == "object"]:
-            X = X.astype(dict.fromkeys(objects, object))
+        # An encoder that was fitted to objects or singles cannot look the values up as doubles.
+        kinds = self.frame.dtypes
+        if odd := {n: kinds[n] for n in self.levels if kinds[n] in ("object", "float32")}:
+            X = X.astype(odd)
         try:
             X = X if hasattr(self.steps[0], "feature_names_in_") else X.to_numpy()
             for step in self.steps:

@@ -77,7 +77,7 @@ def read_term(name: str, kind: str, source: Source) -> Term:
 def _split(name: str) -> list[str]:
     """Cut an interaction at the colons that stand outside all brackets."""
     parts, depth = [""], 0
-    for character in name:
+    for character in re.findall("::|.", name, re.DOTALL):  # pyfixest spells a level as g::b
         depth += (character in "([{") - (character in ")]}")
         if character == ":" and depth == 0:
             parts.append("")
@@ -89,6 +89,13 @@ def _split(name: str) -> list[str]:
 def _factor(text: str, source: Source) -> Factor:
     if source.frame is not None and text in source.frame.columns:
         return Factor(text)
+    variable, colons, level = text.partition("::")
+    if colons and source.frame is not None and variable in source.frame.columns:
+        seen = [str(value) for value in getattr(source, "levels", {}).get(variable, ())]
+        used = {part for column in source.columns for part in _split(column)}
+        absent = [_level(value) for value in seen if f"{variable}::{value}" not in used]
+        treated = len(absent) == 1
+        return Factor(variable, _level(level), treated, absent[0] if treated else None)
     if match := _LEVEL.fullmatch(text):
         code, treated = match["code"], bool(match["treated"])
         known = getattr(source, "factors", {})

@@ -9,6 +9,8 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pseudor2 as pr
 
+pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")  # pyfixest's
+
 ANES = sm.datasets.anes96.load_pandas().data.astype(int)
 
 
@@ -88,3 +90,62 @@ def test_a_summary_adds_the_errors_of_sampling_weights():
     text = pr.summary(model.fit(cov_type="HC1")).as_text()
     right = pr.fit("vote ~ selfLR", ANES, weights=weights).se["selfLR"]
     assert f"{right:.4f}" in text.partition("design-based errors")[2]
+
+
+TYPED = ANES.assign(
+    byte=ANES["age"].astype("int8"),
+    rung=ANES["income"].astype("int8"),
+    gappy=ANES["age"].mask(ANES.index % 9 == 0),
+    flag=ANES["educ"] // 5,
+)
+
+
+def fitted_by(library, formula):
+    if library == "statsmodels":
+        return (smf.ols(formula, TYPED).fit(),)
+    if library == "pyfixest":
+        return (pytest.importorskip("pyfixest").feols(formula, TYPED),)
+    glum = pytest.importorskip("glum")
+    return glum.GeneralizedLinearRegressor(formula=formula, alpha=0).fit(TYPED), TYPED
+
+
+@pytest.mark.parametrize("library", ["statsmodels", "pyfixest", "glum"])
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("PID ~ I(1 * (gappy > 40))", "kept 105 rows"),
+        ("I(1.0 * (gappy > 40)) ~ educ", "kept 105 rows"),
+        ("PID ~ I(byte**2 / 100)", "overflowed"),
+        ("PID ~ np.square(byte)", "overflowed"),
+        ("PID ~ I(1 * ((age > 40) + (educ > 3)))", "To count"),
+    ],
+)
+def test_values_that_their_type_has_changed(library, formula, words):
+    with pytest.raises(pr.DataError, match=words):
+        pr.fitstat(*fitted_by(library, formula))
+
+
+def test_the_bits_of_an_integer_turned_over():
+    with pytest.raises(pr.DataError, match="-1 and -2"):
+        pr.fitstat(*fitted_by("statsmodels", "PID ~ I(~flag)"))
+
+
+def test_an_interaction_is_refused_only_where_it_overflowed():
+    with pytest.raises(pr.DataError, match="overflowed"):
+        pr.fitstat(*fitted_by("pyfixest", "PID ~ byte:rung"))
+    (result,) = fitted_by("statsmodels", "PID ~ byte:rung")
+    assert pr.fitstat(result).loglik == pytest.approx(
+        pr.fit("PID ~ age:income", ANES, family="linear").loglik
+    )
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "I(gappy.fillna(0) > 40) + I(byte + 1) + I(-rung * 0.5) + I(~(age > 60))",
+        "gappy + I(gappy > 40) + I((age > 40) * (educ > 3)) + I((age > 70) + (age < 30))",
+    ],
+)
+def test_types_that_did_no_harm_pass(terms):
+    (result,) = fitted_by("statsmodels", f"PID ~ {terms}")
+    assert pr.fitstat(result).loglik == pytest.approx(result.llf)

@@ -152,7 +152,7 @@ def test_gaps_that_a_term_makes_itself_can_be_filled(anes):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("w", {"weights": "w"}), ("w", {"offset": "w"}), ("Unnamed: 0", {})],
+    [("w", {"weights": "w"}), ("w", {"offset": "w"}), ("w", {"cluster": "w"}), ("Unnamed: 0", {})],
 )
 def test_the_dot_asks_about_columns_that_are_no_predictors(anes, name, options):
     data = anes[["vote", "age"]].assign(**{name: anes["income"] / 7})
@@ -170,3 +170,17 @@ def test_values_from_outside_the_data(anes):
     model = pr.fit("vote ~ educ.isin(kept)", anes)
     kept.append(4)
     np.testing.assert_allclose(model.predict(anes), model.predict())
+
+
+def test_new_rows_with_a_code_for_no_answer_or_a_gap(anes):
+    data = anes.assign(age=anes["age"].mask(anes.index % 9 == 0, 999))
+    data.attrs["value_labels"] = {"age": {999: "Refused"}}
+    answered = data[data["age"] < 999]
+    for formula in "PID ~ log(age) + `educ`", "age ~ educ":
+        with pytest.raises(pr.DataError, match="Refused"):
+            pr.fitstat(pr.fit(formula, answered, family="linear"), data)
+    assert pr.fitstat(pr.fit("vote ~ age + I(age == 999)", data), data[::2]).nobs == 472
+    gappy = anes.assign(educ=anes["educ"].mask(anes.index % 9 == 0))
+    assert pr.fitstat(pr.fit("vote ~ age", anes, absorb="educ"), gappy).nobs == len(answered)
+    with pytest.raises(pr.OptionError, match="no values"):
+        pr.fit("vote ~ age", anes, absorb=anes["educ"])

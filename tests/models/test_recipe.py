@@ -57,7 +57,7 @@ def fit(request, data):
         "sex * age + C(educ) + old",
         "0 + party + sex:age",
         "C(school, Treatment(3)) + C(sex, Sum)",
-        "band + I(sex == 'm') + C(age > 40)",
+        "band + I(sex == 'm') + C(age > 40) + age",
         "Q('my age') + C(old) + I(party > 'dem')",
         "C(school):age + I(school**2)",
     ],
