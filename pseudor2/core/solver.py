@@ -18,6 +18,7 @@ Objective = Callable[[Array, Indices | slice], Derivatives]
 """Evaluates parameters (some, k) for the named members of the batch."""
 
 _MOVING = 0.02
+_CREEP = 1e-9  # a gain that counts as none once the iterations have run out
 _LARGE = 200_000  # rows times parameters, from which a start is worth some work
 _LONGEST = 3.0  # the furthest that the logarithm of a dispersion moves in one step
 _ROUGH = 1e-3  # from this tolerance on, a fit is not examined for separation
@@ -160,7 +161,9 @@ def maximize(
             end.params[ended] = here[done] + np.where(last[:, None], step[done], 0)
             end.value[ended] = value[done] + np.where(last, gain[done], 0)
             end.inverse[ended], end.step[ended] = inverse[done], step[done]  # type: ignore[assignment]
-            end.converged[ended] = (level | (stuck & (np.abs(gain) < 1e-5)))[done]
+            # Along a direction with less curvature than rounding can show, a fit only creeps.
+            creeping = singular & ~broken & (np.abs(gain) < _CREEP) & concave
+            end.converged[ended] = (level | creeping | (stuck & (np.abs(gain) < 1e-5)))[done]
             end.unbounded[ended], end.gain[ended] = (singular & ~broken)[done], gain[done]
             if done.all():
                 break

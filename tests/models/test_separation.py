@@ -224,3 +224,22 @@ def test_tiny_samples_are_separated_where_a_linear_programme_says(family, flat):
         assert np.isinf(params).any() == expected.any()
         assert not np.isinf(params[~expected]).any()
         assert not np.isfinite(params[expected]).any()
+
+
+@pytest.mark.parametrize(
+    ("family", "categories"), [("binary", 2), ("ordinal", 3), ("multinomial", 3)]
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_separation_by_two_rows_that_break_a_sum(family, categories, seed):
+    """Ages in months, with exit = entry + time in all rows but two."""
+    data, rng = draw(400, categories=categories, seed=seed), np.random.default_rng(seed + 10)
+    data["entry"], data["time"] = rng.integers(880, 1120, 400), rng.integers(0, 140, 400)
+    data["exit"] = data["entry"] + data["time"]
+    data.loc[:1, "exit"] -= [2, 100]
+    data.loc[:1, "y"] = 0
+    with pytest.warns(pr.FitWarning, match="separation"):
+        model = pr.fit("y ~ entry + time + exit + x", data, family=family)
+    limit = pr.fit("y ~ entry + time + x", data[2:], family=family)
+    assert model.loglik == pytest.approx(limit.loglik, abs=1e-6)
+    ours, theirs = (m.to_frame().query("term == 'x'")[["estimate", "se"]] for m in (model, limit))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
