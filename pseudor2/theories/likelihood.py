@@ -46,7 +46,10 @@ class Likelihood:
 
     @contextmanager
     def watched(self, progress: bool | None) -> Iterator[Self]:
-        """The same likelihood, with a progress bar that counts the steps of any climb on it."""
+        """The same likelihood, with one progress bar that counts the steps of any climb on it."""
+        if self.advance is not None:
+            yield self
+            return
         with progress_bar(progress) as advance:
             yield replace(self, advance=advance)
 

@@ -25,7 +25,8 @@ _DRAWS = 4_000
 def smooth_draws(likelihood: Likelihood, params: Array, seen: Array, grid: Array) -> Array:
     """Draws (draws, theories, grid) of the curves, for units whose variable is `seen`."""
     scales = (seen, grid), _normal_scores(seen, grid)
-    fits = [_splines(likelihood, params, *scale) for scale in scales]
+    with likelihood.watched(None) as watched:
+        fits = [_splines(watched, params, *scale) for scale in scales]
     pairs = np.rint(special.softmax([modes.evidence for modes, _ in fits]) * _DRAWS / 2)
     rng, n_equations, odds = np.random.default_rng(0), likelihood.n_theories - 1, []
     for (modes, basis), count in zip(fits, 2 * pairs.astype(int), strict=True):
