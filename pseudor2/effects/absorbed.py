@@ -7,7 +7,7 @@ from ..core.arrays import Array, Indices
 from ..core.chain import Scores
 from ..core.design import Design, Factor
 from ..core.model import Model
-from .coding import Piece
+from .coding import ABSORBED, Piece
 from .probes import own_ties
 
 
@@ -28,7 +28,7 @@ class Absorbed:
         # The effects make up for any column that they determine. Then come their estimates.
         offsets = -family.chain(model.sample).times(own_ties(model)[0])[:, 0]
         columns = Design(np.vstack([offsets, model.sample.effects])[None])
-        self.estimated = Piece(columns, extras=np.eye(columns.n_columns)[-1])
+        self.estimated = Piece(columns, [ABSORBED], extras=np.eye(columns.n_columns)[-1])
 
     def by_level(self) -> list[Piece]:
         """The estimated effects, and a column for a change in each level's."""
@@ -36,19 +36,33 @@ class Absorbed:
         return [self.estimated, Piece(design, extras=np.zeros(design.n_columns))]
 
     def by_parameter(self) -> list[Piece]:
-        """The estimated effects, how they follow each parameter, and a shift of them all."""
-        slopes = self.crossed.design.times(self.following[None])
-        design = Design(slopes).plus(np.ones((1, 1, slopes.shape[2])))
-        return [self.estimated, Piece(design, extras=np.zeros(design.n_columns))]
+        """The estimated effects, how they follow each parameter, and two shifts of them all.
 
-    def shift(self, rows: Indices | slice) -> tuple[Array, float]:
-        """The own noise in the mean effect of some rows, weighted as it moves their outcome.
+        The first shift serves rows that keep their levels. The second, whose column is 0, takes
+        its place when the factors are held at their shares.
+        """
+        slopes = Design(self.crossed.design.times(self.following[None]))
+        shifts = Design(np.outer([1.0, 0.0], np.ones(slopes.n_rows))[None])
+        following = Piece(slopes, [ABSORBED], extras=np.zeros(slopes.n_columns))
+        return [self.estimated, following, Piece(shifts, extras=np.zeros(2))]
+
+    def shifts(self, rows: Indices, paces: Array | None) -> list[tuple[Array, float]]:
+        """The noise in some rows' mean effect: weighted as it moves their outcome, and plain.
+
+        `paces` say how fast each row's outcome moves. By default the curvature stands for that.
+        """
+        plain = self.model.sample.row_weights[None]
+        moving = self.curvature if paces is None else plain * paces
+        return [self._shift(rows, moving), self._shift(rows, plain)]
+
+    def _shift(self, rows: Indices, by: Array) -> tuple[Array, float]:
+        """The own noise in a weighted mean of the effects.
 
         Robust errors correlate it with the parameters, so it comes as its regression on them:
         the coefficients, and the SD that is left.
         """
         weights = np.zeros(self.curvature.shape)
-        weights[:, rows] = self.curvature[:, rows] / self.curvature[:, rows].sum()
+        weights[:, rows] = by[:, rows] / by[:, rows].sum()
         by_level = self.crossed.design.project(weights[None])[0]
         k, levels = self.following.shape
         joint = self.covariance(

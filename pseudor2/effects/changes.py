@@ -113,7 +113,8 @@ def _dummies(model: Model, name: str, levels: tuple[Any, ...]) -> dict[Any, str]
         reads, columns = getattr(source, "reads", None), set(source.columns)
         for term in source.terms if reads else ():
             if reads and reads[term.columns[0]] == {name}:
-                spelled = {level: f"{term.name}[T.{level}]" for level in levels}
+                form = "{0}::{2}" if term.name.startswith("i(") else "{1}[T.{2}]"  # pyfixest's
+                spelled = {level: form.format(name, term.name, level) for level in levels}
                 return {level: text for level, text in spelled.items() if text in columns}
     return {}
 

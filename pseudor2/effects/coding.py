@@ -25,6 +25,12 @@ from .conditional import Conditional, conditional_of, normal_rule
 FIXED = frozenset(["\0"])
 """What a column reads if no scenario can change it."""
 
+ABSORBED = frozenset(["\0absorbed"])
+"""What a column reads if it changes only when the absorbed factors are held at their shares."""
+
+LEVEL = "absorbed level "
+"""How the name of an absorbed level's dummy starts, in an equation for the errors' SD."""
+
 
 class Piece(NamedTuple):
     """Some columns for the fitted rows, and how to build a choice of them for other rows.
@@ -259,7 +265,9 @@ def _block(source: Source, design: Design, context: Mapping[str, Any] | None) ->
     if source.constant is not None:
         reads[source.constant] = frozenset()
     for j, own in enumerate(reads):  # a column from outside the data reads nothing, yet varies
-        if not own and j != source.constant and np.ptp(design.keep([j]).dense()):
+        if not own and source.columns[j].startswith(LEVEL):
+            reads[j] = ABSORBED
+        elif not own and j != source.constant and np.ptp(design.keep([j]).dense()):
             reads[j] = FIXED
             _check_outside(source.columns[j], source.variables)
     return Piece(design, reads, partial(_build, source))

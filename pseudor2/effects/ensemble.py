@@ -39,6 +39,7 @@ class Ensemble:
     groups : what is needed to draw group effects too, where they are not among the `params`.
     effects_drawn : whether the draws hold the group effects' own error.
     from_posterior : whether the draws are a posterior, whose mean is then the estimate.
+    shift : where the two shifts of any absorbed effects start among the `params`.
     """
 
     outcome: Outcome
@@ -49,6 +50,7 @@ class Ensemble:
     groups: Groups | None = None
     effects_drawn: bool = False
     from_posterior: bool = False
+    shift: int | None = None
 
     @property
     def first_draw(self) -> int:
@@ -56,6 +58,14 @@ class Ensemble:
 
     def without_draws(self) -> Self:
         return replace(self, params=self.params[: self.first_draw], groups=None)
+
+    def at_shares(self) -> Self:
+        """The same draws, with any absorbed factors held at their shares."""
+        if self.shift is None:
+            return self
+        params = self.params.copy()
+        params[:, self.shift] = params[:, self.shift + 1]
+        return replace(self, population=self.population.at_shares(), params=params)
 
     def suited_to(self, settings: Sequence[Setting], *, outcomes: bool = False) -> "Ensemble":
         """The same draws, with those of the group effects if the question is about some groups.

@@ -150,6 +150,7 @@ def marginal_effects(
             [own.subset(some) for own, some in zip(whole, rows, strict=True)] if group else chosen
         )
         within = variables_of(first, parts) if group and others != "observed" else observed
+        parts = [own.at_shares() for own in parts] if others == "mean" else parts
         cases += [Case(group | s.shown, s, rows, parts) for s in within.scenarios(at, others)]
         check_size(len(cases), len(effects) * len(outcome.labels) * len(whole[0].coding.point))
     remarks.check_products(observed, [case.scenario for case in cases])

@@ -21,10 +21,11 @@ from ..core.frames import value_labels
 from ..core.model import Model
 from ..errors import OptionError, listing
 from ..models.subpopulation import subpopulation
-from .coding import Coding, group_variables, offset_name, side_by_side, values_of, width
+from .coding import ABSORBED, Coding, group_variables, offset_name, side_by_side, values_of, width
 from .scenarios import Shares, Variables, changed_values
 
 _CHUNK_FLOATS = 2**22
+_MOST_HELD = 2**28
 _MOST_MIXES = 100_000
 _GLANCE = 1000  # rows that show whether merging equal rows could pay
 
@@ -63,6 +64,18 @@ class Population:
             return self
         frame = self.frame.iloc[rows].reset_index(drop=True)
         return replace(self, frame=frame, design=self.design.rows(rows), weights=self.weights[rows])
+
+    def at_shares(self) -> Self:
+        """The same rows, with the columns of any absorbed factors at their means."""
+        mask, n_rows = self.coding.reading(ABSORBED), len(self.weights)
+        if not mask.any():
+            return self
+        held, rest = np.flatnonzero(mask), np.flatnonzero(~mask)
+        if len(held) * n_rows > _MOST_HELD:
+            raise OptionError("There are too many rows to hold absorbed factors. Leave others out.")
+        means = self.design.keep(held).project((self.weights / self.weights.sum())[None, None])
+        parts = [self.design.keep(rest), Design(means.mT.repeat(n_rows, axis=2))]
+        return replace(self, design=side_by_side(parts).keep(np.argsort(np.append(rest, held))))
 
     def chunks(self) -> Iterator[Self]:
         """Walk the rows in parts, each small enough to build designs for."""

@@ -317,7 +317,11 @@ class Simulation(Result):
 
     def _sums(self, scenarios: Sequence[Scenario], sums: Callable[..., Array]) -> Array:
         settings = [scenario.values for scenario in scenarios]
-        return self._pooled(lambda i: self.ensembles[i].suited_to(settings).average(settings, sums))
+        ensembles = self._holding(scenarios)
+        return self._pooled(lambda i: ensembles[i].suited_to(settings).average(settings, sums))
+
+    def _holding(self, scenarios: Sequence[Scenario]) -> list[Ensemble]:
+        return [own.at_shares() if scenarios[0].at_shares else own for own in self.ensembles]
 
     def _drawn(
         self, kind: str, draw: Callable[..., Array], at: Any, others: str | None, level: Any
@@ -326,7 +330,7 @@ class Simulation(Result):
         # The same question gets the same answer, and another question gets independent noise.
         key = zlib.crc32(repr([kind, others, *(s.shown for s in scenarios)]).encode())
         settings = [scenario.values for scenario in scenarios]
-        ensembles = [own.suited_to(settings, outcomes=True) for own in self.ensembles]
+        ensembles = [own.suited_to(settings, outcomes=True) for own in self._holding(scenarios)]
         values = self._pooled(lambda i: draw(ensembles[i], settings, stream(self.seed, 1, key, i)))
         bare = tuple(e if e.from_posterior else e.without_draws() for e in ensembles)
         first = slice(self._first_draw)

@@ -51,7 +51,7 @@ def treatment(
     """Say what became of the variables that the user left unset."""
     scenarios = list({tuple(s.shown): s for side in sides for s in side}.values())
     free = [n for n in variables.frame.columns if any(n not in s.values for s in scenarios)]
-    free += variables.absorbed
+    free += variables.absorbed if others == "observed" else ()
     held = {
         name: value
         for scenario in scenarios
@@ -59,6 +59,8 @@ def treatment(
         if name not in scenario.shown
         and not (name == variables.exposure and "exposure" in scenario.shown)
     }
+    if others != "observed":
+        held |= dict.fromkeys(variables.absorbed, Shares((), (), others))
     notes = []
     if held:
         values = [

@@ -44,11 +44,13 @@ class Scenario:
     values : for each variable that is set, a value, `Shares`, or a function of its observed values.
     shown : the variables that the user named, as they are reported.
     outside : those that lie outside the range of the data.
+    at_shares : whether any absorbed factors are held at their shares.
     """
 
     values: dict[str, Any]
     shown: dict[str, Any]
     outside: tuple[str, ...]
+    at_shares: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Variables:
     groups : the variables that only pick group effects, and have no mean.
     exposure : the offset's name, if "exposure" may stand for its exponential.
     labels : the labels of labelled variables' codes, either of which names a level.
-    absorbed : factors whose effects each row keeps.
+    absorbed : factors that a scenario cannot set.
     fitted : all of a fit's rows, where `frame` may hold only some.
     """
 
@@ -77,6 +79,11 @@ class Variables:
     def scenarios(self, at: Any, others: str, common: Any = None) -> list[Scenario]:
         """Expand a dict to its grid. A frame, or a list of dicts, gives its rows in turn."""
         check_choice("others", others, OTHERS)
+        if others == "median" and self.absorbed:
+            raise OptionError(
+                f"{self.absorbed[0]!r} is absorbed, so it cannot be held at one level. Pass "
+                f"others='mean', or write C({self.absorbed[0]}) in the formula."
+            )
         resolved: dict[Any, tuple[str, Any, Any, bool]] = {}
         scenarios, holdable = [], [] if others == "observed" else list(self.frame.columns)
         for settings in expand(at, common):
@@ -93,7 +100,7 @@ class Variables:
                     shown[name] = label
                     if beyond:
                         outside.append(name)
-            scenarios.append(Scenario(values, shown, tuple(outside)))
+            scenarios.append(Scenario(values, shown, tuple(outside), others == "mean"))
         return scenarios
 
     def span(self, name: str) -> tuple[Any, Any]:
@@ -108,7 +115,7 @@ class Variables:
             return self.exposure
         if name in self.absorbed:
             raise DataError(
-                f"{name!r} is absorbed, so every row keeps its own. Pick rows with where=, or "
+                f"{name!r} is absorbed, so it cannot be set. Pick rows with where=, or "
                 f"write C({name}) in the formula."
             )
         raise DataError(unknown("variable", name, self.frame.columns))

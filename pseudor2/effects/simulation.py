@@ -27,7 +27,7 @@ from .population import Population, selected, variables_of
 from .questions import MOST_NUMBERS, Simulation
 from .remarks import subset, variable_labels
 from .scenarios import OTHERS
-from .smearing import Noise, widened
+from .smearing import Noise, paces_of, widened
 from .subjects import read_fits, refusal_of_scenarios, with_shapes
 from .unequal import sds_differ
 
@@ -170,7 +170,8 @@ def simulate(
         )
         ensemble = Ensemble(outcomes[i], population, params, tried, whole, groups)
         sampled = is_bayesian(fit) and drawn.shape[1] == len(coding.point)
-        ensembles.append(replace(ensemble, from_posterior=sampled))
+        shift = len(coding.point) - 2 if rows.shifts else None
+        ensembles.append(replace(ensemble, from_posterior=sampled, shift=shift))
 
     if len(fits) > 1:
         origin += f", pooled over {len(fits)} imputations by Rubin's rule"
@@ -211,7 +212,7 @@ class _Rows(NamedTuple):
     population: Population
     fitted: pd.DataFrame
     places: Indices
-    shift: tuple[Array, float] | None
+    shifts: list[tuple[Array, float]]
     noise: Noise | None
 
 
@@ -224,7 +225,8 @@ def _rows(
     rows = np.arange(len(frame)) if where is None else selected(model, where)
     population = Population(coding, frame, design, model.sample.row_weights).subset(rows)
     noise = outcome.shape.noise(model, coding, design) if outcome.shape else None
-    return _Rows(population, frame, rows, absorbed.shift(rows) if absorbed else None, noise)
+    paces = paces_of(model, outcome.undo) if absorbed and outcome.shape else None
+    return _Rows(population, frame, rows, absorbed.shifts(rows, paces) if absorbed else [], noise)
 
 
 def _private(model: Model, whole: bool = False) -> Model:
@@ -253,11 +255,10 @@ def _stacked(
     params[1 : 1 + len(ties)] += ties
     params[1 + len(ties) : first, :k] += escapes
     params[first:, : drawn.shape[1]] = drawn
-    if rows.shift is not None and model.basis is not None:
+    if rows.shifts and model.basis is not None:
         steps = model.basis.reduce(drawn - point[:k])
-        slopes, sd = rows.shift
-        shifts = rng.normal(steps @ slopes[:, None], sd)
-        params[first:, -1 - steps.shape[1] :] = np.hstack([steps, shifts])
+        shifts = [rng.normal(steps @ slopes[:, None], sd) for slopes, sd in rows.shifts]
+        params[first:, -len(shifts) - steps.shape[1] :] = np.hstack([steps, *shifts])
     return params, tied + ("",) * len(escapes)
 
 

@@ -172,7 +172,7 @@ def shape_of(model: Model, undo: Callable[[Array], Array]) -> Shape | None:
     """
     fits, weights = model.fits, model.sample.row_weights
     eta, shares = fits.linear_predictor[0], weights / weights.sum()
-    log_sd = eta[1] if len(eta) > 1 else point_estimates(model)[-1:]
+    log_sd = _log_sd(model)
     errors, sd = (fits.y[0] - eta[0]) / np.exp(log_sd), np.sqrt(np.mean(np.exp(2 * log_sd)))
     centre, spread = eta[0] @ shares, np.sqrt(errors**2 @ shares)
     n = 1 / (shares @ shares) if model.sample.sampling else model.nobs
@@ -223,6 +223,19 @@ def shape_of(model: Model, undo: Callable[[Array], Array]) -> Shape | None:
         covariance=covariance / spread**2,
         df=min(float(np.min(model.df)), max(n / 8, 5)),  # the shape rests on the rows in the tails
     )
+
+
+def paces_of(model: Model, undo: Callable[[Array], Array]) -> Array:
+    """About how fast each row's mean after `undo` moves with its linear predictor."""
+    eta, sd = model.fits.linear_predictor[0, 0], np.exp(_log_sd(model))
+    with np.errstate(all="ignore"):
+        up, down = (Rule.normal(3).mean(undo, eta + step * sd, sd) for step in (0.01, -0.01))
+        return np.nan_to_num(np.abs(up - down) / sd, posinf=0) + 1e-300
+
+
+def _log_sd(model: Model) -> Array:
+    eta = model.fits.linear_predictor[0]
+    return eta[1] if len(eta) > 1 else point_estimates(model)[-1:]
 
 
 def _with_scores(

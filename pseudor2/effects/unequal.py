@@ -9,18 +9,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from ..core.absorption import identified
 from ..core.arrays import Array
 from ..core.chain import Chain, Scores
+from ..core.design import FEW_LEVELS, Design, Factor
 from ..core.family import Block, Terms
 from ..core.information import invert
 from ..core.model import Model
 from ..core.sample import Sample
-from ..core.variance import Robust
+from ..core.source import Source
+from ..core.variance import Robust, Variance
 from ..errors import ModelError
 from ..families.measured import MeasuredFamily, least_squares
 from ..models.estimation import estimate
+from ..models.recipe import FormulaSource
+from .coding import LEVEL, side_by_side
 
 _ROWS_A_COLUMN = 10
+_MOST_LEVELS = 2000
 _WEAK, _STRONG = 0.1, 0.001
 _NOTE = (
     "The errors' SD seems to differ between the rows, so the model was refitted with an equation "
@@ -71,9 +77,7 @@ def sds_differ(model: Model, refit: bool = True) -> bool:
     that would be refused needs strong evidence. Without `refit`, strong evidence is an error.
     """
     fits = model.fits
-    design = fits.sample.design.keep(_scale_columns(model, working=True))
-    if model.sample.absorbed:
-        design = design.plus(np.ones((1, 1, design.n_rows)))
+    design = _scale_design(model, working=True)
     squares = (fits.y - fits.linear_predictor[:, 0]) ** 2
     if design.n_columns < 2 or not squares.max() > 1e-20 * np.abs(fits.y).max() ** 2:
         return False
@@ -84,9 +88,15 @@ def sds_differ(model: Model, refit: bool = True) -> bool:
     constant = inverse @ sums
     inverse -= np.outer(constant, constant) / max(constant @ sums, 1e-300)
     total = scores.total(model.sample.weights)[0]
-    effects = inverse @ model.variance.of_total(scores, fits.sample)[0]
-    ratio = effects.trace() / max(np.sum(effects * effects.T), 1e-300)
-    p = special.chdtrc(ratio * effects.trace(), ratio * total @ inverse @ total)
+
+    def p_under(variance: Variance) -> float:
+        effects = inverse @ variance.of_total(scores, fits.sample)[0]
+        ratio = effects.trace() / max(np.sum(effects * effects.T), 1e-300)
+        return float(special.chdtrc(ratio * effects.trace(), ratio * total @ inverse @ total))
+
+    p = p_under(model.variance)
+    if refit and _can_refit(model) and 2 * design.n_columns > model.variance.df:
+        p = min(p, p_under(Robust()))  # the clusters take their own dummies' effects for noise
     if p < _STRONG and not refit:
         raise _refusal(model, "your own draws have no equation for the SD")
     return refit and bool(p < (_WEAK if _can_refit(model) else _STRONG))
@@ -94,7 +104,7 @@ def sds_differ(model: Model, refit: bool = True) -> bool:
 
 def with_unequal_errors(model: Model) -> Model:
     """Refit a linear model, with its predictors in an equation for the errors' SD as well."""
-    problem, columns = model.problem, _scale_columns(model)
+    problem, design = model.problem, _scale_design(model)
     try:
         if not _can_refit(model):
             raise ModelError("This fit cannot be refitted.")
@@ -102,8 +112,8 @@ def with_unequal_errors(model: Model) -> Model:
             replace(
                 problem,
                 family=UnequalErrors(),
-                sample=replace(problem.sample, parts=(problem.sample.design.keep(columns),)),
-                part_sources=(problem.source.select(columns),),
+                sample=replace(problem.sample, parts=(design,)),
+                part_sources=(_scale_source(model, design),),
                 variance=Robust() if problem.variance.trusts_model else problem.variance,
                 notes=(*problem.notes, _NOTE),
             )
@@ -120,6 +130,40 @@ def _refusal(model: Model, obstacle: str) -> ModelError:
     )
 
 
+def _scale_design(model: Model, *, working: bool = False) -> Design:
+    """The columns of the equation for the SD. Absorbed factors come first, as dummies."""
+    design = (model.fits if working else model).sample.design
+    design = design.keep(_scale_columns(model, working=working))
+    if not model.sample.absorbed:
+        return design
+    ones = np.ones((1, 1, design.n_rows))
+    return side_by_side([Design(ones, _scale_factors(model)), design])
+
+
+def _scale_factors(model: Model) -> tuple[Factor, ...]:
+    """The absorbed factors less their first levels: all, or those small enough for an SD each."""
+    levels = _n_levels(model)
+    enough = model.nobs >= _ROWS_A_COLUMN * (levels + model.sample.n_columns)
+    most = _MOST_LEVELS if enough else FEW_LEVELS + 1
+    small = [factor for factor in model.sample.absorbed if 1 < factor.n_columns <= most]
+    return tuple(identified(small, with_constant=False).values()) if small else ()
+
+
+def _scale_source(model: Model, design: Design) -> Source:
+    source = model.source.select(_scale_columns(model))
+    if not model.sample.absorbed:
+        return source
+    assert isinstance(source, FormulaSource)
+    count = design.n_columns - len(source.columns)
+    names = ("Intercept", *(f"{LEVEL}{j}" for j in range(1, count)), *source.columns)
+    probe = source.probe[0], np.pad(source.probe[1], [(count, 0), (0, 0)])
+    return replace(source, columns=names, constant=0, probe=probe)
+
+
+def _n_levels(model: Model) -> int:
+    return sum(factor.n_columns for factor in model.fits.sample.absorbed)
+
+
 def _scale_columns(model: Model, *, working: bool = False) -> list[int]:
     """All columns, or all but the large factors' if those have too few rows for an SD each."""
     design = (model.fits if working else model).sample.design
@@ -128,4 +172,6 @@ def _scale_columns(model: Model, *, working: bool = False) -> list[int]:
 
 
 def _can_refit(model: Model) -> bool:
-    return not (model.estimator is None or model.sample.absorbed or model.has_groups)
+    """Absorbed levels of few rows cannot: their effects would fit the rows with the smallest SD."""
+    thin = model.nobs < _ROWS_A_COLUMN * _n_levels(model)
+    return not (model.estimator is None or thin or model.has_groups)

@@ -92,7 +92,7 @@ def test_an_infinite_slope_is_missing(states):
 def spreads():
     rng, t = np.random.default_rng(0), np.arange(20_000) % 2
     return pd.DataFrame(
-        {"t": t, "v": np.exp(rng.normal(0, 0.4 + 0.8 * t)), "g": np.arange(20_000) % 7}
+        {"t": t, "v": np.exp(rng.normal(0, 0.4 + 0.8 * t)), "g": np.arange(20_000) // 4}
     )
 
 

@@ -127,7 +127,7 @@ def test_a_small_difference_in_sds_is_allowed_for_once_the_intervals_can_show_it
 
 def test_an_untransformed_outcome_gets_unequal_sds_only_where_they_matter():
     rng, t = np.random.default_rng(0), np.arange(2000) % 2
-    data = pd.DataFrame({"t": t, "y": rng.normal(0, 1 + 2 * t), "g": np.arange(2000) % 7})
+    data = pd.DataFrame({"t": t, "y": rng.normal(0, 1 + 2 * t), "g": np.arange(2000) // 4})
     model, at = linear("y ~ t", data), {"t": [0, 1]}
     sim = pickle.loads(pickle.dumps(pr.simulate(model, rng=0)))
     assert sim.names == ("Intercept", "t", "log_sigma") and not sim.notes
