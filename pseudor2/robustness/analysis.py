@@ -141,6 +141,7 @@ def extreme_bounds(
         terms,
         frame,
         common=common,
+        overlaps=terms.overlaps(space, exclusive),
         dependence=dependence,
         context=context,
         family=family,

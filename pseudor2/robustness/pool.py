@@ -1,7 +1,7 @@
 """Build the columns of every term once, and say which rows were lost to missing values."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +12,10 @@ from ..core.arrays import Array, Indices
 from ..core.design import Design
 from ..core.family import CategoricalFamily
 from ..core.problem import Problem
-from ..errors import DataError
+from ..errors import DataError, OptionError, listing
 from ..models.columns import Columns, complete_rows
 from ..models.dependence import Dependence
-from ..models.formula import build_design
+from ..models.formula import Built, build_design
 from ..models.parsing import caller_context, parse
 from ..models.preparation import prepare
 from ..models.recipe import FormulaSource
@@ -52,6 +52,7 @@ def build(
     frame: pd.DataFrame,
     *,
     common: bool,
+    overlaps: Mapping[Term, Sequence[Term]],
     dependence: Dependence,
     context: Mapping[str, Any] | None,
     **options: Any,
@@ -88,6 +89,8 @@ def build(
             undefined.setdefault(name, np.zeros(len(frame), dtype=bool))[rows[gap]] = True
             lost[rows[gap]] = True
 
+    for term, others in overlaps.items():
+        _check_overlap(term, others, terms, frame, rows, context)
     lead = int(problem.family.has_intercept)
     names = (*problem.columns[lead:], *(name for labels, _ in coded for name in labels))
     if len(names) > MOST_COLUMNS:
@@ -166,21 +169,67 @@ def _code(
     context: Mapping[str, Any],
     counts: Array | None,
 ) -> tuple[list[str], Array]:
-    """A term's columns on these rows, coded as they would be beside the core alone."""
-    own = parsed = parse(f"~ {term.code}", terms.columns)
-    if any(part.degree > 1 for part in own.right):  # the coding depends on the lower terms
-        parsed = parse(f"{terms.formula} + ({term.code})", terms.columns)
-    present = np.flatnonzero(complete_rows(frame, term.variables)[rows])
-    columns = Columns.read(frame, parsed.variables).tidy(rows[present])
+    """A term's columns on these rows, coded beside what every specification holds."""
+    beside = terms.beside(term)
+    present = _present([term, *beside], frame, rows)
     counts = None if counts is None else counts[present]
-    built = build_design(parsed, columns, context, counts=counts)
-    core = {frozenset(factor.expr for factor in part.factors) for part in terms.core.right}
-    kept = [j for part in built.recipe.terms if part.factors not in core for j in part.columns]
+    built, kept = _build_beside(term, beside, terms, frame, rows[present], context, counts)
     if not kept or not len(present):
         raise DataError(f"{term.name!r} has one level or no value in the rows used. Leave it out.")
     X = np.full((len(kept), len(rows)), np.nan)
     X[:, np.delete(present, built.dropped)] = built.design.keep(kept).dense()[0]
     return [built.recipe.columns[j] for j in kept], X
+
+
+def _present(some: Sequence[Term], frame: pd.DataFrame, rows: Indices) -> Indices:
+    return np.flatnonzero(complete_rows(frame, [v for t in some for v in t.variables])[rows])
+
+
+def _build_beside(
+    term: Term,
+    beside: Sequence[Term],
+    terms: Terms,
+    frame: pd.DataFrame,
+    rows: Indices,
+    context: Mapping[str, Any],
+    counts: Array | None = None,
+) -> tuple[Built, list[int]]:
+    """A design with the term, and the columns that it adds to the core and to those `beside`."""
+    text = f"~ {term.code}"
+    if term.interacts:  # the coding depends on the lower terms
+        text = " + ".join([terms.formula, *(f"({each.code})" for each in (*beside, term))])
+    parsed = parse(text, terms.columns)
+    columns = Columns.read(frame, parsed.variables).tidy(rows)
+    built = build_design(parsed, columns, context, counts=counts)
+    core = {frozenset(factor.expr for factor in part.factors) for part in terms.core.right}
+    own = term.key.difference(core, *(each.key for each in beside))
+    return built, [j for part in built.recipe.terms if part.factors in own for j in part.columns]
+
+
+def _check_overlap(
+    term: Term,
+    others: Sequence[Term],
+    terms: Terms,
+    frame: pd.DataFrame,
+    rows: Indices,
+    context: Mapping[str, Any],
+) -> None:
+    """Refuse an interaction whose columns span other terms, so that they would be collinear."""
+    always = terms.beside(term)
+    others = [t for t in others if t not in always and term not in terms.beside(t)]
+    if not others or not len(rows := rows[_present([term, *always, *others], frame, rows)]):
+        return
+    alone, joint = (
+        _build_beside(term, beside, terms, frame, rows, context)[1]
+        for beside in (always, [*always, *others])
+    )
+    if len(joint) < len(alone):
+        raise OptionError(
+            f"The columns of {term.name!r} overlap with those of "
+            f"{listing(t.name for t in others)}, so they cannot be fitted together. Put what "
+            "they share in the formula. Or write the interaction with its parts as one term, "
+            "such as 'x * g', and name it in exclusive= with each term that it overlaps."
+        )
 
 
 def _blame(absent: Mapping[str, np.ndarray]) -> pd.DataFrame:

@@ -31,6 +31,10 @@ class Term:
         """The same for any spelling of the term."""
         return frozenset([frozenset([self.name])] if self.parsed is None else _parts(self.parsed))
 
+    @property
+    def interacts(self) -> bool:
+        return any(len(part) > 1 for part in self.key)
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -56,6 +60,29 @@ class Terms:
                 "Lower size, or add candidates."
             )
         return space
+
+    def beside(self, term: Term) -> list[Term]:
+        """A sole focus term, which every specification holds, if `term` is an interaction."""
+        adds = term.interacts and not term.key <= self.pool[0].key
+        return [self.pool[0]] if self.n_focus == 1 and adds else []
+
+    def overlaps(self, space: Space, exclusive: Any) -> dict[Term, list[Term]]:
+        """For each interaction, the terms that share a factor with it and can be fitted with it."""
+        sets = self._exclusive(exclusive)
+        factors = [frozenset[str]().union(*term.key) for term in self.pool]
+        most = max(size for size, count in space.counts.items() if count)
+        return {
+            term: [
+                other
+                for j, other in enumerate(self.pool)
+                if j != i
+                and factors[i] & factors[j]
+                and most > (min(i, j) >= self.n_focus)
+                and not any({i, j} <= own for own in sets)
+            ]
+            for i, term in enumerate(self.pool)
+            if term.interacts
+        }
 
     def _exclusive(self, sets: Any) -> list[set[int]]:
         sets = [] if sets is None else list(sets) if isinstance(sets, Iterable) else [sets]
