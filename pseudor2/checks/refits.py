@@ -30,7 +30,8 @@ def likelihood_ratio(
     """Compare with a larger model. Under a design the p value is Rao and Scott's.
 
     With few cases their design effects come out far too small, so the p value is then no smaller
-    than the score test's.
+    than the score test's. An infinite estimate leaves them arbitrary, so it is then the larger of
+    the score test's and of χ²'s.
     """
     gain = np.where(larger.usable, 2 * (larger.loglik - fits.loglik), np.nan)
     statistic, df, _, p = rao_scott(larger, restrictions, gain)
@@ -40,7 +41,9 @@ def likelihood_ratio(
     if thin.any():
         score = score_test(fits, extension, guarded=False)
         df = score.df  # an infinite estimate hides the others from the larger fit's covariance
-        safe = refer(statistic, df).p if fits.variance.trusts_model else np.maximum(p, score.p)
+        safe = refer(statistic, df).p
+        if not fits.variance.trusts_model:
+            safe = np.maximum(np.where(larger.finite, p, safe), score.p)
         p = np.where(thin, safe, p)
     return Statistic(statistic, df, p, reason=NOT_FITTED, extension=extension)
 
