@@ -7,6 +7,7 @@ from inspect import signature
 from typing import Any, Self, TypeVar
 
 from ..core.model import Model
+from ..core.weights import check_declared
 from ..errors import ModelError, OptionError
 from ..models.new_data import Given, on_new_data
 from .predictions import check_maximum, on_known_rows
@@ -81,6 +82,13 @@ def as_model(model: Any, given: Given = OWN_ROWS, *, pooled: bool = False) -> Mo
 
     A model of several imputations is refused, unless `pooled` says that the caller reads `copies`.
     """
+    found = _adapted(model, given, pooled)
+    if given.weights is None:
+        check_declared(given.weight_type, found.weight_type)
+    return found
+
+
+def _adapted(model: Any, given: Given, pooled: bool) -> Model:
     if isinstance(model, Model) and model.copies:
         if given.X is not None:
             model, given = model.on_new_rows(given), OWN_ROWS  # type: ignore[attr-defined]

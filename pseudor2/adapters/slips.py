@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array, Indices
+from ..core.weights import is_whole
 from ..errors import DataError, listing
 from ..models.columns import Columns
 from ..models.dialects import exclusive_ors, expressions, reads_gaps, with_powers
@@ -122,6 +123,24 @@ def check_labelled(source: FormulaSource) -> None:
     if source.frame is not None and source.frame.attrs:
         columns = Columns.read(source.frame, source.variables).tidy(source.rows)
         check_factors(columns, source.factors)
+
+
+def check_weights_order(weights: Array, source: FormulaSource) -> None:
+    """Refuse weights that match no column row by row, but hold one's values in another order.
+
+    statsmodels takes a Series by position and keeps no labels, so only the values can tell.
+    """
+    assert source.frame is not None
+    counts = pd.Series(weights).value_counts()
+    for name, column in source.frame.select_dtypes("number").items() if len(counts) > 1 else ():
+        own = column.astype(float).value_counts()
+        alike = len(own) == len(counts) or not is_whole(weights)  # rows with gaps may be gone
+        if alike and (counts <= own.reindex(counts.index, fill_value=0)).all():
+            raise DataError(
+                f"The fit's weights are the values of {name!r} in another order than the data's "
+                f"rows, and statsmodels matches them by position. Pass data[{name!r}] and fit "
+                "again. If these are the weights that you mean, make them a column of the data."
+            )
 
 
 def check_ordinal(categories: Sequence[Any], codes: np.ndarray) -> None:

@@ -20,7 +20,7 @@ from ..errors import DataError
 from ..models.outcomes import plain
 from ..models.recipe import FormulaSource, take_probe
 from .foreign_recipe import ForeignRecipe
-from .slips import check_formula, check_labelled, check_products, check_values
+from .slips import check_formula, check_labelled, check_products, check_values, check_weights_order
 
 _LEVEL = re.compile(r"(.*?)\[(?:T\.)?(.*)\]", re.DOTALL)
 
@@ -139,9 +139,11 @@ def with_weights_named(source: Source, model: Any) -> Source:
     kinds = {"GLM": ("freq_weights", "var_weights"), "WLS": ("weights",), "GEE": ("weights",)}
     given = (getattr(model, name) for name in kinds.get(type(model).__name__, ()))
     used = [values for values in given if np.ndim(values) == 1 and np.any(values != 1)]
-    if len(used) != 1:
-        return source
-    return replace(source, weights=holder(source, _by_sample_row(source, model, used[0])))
+    names = [holder(source, _by_sample_row(source, model, values)) for values in used]
+    for values, name in zip(used, names, strict=True):
+        if name is None and type(source) is FormulaSource:
+            check_weights_order(np.asarray(values, dtype=float), source)
+    return replace(source, weights=names[0]) if len(names) == 1 else source
 
 
 def clusters(source: Source, model: Any, groups: np.ndarray) -> Clustered:

@@ -271,6 +271,8 @@ class Model(Setup, Result):
     def sample_for(self, data: Any, offset: Any = None) -> Sample:
         """The designs and the offset of new rows, with outcomes of 0."""
         first, *parts = (source.design(data) for source in self.sources)
+        for source in self.sources:
+            source.check_codes(data)
         n_rows = first.n_rows
         if self.sample.offset is None and offset is not None:
             raise OptionError("The model was fitted without an offset, so new rows take none.")

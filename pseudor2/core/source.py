@@ -139,6 +139,9 @@ class Source:
             )
         return Design(X[None])
 
+    def check_codes(self, data: Any) -> None:
+        """Refuse a labelled code for no answer among new rows. Arrays have no labels."""
+
     def outcome(self, data: Any) -> Any:
         """Find the outcome among new rows."""
         raise DataError("This model was not fitted from a formula, so pass the outcomes as y.")

@@ -26,6 +26,15 @@ def weight_type_of(weights: Array, declared: str | None = None) -> str:
     )
 
 
+def check_declared(declared: str | None, found: str | None) -> None:
+    """Refuse a `weight_type` for a fit that has no weights, which were probably forgotten."""
+    if declared is not None and found is None:
+        raise OptionError(
+            f"weight_type={declared!r} says what the weights mean, but there are none. Give the "
+            "weights, or leave weight_type out."
+        )
+
+
 def check_weights(weights: Any, n_rows: int, what: str = "weights") -> Array:
     weights = one_a_row(weights, n_rows, what)
     if (weights < 0).any():

@@ -21,7 +21,8 @@ class Scorer:
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         counts = sample_weight is None or is_whole(np.asarray(sample_weight, dtype=float))
         meaning = "frequency" if counts else "sampling"  # a point estimate is the same under both
-        fitted = as_model(estimator, Given(X, y, sample_weight, meaning, new_data=True))
+        declared = None if sample_weight is None else meaning
+        fitted = as_model(estimator, Given(X, y, sample_weight, declared, new_data=True))
         entry = measure_entries(fitted, self.measure)[0]
         if np.isnan(entry.estimate):
             warn(f"{self.measure.name} is undefined on these rows: {entry.note}.")

@@ -8,6 +8,7 @@ import pandas as pd
 from ..core.problem import Problem
 from ..core.survey import Survey
 from ..core.variance import Clustered, Robust
+from ..core.weights import check_declared
 from ..errors import OptionError, check_choice, warn
 
 
@@ -46,6 +47,7 @@ class Dependence:
         """Give the problem its variance. `declared` is the `weight_type` that the user gave."""
         if self.survey:
             return _surveyed(problem, self.survey, frame)
+        check_declared(declared, problem.weight_type)
         if self.cluster is not None:
             codes = problem.source.groups(self.cluster)[0]
             return replace(problem, variance=Clustered.of(codes, *self.columns))

@@ -4,7 +4,6 @@ formulaic decides which factors lose a column in which terms. The columns are bu
 a categorical factor, its interactions and its slopes stay vectors of codes.
 """
 
-import ast
 import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -42,7 +41,6 @@ class Product(NamedTuple):
 
     term: tuple[str, ...]
     factors: tuple[tuple[str, bool], ...]
-    scale: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +105,7 @@ class Recipe:
         for product, width in zip(self.products, self.widths, strict=True):
             if width:
                 pieces = [values[code].encode(reduced) for code, reduced in product.factors]
-                own, places = _multiply(pieces, product.scale)
+                own, places = _multiply(pieces)
                 parts += own
                 order += [len(order) + place for place in places]
         design = Design.of(parts, n_rows)
@@ -251,10 +249,9 @@ def _products(parsed: Parsed, spanning: Collection[str], intercept: bool) -> tup
                 tuple((f.factor.expr, f.reduced) for f in part.factors) for part in own.scoped_terms
             ]
     return tuple(
-        Product(codes, factors, math.prod(map(ast.literal_eval, literals)))
+        Product(codes, factors)
         for term in terms
         for codes in [_term_codes(term)]
-        for literals in [[factor.expr for factor in term.factors if _is_literal(factor)]]
         for factors in scoped.get(term, [tuple((code, False) for code in codes)])
         if intercept or factors
     )
@@ -280,10 +277,10 @@ def _combinations(lists: Sequence[Sequence[Any]]) -> Any:
 
 
 def _multiply(
-    pieces: Sequence[Factor | list[Array]], scale: float
+    pieces: Sequence[Factor | list[Array]],
 ) -> tuple[Sequence[Array | Factor], Sequence[int]]:
     """The columns of a product, and the place of each when the first piece changes fastest."""
-    if len(pieces) == 1 and scale == 1:
+    if len(pieces) == 1:
         only = pieces[0]
         return (
             ([only], range(only.n_columns))
@@ -294,14 +291,14 @@ def _multiply(
     blocks = [piece for piece in pieces if not isinstance(piece, Factor)]
     with np.errstate(all="ignore"):
         slopes: list[Any] = [
-            reduce(np.multiply, own, np.float64(scale)) for own in _combinations(blocks)
+            reduce(np.multiply, own, np.float64(1)) for own in _combinations(blocks)
         ]
     if not dummies:
         return slopes, range(len(slopes))
     cells = reduce(_cross, dummies)
     by_level = [
         Factor(cells.codes, cells.n_columns, np.broadcast_to(slope, cells.codes.shape))
-        if blocks or scale != 1
+        if blocks
         else cells
         for slope in slopes
     ]

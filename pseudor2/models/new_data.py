@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Array, Indices
+from ..core.arrays import Array
 from ..core.family import CategoricalFamily
 from ..core.fits import Fits, Known
-from ..core.frames import as_frame, check_order, is_frame, numeric, value_labels
+from ..core.frames import as_frame, check_order, is_frame, numeric
 from ..core.limits import limit_predictions
 from ..core.model import Model
 from ..core.problem import Problem, Setup
@@ -20,9 +20,7 @@ from ..core.source import Source, named_column
 from ..core.variance import ByRow
 from ..core.weights import is_whole, one_a_row
 from ..errors import DataError, ModelError
-from .columns import Columns
 from .formula import complete_rows
-from .non_response import check_factors
 from .outcomes import as_series, check_measured, code_categories
 from .preparation import with_counts
 from .recipe import FormulaSource
@@ -192,8 +190,6 @@ def _problem(fitted: Model, given: Given) -> Problem:
         complete &= complete_rows(frame, [v for v in used if v in frame.columns])
     within = None if frame is None else subpopulation(frame, old.where)
     rows = np.flatnonzero(complete if within is None else complete & within)
-    if frame is not None:
-        _check_new_codes(fitted, frame, rows)
     outcomes = [values.iloc[rows] for values in outcomes]
     index, weight_name = None if frame is None else frame.index, None
     if isinstance(weights, str):
@@ -211,6 +207,8 @@ def _problem(fitted: Model, given: Given) -> Problem:
         return one_a_row(source.column(values, what), len(rows), what)
 
     some = np.asarray(data)[rows] if frame is None else frame.iloc[rows]
+    if isinstance(old, FormulaSource) and not isinstance(fitted.family, CategoricalFamily):
+        old.check_codes(some, fitted.outcome)
     problem = Problem(
         family=fitted.family,
         sample=coder.sample_for(fitted, some, kept(offset, "offsets")),
@@ -239,24 +237,6 @@ def _problem(fitted: Model, given: Given) -> Problem:
     return replace(problem, sample=replace(problem.sample, y=y[None])).weighted(
         weights, weight_type
     )
-
-
-def _check_new_codes(fitted: Model, frame: pd.DataFrame, rows: Indices) -> None:
-    """Refuse a code for no answer that no fitted row held, where it counts as a number."""
-    for source in fitted.sources:
-        if not isinstance(source, FormulaSource) or source.frame is None:
-            continue
-        factors = dict(source.factors)
-        if not isinstance(fitted.family, CategoricalFamily):
-            factors[fitted.outcome] = None
-        unseen = {}
-        for name in (*source.variables, fitted.outcome):
-            labels = value_labels(frame, name) or value_labels(source.frame, name)
-            if labels and name in frame and name in source.frame:
-                held = set(source.frame[name].iloc[source.positions].unique())
-                unseen[name] = {c: text for c, text in labels.items() if not held & {c, text}}
-        if unseen:
-            check_factors(replace(Columns.read(frame, unseen).tidy(rows), labels=unseen), factors)
 
 
 def _measured(values: Any, fitted: Model, given: Given) -> np.ndarray:

@@ -17,6 +17,8 @@ from .dialects import advice, as_python
 from .transforms import TRANSFORMS
 
 _QUOTED = re.compile(r"`([^`]+)`")
+_SUMS = {"add", "sub", "subtract"}  # as NumPy's functions or as pandas' methods
+_PRODUCTS = {"mul", "multiply", "pow", "power", "square"}
 _DOT = re.compile(r"[~+(]\s*\.(?!\d)")
 
 
@@ -65,6 +67,10 @@ def _parse(formula: str, available: tuple[Any, ...]) -> Parsed:
     if "1" in columns and re.search(r"`1`|~\s*\.|\+\s*\.(?!\d)", text):
         raise DataError("A column named '1' would be taken for the intercept. Rename it.")
     check_terms(text)
+    for term in right:
+        if any(f.eval_method.value == "literal" and f.expr != "1" for f in term.factors):
+            product = " * ".join(f.expr for f in term.factors)
+            raise DataError(f"A term cannot be crossed with a number. Write I({product}).")
     for factor in (*factors[0], *factors[1]):
         if factor.eval_method.value == "lookup" and factor.expr not in columns:
             hint = advice(factor.expr)
@@ -175,12 +181,19 @@ def syntax_tree(code: str) -> ast.Expression:
 def runnable(code: str) -> str:
     """An expression whose arithmetic is R's: two truths add up to 2, and no power overflows."""
     tree = syntax_tree(code)
-    for node in [node for node in ast.walk(tree) if isinstance(node, ast.BinOp)]:
-        if isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow):
-            grows = isinstance(node.op, ast.Mult | ast.Pow) and not code.startswith("C(")
-            kind = ast.Constant("float" if grows else "int64")
-            for side in ("left", "right"):
-                setattr(node, side, ast.Call(ast.Name("_operand"), [getattr(node, side), kind], []))
+
+    def widened(operand: ast.expr, grows: bool) -> ast.expr:
+        kind = ast.Constant("float" if grows and not code.startswith("C(") else "int64")
+        return ast.Call(ast.Name("_operand"), [operand, kind], [])
+
+    for node in list(ast.walk(tree)):
+        match node:
+            case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.Div() | ast.Pow()):
+                grows = isinstance(node.op, ast.Mult | ast.Pow)
+                node.left, node.right = widened(node.left, grows), widened(node.right, grows)
+            case ast.Call(func=ast.Attribute(attr=name) as called) if name in _SUMS | _PRODUCTS:
+                called.value = widened(called.value, name in _PRODUCTS)
+                node.args = [widened(operand, name in _PRODUCTS) for operand in node.args]
     return ast.unparse(_Logic().visit(tree))
 
 

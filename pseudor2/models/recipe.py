@@ -12,11 +12,12 @@ import pandas as pd
 
 from ..core.arrays import Array, Indices
 from ..core.design import Design
-from ..core.frames import as_frame, is_frame, numeric
+from ..core.frames import as_frame, is_frame, numeric, value_labels
 from ..core.source import Source, Term
 from ..errors import DataError, listing
 from .columns import Columns, factorize, standard
 from .factors import Scope
+from .non_response import check_factors
 from .parsing import caller_context, mentions, parse
 
 _ROW_BY_ROW = re.compile(r"C|I|Q|Treatment|codes|log|log1p|log2|log10|exp|sqrt|abs|square|power")
@@ -112,6 +113,24 @@ class FormulaSource(Source):
                 "data, or the data were edited after the fit."
             )
         return self._build(columns)
+
+    def check_codes(self, data: Any, outcome: str | None = None) -> None:
+        """Refuse a code for no answer that no fitted row held, where it counts as a number.
+
+        A measured `outcome` is checked as well.
+        """
+        if not is_frame(data) or self.frame is None:
+            return
+        frame, unseen = as_frame(data), {}
+        amount = {} if outcome is None else {outcome: None}
+        for name in (*self.variables, *amount):
+            labels = value_labels(frame, name) or value_labels(self.frame, name)
+            if labels and name in frame and name in self.frame:
+                held = set(self.frame[name].iloc[self.positions].unique())
+                unseen[name] = {c: text for c, text in labels.items() if not held & {c, text}}
+        if unseen:
+            columns = replace(Columns.read(frame, unseen).tidy(), labels=unseen)
+            check_factors(columns, self.factors | amount)
 
     def select(self, columns: Sequence[int]) -> Self:
         return replace(super().select(columns), probe=(self.probe[0], self.probe[1][list(columns)]))

@@ -11,7 +11,7 @@ from ..core.basis import Columns
 from ..core.design import Design
 from ..core.frames import as_frame
 from ..core.problem import Problem
-from ..core.weights import is_whole
+from ..core.weights import check_declared, is_whole
 from ..errors import DataError, ModelError, OptionError, listing, warn
 from ..models.formula import parse
 from ..models.preparation import prepare
@@ -43,6 +43,7 @@ def build_hierarchy(
     declared = options.get("weight_type")
     options |= {"context": context, "also": shared, "weight_type": declared or "frequency"}
     problem = prepare(fixed, frame, **options)
+    check_declared(declared, problem.weight_type)
     if options.get("weights") is not None and declared is None:
         _check_meaning(problem, shares=len(parse(fixed, frame.columns).outcomes) == 1)
     problem, groupings = counted_out(problem), []

@@ -21,6 +21,7 @@ from ..core.frames import as_frame
 from ..core.problem import Problem
 from ..core.sample import Sample
 from ..core.variance import Clustered, Variance
+from ..core.weights import check_declared
 from ..errors import DataError, ModelError, OptionError, listing
 from ..families import Multinomial
 from ..inference.nesting import why_not_nested
@@ -177,6 +178,7 @@ def specify(
     also = [name for each in parsed for name in each.variables]
     also = list(dict.fromkeys(also + [name for name in (groups, cluster) if isinstance(name, str)]))
     problems = [prepare(formula, frame, also=also, **options) for formula in formulas]
+    check_declared(options.get("weight_type"), problems[0].weight_type)
     if not problems[0].family.has_intercept:  # the mixing model keeps what cut-points replace
         options |= {"family": "multinomial", "link": None}
     pooled, *parts = _on_common_rows([*problems, prepare(mixing, frame, also=also, **options)])

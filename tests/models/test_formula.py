@@ -81,7 +81,7 @@ def random_right_side(seed):
 @pytest.mark.parametrize(
     "right",
     [
-        *("1", "0 + x", "(x + g + many)^2", "g / x", "2:x + 3:many", "many:bs(z, df=4):g"),
+        *("1", "0 + x", "(x + g + many)^2", "g / x", "many:bs(z, df=4):g"),
         "C(g, [[1, 0], [0, 2], [1, 1]]) + x",
         *map(random_right_side, range(40)),
     ],
