@@ -40,6 +40,10 @@ class Limit(NamedTuple):
     inverse: Inverse
     directions: Array
 
+    def pin(self, fits: Fits) -> Fits:
+        """The fit, with a covariance that does not depend on where its solver stopped."""
+        return fits.knowing(inverse=self.inverse, free_directions=self.directions[None])
+
 
 def uncertain_rows(fits: Fits, certain: float = _CERTAIN) -> Array:
     """A single fit's weights (1, rows), with 0 for the rows that it predicts perfectly."""

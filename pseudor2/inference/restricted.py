@@ -14,6 +14,7 @@ from ..core.basis import Basis
 from ..core.family import Family
 from ..core.fits import Fits
 from ..core.information import times
+from ..core.limits import find_limit
 from ..core.model import Model
 from ..core.sample import Sample
 from ..core.solver import solve
@@ -156,7 +157,10 @@ def terms_ratio(
     if isinstance(model.variance, Reported):  # it knows the covariance of no other fit
         return ratio_test(copies, pairs, adjusted_for(model, matrix, first))
     kept = np.delete(np.arange(len(model.labels)), gone)
-    inner = Model.of(model.problem.without(given), large.fits, {}, basis=large.basis)
+    fits = large.fits
+    if model.fits.separated and fits.usable[0] and not fits.finite[0]:
+        fits = find_limit(fits, large.basis).pin(fits)
+    inner = Model.of(model.problem.without(given), fits, {}, basis=large.basis)
     matrix = Parameters(inner).zero(np.searchsorted(kept, places))
     small = small._replace(estimates=small.estimates[kept])
     return ratio_test([Submodels(inner)], [(large, small)], matrix)

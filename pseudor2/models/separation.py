@@ -69,8 +69,7 @@ def separation(problem: Problem, basis: Basis, fits: Fits) -> Separation | None:
     signs = limit_signs(fits, basis, limit._replace(infinite=infinite), slopes)
     why = "" if blocks[0].any() else problem.family.why_at_limit(fits.sample, fits.params)
     why = why or _why(problem, fits, infinite, np.isnan(signs))
-    fits = fits.knowing(inverse=limit.inverse, infinite_equations=equations[None])
-    fits = fits.knowing(free_directions=limit.directions[None])
+    fits = limit.pin(fits).knowing(infinite_equations=equations[None])
     return Separation(fits, infinite, signs, Reason("separation", why))
 
 

@@ -243,3 +243,21 @@ def test_separation_by_two_rows_that_break_a_sum(family, categories, seed):
     assert model.loglik == pytest.approx(limit.loglik, abs=1e-6)
     ours, theirs = (m.to_frame().query("term == 'x'")[["estimate", "se"]] for m in (model, limit))
     np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+@pytest.mark.parametrize("variance", [{"cov_type": "robust"}, {"cluster": "c"}, {"weights": "w"}])
+@pytest.mark.parametrize(
+    ("family", "categories"), [("binary", 2), ("ordinal", 3), ("multinomial", 3), ("poisson", 3)]
+)
+def test_a_separated_term_is_tested_as_without_its_interaction(family, categories, variance):
+    data, rng = draw(500, categories=categories), np.random.default_rng(1)
+    data = data.assign(c=rng.integers(30, size=500), w=rng.lognormal(0, 0.8, 500))
+    data = data.drop(data.index[data["g"] == 0][6:])
+    data.loc[data["g"] == 0, "y"] = 0
+    with pytest.warns(pr.FitWarning, match="separation"):
+        crossed, added = (
+            pr.anova(pr.fit(formula, data, family=family, **variance))
+            for formula in ("y ~ x * C(g)", "y ~ x + C(g)")
+        )
+    for term in ("x", "C(g)"):
+        assert crossed[term].p == pytest.approx(added[term].p, rel=1e-3)
