@@ -90,9 +90,12 @@ class Parameters:
     def beyond(self, places: Sequence[int], given: Sequence[int]) -> tuple[Array, Array]:
         """The restrictions of taking out `given`, and those that taking out `places` then adds."""
         first = self.zero(given)
-        if not len(self.omitted) or not len(first):
+        if not len(self.omitted):
             return first, self.zero(places)
-        both, lengths = self.zero([*places, *given]), self._idle[1]
+        both = self.zero([*places, *given])
+        if not len(first):
+            return first, both
+        lengths = self._idle[1]
         return first, null_space(first / lengths @ (both / lengths).T).T @ both
 
     def without_omitted(self, estimates: Array) -> Array:

@@ -114,6 +114,18 @@ def test_terms_that_others_determine_have_no_test(data, test, options):
     assert found["b"][:4] == pytest.approx(plain["b"][:4], rel=1e-4)
 
 
+@pytest.mark.parametrize("test", ["lr", "wald"])
+@pytest.mark.parametrize("options", [{}, {"cluster": "site"}, {"absorb": "site"}])
+def test_a_redundant_interaction_leaves_its_terms_their_tests(data, test, options):
+    """Only the exposed have a dose, so the product is the dose again."""
+    frame = data.assign(exposed=(data.c > 0) * 1.0, dose=data.b.abs() * (data.c > 0))
+    found = pr.anova(pr.fit("y ~ a + dose * exposed", frame, **options), test=test)
+    plain = pr.anova(pr.fit("y ~ a + dose + exposed", frame, **options), test=test)
+    assert found["dose:exposed"].df == 0
+    for term in ("dose", "exposed"):
+        assert found[term][:4] == pytest.approx(plain[term][:4], rel=1e-4)
+
+
 @pytest.mark.parametrize("options", [{}, {"cov_type": "robust"}])
 def test_a_factor_keeps_what_is_its_own(data, options):
     frame = data.assign(east=(data.site < 10) * 1.0)
