@@ -18,6 +18,7 @@ from .family import CategoricalFamily
 from .few_clusters import caution, coefficient_df
 from .fits import Fits
 from .frames import as_frame, category_code, is_frame, numeric, value_labels
+from .gaps import skipping_gaps
 from .problem import Problem, Setup
 from .reasons import OTHER_ROWS, Lacks, Need, Reason
 from .sample import Sample
@@ -243,6 +244,7 @@ class Model(Setup, Result):
 
     # What it can do
 
+    @skipping_gaps
     def predict(self, data: Any = None, *, offset: Any = None, params: Any = None) -> pd.DataFrame:
         """Each category's probability, or the expected outcome, for the fitted or for new rows.
 

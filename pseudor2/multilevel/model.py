@@ -15,6 +15,7 @@ from ..core.arrays import CACHE_FLOATS, Array, Indices
 from ..core.coefficients import coefficient_rows
 from ..core.fits import Known
 from ..core.frames import as_frame
+from ..core.gaps import skipping_gaps
 from ..core.model import Model
 from ..core.reasons import Reason
 from ..core.runner import generator
@@ -166,6 +167,7 @@ class MultilevelModel(Model):
 
     # What it can do
 
+    @skipping_gaps
     def predict(
         self,
         data: Any = None,

@@ -14,6 +14,7 @@ from ..core.arrays import Array
 from ..core.coefficients import coefficient_frame
 from ..core.family import Label
 from ..core.frames import as_frame, is_frame
+from ..core.gaps import skipping_gaps
 from ..core.model import Model
 from ..core.source import Term
 from ..core.variance import Clustered
@@ -205,6 +206,7 @@ class Mixture(Model):
         frames = self._by_unit(members), self._by_unit(posterior)
         return Consistency(*frames, weights, float(fdr), exclusive, self.doubt)
 
+    @skipping_gaps
     def predict(
         self, data: Any = None, *, offset: Any = None, params: Any = None, theory: Any = None
     ) -> pd.DataFrame:
