@@ -1,4 +1,5 @@
 import os
+import sys
 
 for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
@@ -17,3 +18,10 @@ def anes():
     data["party"] = pd.cut(data["PID"], [-1, 1, 4, 6], labels=["dem", "ind", "rep"])
     data["w"] = np.arange(len(data)) % 3 + 1
     return data
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -14,12 +14,6 @@ from pseudor2.cli import main
 from pseudor2.reporting import plot_coefficients
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.fixture
 def sim(anes):
     return pr.simulate(pr.fit("party ~ selfLR + age", anes, family="multinomial"), draws=300, rng=0)

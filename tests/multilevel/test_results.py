@@ -3,7 +3,6 @@
 import pickle
 import tracemalloc
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,12 +11,6 @@ from arviz_stats.base import array_stats
 from scipy import special
 
 import pseudor2 as pr
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 def predictors(model, data):
