@@ -18,6 +18,7 @@ Objective = Callable[[Array, Indices | slice], Derivatives]
 """Evaluates parameters (some, k) for the named members of the batch."""
 
 _MOVING = 0.02
+_CERTAIN = 1e-8  # the score of a row that is predicted perfectly
 _CREEP = 1e-9  # a gain that counts as none once the iterations have run out
 _LARGE = 200_000  # rows times parameters, from which a start is worth some work
 _LONGEST = 3.0  # the furthest that the logarithm of a dispersion moves in one step
@@ -327,6 +328,6 @@ def _examine(family: Family, sample: Sample, end: Solution, fits: Indices, max_i
         scores = family.row_scores(sample, eta, family.ancillary(found.params))
         pull = np.abs(scores[:, : family.n_equations]).max(axis=1)
         running = total(pull * moves * (moves > _MOVING), sample.weights) > 1e-3 * found.gain
-    end.unbounded[fits] = (
-        end.unbounded[fits] | found.unbounded | (running & (moves.max(axis=1) > _MOVING))
-    )
+        # Rounding in nearly collinear columns can halt the run, on rows that are all but certain.
+        halted = total(pull * moves**2 * (pull < _CERTAIN), sample.weights) > 0.1 * abs(found.gain)
+    end.unbounded[fits] |= found.unbounded | halted | (running & (moves.max(axis=1) > _MOVING))
