@@ -86,7 +86,9 @@ def rao_scott(fits: Fits, restrictions: Array, chi2: Any, covariance: Array | No
 def by_effects(fits: Fits, restrictions: Array, chi2: Array, df: Any, effects: Array) -> Test:
     """`rao_scott`, for a caller that has the rank and the design effects already."""
     if corrects(fits, np.max(df)):
-        effective, between = effective_df(fits, restrictions), between_clusters(fits)
+        tested = _stand_in(fits, restrictions)
+        effective = effective_df(fits, restrictions if tested is None else tested)
+        between = between_clusters(fits)
         tied = between.marked and not between.spanned
         denominator, p = _satterthwaite(chi2, effects, df, effective, tied)
     else:
@@ -118,8 +120,9 @@ def design_effects(
     """How many times its model-based variance each tested direction has: (batch, q), rising.
 
     An infinite estimate shows no variance, nor does one that rests on a single cluster. Such a
-    direction is given the largest effect, and at least 1. No more directions can show variance
-    than the design has degrees of freedom; those hold the others' share, so the sum is right.
+    direction is given the largest effect (or that of its `_stand_in`), and at least 1. No more
+    directions can show variance than the design has degrees of freedom; those hold the others'
+    share, so the sum is right.
     Unless `corrected` says, the leverage is undone if it would be in a test of the restrictions.
     """
     tested, _, rank = _standardised(fits, restrictions)
@@ -128,7 +131,10 @@ def design_effects(
     effects = _eigenvalues(_effects(fits, tested, covariance, corrected))
     unseen = (effects < UNSEEN) & (corrected | ~fits.finite[:, None])
     unseen &= np.arange(effects.shape[1], 0, -1) <= np.minimum(rank, fits.variance.df)[:, None]
-    return np.sort(np.where(unseen, np.maximum(effects[:, -1:], 1), effects))
+    largest = effects[:, -1:]
+    if (others := _stand_in(fits, restrictions)) is not None:
+        largest = _eigenvalues(_effects(fits, others, covariance, corrected))[:, -1:]
+    return np.sort(np.where(unseen, np.maximum(largest, 1), effects))
 
 
 def unbiased_effects(fits: Fits, restrictions: Array) -> Array:
@@ -163,6 +169,23 @@ def _finite_part(fits: Fits, tested: Array) -> Array:
     axes, sizes, _ = np.linalg.svd(tested @ fits.known["free_directions"].mT, full_matrices=False)
     moved = axes * (sizes > 1e-4)[:, None]
     return tested - moved @ moved.mT @ tested
+
+
+def _stand_in(fits: Fits, restrictions: Array) -> Array | None:
+    """All of the fit's finite directions, if the restrictions touch an infinite one; else None.
+
+    An infinite direction has no design effect or degrees of freedom of its own. Under clusters or a
+    survey it takes theirs.
+    """
+    if not fits.separated or np.isinf(fits.variance.df):
+        return None
+    tested = _standardised(fits, restrictions)[0]
+    if np.array_equal(tested, _finite_part(fits, tested)):
+        return None
+    whole = _standardised(fits, np.eye(fits.params.shape[1]))[0]
+    axes, sizes, _ = np.linalg.svd(whole @ fits.known["free_directions"].mT)
+    finite = axes[..., (sizes[0] > 1e-4).sum() :].mT @ whole
+    return finite if finite.size else None
 
 
 def _hotelling(chi2: Array, df: Array, design_df: float, effective: Any) -> Test:
