@@ -1,6 +1,7 @@
 """Simulate the level of tests and the coverage of intervals under clusters, strata and weights.
 
-Run ``python benchmarks/level_surveys.py tests|surveys|power|intervals|resampled [REPLICATIONS]``.
+Run ``python benchmarks/level_surveys.py JOB [REPLICATIONS]``. The jobs are tests, surveys, joint,
+power, intervals and resampled.
 """
 
 import sys
@@ -52,6 +53,14 @@ SURVEYS = [
     (60, 8, 0, 0.0, 8),
     (120, 0, 4, 0.0, 4),
     (120, 0, 5, 0.0, 5),
+]
+# Small joint Wald tests, which start from R's formulas, with outcomes from rare to common.
+JOINT = [
+    {"clusters": clusters, "size": size, "within": q, "intercept": intercept, "weighted": weighted}
+    for clusters, size in ((16, 15), (16, 40), (32, 10), (60, 8), (500, 1))
+    for q in (2, 3)
+    for intercept in (-3.5, -2.8, -2.0, -0.3)
+    for weighted in (False, True)
 ]
 
 
@@ -158,6 +167,14 @@ def surveys(family, design, replications, rng, slope=0.0, small_sample=None):
     return found | {"BIC": np.mean(bic_gap(fits, added) > 0)}
 
 
+def joint(family, design, replications, rng):
+    fits = simulate(family, replications, rng, between=0, **design)
+    return {
+        name: np.mean(wald_of_fits(as_survey(fits, choice), to_null(fits)).p < 0.05)
+        for name, choice in {"Wald": None, "R Wald": False}.items()
+    }
+
+
 def power(family, design, replications, rng):
     """How often the first slope is found, by default and by R's formulas."""
     state = rng.bit_generator.state
@@ -188,12 +205,15 @@ def main(job="tests", replications=1000):
     run = {
         "tests": tests,
         "surveys": surveys,
+        "joint": joint,
         "power": power,
         "intervals": coverage,
         "resampled": resampled,
     }[job]
-    rng, families = np.random.default_rng(0), FAMILIES[:1] if job == "resampled" else FAMILIES
-    designs = {str(own): own for own in SURVEYS} if job in ("surveys", "power") else DESIGNS
+    rng = np.random.default_rng(0)
+    families = FAMILIES[:1] if job in ("joint", "resampled") else FAMILIES
+    listed = {"surveys": SURVEYS, "power": SURVEYS, "joint": JOINT}.get(job)
+    designs = {str(own): own for own in listed} if listed else DESIGNS
     rows = {
         (family, name): run(family, design, int(replications), rng)
         for family in families

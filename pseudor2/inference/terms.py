@@ -17,7 +17,7 @@ from .hypothesis_text import read_hypothesis
 from .linear_hypotheses import Hypothesis, Tested, containing, places_of, term_named
 from .lineup import as_list, models_of
 from .restricted import Submodels, ratio_test, terms_ratio, why_no_ratio
-from .wald import adjusted_for, caution, rare_outcome_note, require_covariance, wald
+from .wald import adjusted_for, caution, joint_note, require_covariance, wald
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -230,7 +230,7 @@ def _wording(
         symbol = "LR χ²"
         if not model.variance.trusts_model:
             method.append("The p-values allow for the design effects (Rao and Scott 1984).")
-    if test == "wald" and (note := rare_outcome_note(model, tests)):
+    if test == "wald" and (note := joint_note(model, tests)):
         method.append(note)
     if not model.variance.trusts_model:
         method.append(sentence(f"variance: {model.variance.describe()}"))

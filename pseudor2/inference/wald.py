@@ -1,6 +1,7 @@
 """The Wald test of a linear hypothesis, in any model that has a covariance."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from .linear_hypotheses import DETERMINED, Hypothesis, Tested, on_working, why_i
 TOO_FEW_UNITS = "there are too few clusters or replicates to test so many coefficients at once"
 _RARE = 0.3  # of the share that an outcome would have if all were as common
 _AMPLE = 40  # cases of the rarest outcome for each tested coefficient
+_AMPLE_DF = 12  # of a survey, for each entry of the tested covariance
+_TOLERATED = 1.6  # so that a test at 5% rejects at most 8%
+_DECISIVE = 0.001
 
 
 def require_covariance(model: Model) -> None:
@@ -64,8 +68,9 @@ def wald_of_fits(
     joint statistic. So p comes from the model-based statistic, which needs only its design effects.
     """
     test = hypotheses.wald(fits, restrictions, values, covariance)
-    rare = _has_few_cases(fits, test.df) & ~_keeps_published(fits, test.df)
-    if not rare.any():
+    if _follows_r(fits, test.df):
+        return _confirmed(test, fits, restrictions, values, covariance)
+    if not (rare := _has_few_cases(fits, test.df)).any():
         return test
     plain = hypotheses.wald(fits, restrictions, values, fits.covariance)
     chi2 = plain.statistic * np.where(np.isinf(few_clusters.denominator_df(fits)), 1, plain.df)
@@ -79,18 +84,32 @@ def _has_few_cases(fits: Fits, n_tested: Any) -> Mask:
     if variance.trusts_model or not categorical or fits.sample.sets is not None:
         return np.zeros(fits.batch, dtype=bool)
     cases = fits.counts.min(axis=1)
+    if fits.sample.sampling:  # large weights make few cases look many
+        rows = Fits(fits.family, replace(fits.sample, weights=None)).counts
+        cases = np.minimum(cases, rows.min(axis=1))
     uneven = cases < _RARE * fits.nobs / fits.counts.shape[1]
     return uneven & (n_tested > 1) & (cases < _AMPLE * n_tested)
 
 
-def _keeps_published(fits: Fits, n_tested: Any) -> Mask:
-    """Which surveys keep R's p: if asked to, or in a small test of a mildly rare outcome."""
-    kept = "survey" in fits.variance.kinds and not few_clusters.corrects(fits, np.max(n_tested))
-    if not kept or fits.variance.small_sample is False or not _has_few_cases(fits, n_tested).any():
-        return np.full(fits.batch, kept)
-    cases = fits.counts.min(axis=1)
-    mild = cases >= _RARE / 2 * fits.nobs / fits.counts.shape[1]
-    return mild & (n_tested <= 3) & (cases >= _AMPLE / 4 * n_tested)
+def _follows_r(fits: Fits, n_tested: Any) -> bool:
+    """Whether this is a survey whose test starts from the formulas of R's survey package."""
+    return "survey" in fits.variance.kinds and not few_clusters.corrects(fits, np.max(n_tested))
+
+
+def _confirmed(test: hypotheses.Test, fits: Fits, *hypothesis: Any) -> hypotheses.Test:
+    """With few clusters or cases, R's p stands only if the corrected p is not much larger."""
+    variance: Any = fits.variance
+    q = test.df
+    doubtful = _has_few_cases(fits, q) | ((q > 1) & (variance.df < _AMPLE_DF * q * (q + 1) / 2))
+    if variance.small_sample is False or not doubtful.any():
+        return test
+    variance = replace(variance, survey=replace(variance.survey, small_sample=True))
+    corrected = replace(fits, variance=variance).knowing(
+        sampling_covariance=fits.sampling_covariance
+    )
+    p = wald_of_fits(corrected, *hypothesis).p
+    refuted = doubtful & (p > np.maximum(_TOLERATED * test.p, _DECISIVE))
+    return test._replace(p=np.where(refuted, p, test.p))
 
 
 def caution(model: Model, tests: Iterable[Tested]) -> str:
@@ -102,20 +121,21 @@ def caution(model: Model, tests: Iterable[Tested]) -> str:
     return few_clusters.caution(single.fits, n_tested)
 
 
-def rare_outcome_note(model: Model, tests: Iterable[Tested]) -> str:
-    """A note where a rare outcome changes the p of any of these Wald tests, or should."""
+def joint_note(model: Model, tests: Iterable[Tested]) -> str:
+    """A note where few cases or clusters have changed the p of any of these joint Wald tests."""
     single = model.copies[0] if model.copies else model
     if type(single) is not Model or single.basis is None:
         return ""
-    rare = [test.df for test in tests if test.df > 1 and _has_few_cases(single.fits, test.df)[0]]
-    if not rare:
-        return ""
-    if any(_keeps_published(single.fits, df)[0] for df in rare):
-        return (
-            "One outcome has few cases, so a joint test's p-value, which is R's, can be too small. "
-            "Use the LR test, or small_sample=True in pr.Survey."
-        )
-    return "One outcome has few cases, and the p-values of joint tests allow for that."
+    for test in (own for own in tests if own.df > 1):
+        if not _follows_r(single.fits, test.df):
+            if _has_few_cases(single.fits, test.df)[0]:
+                return "One outcome has few cases, and the p-values of joint tests allow for that."
+        elif test.p > 1.001 * special.fdtrc(test.df, test.denominator_df, test.statistic):
+            return (
+                "A joint test's p-value is corrected for few clusters or cases; "
+                "small_sample=False in pr.Survey gives R's."
+            )
+    return ""
 
 
 def as_tested(test: hypotheses.Test) -> Tested:

@@ -94,16 +94,23 @@ def test_a_joint_wald_test_of_a_rare_outcome_in_clusters():
     assert "few cases" in str(found)
 
 
-def test_a_survey_keeps_the_usual_wald_p_only_for_a_mildly_rare_outcome():
+@pytest.mark.parametrize(("size", "cut"), [(20, 3.7), (40, 2.3)])
+def test_a_survey_keeps_the_usual_wald_p_only_where_the_correction_confirms_it(size, cut):
     rng = np.random.default_rng(6)
-    data = predictors(600, rng).assign(g=np.arange(600) // 20)
-    latent = rng.normal(size=(500, 30))[:, data.g] + rng.logistic(size=(500, 600))
-    survey = pr.Survey(clusters="g")
-    _, fits = batch(data, latent > 3.7, "y ~ a + b + c", survey=survey)
+    data = predictors(600, rng).assign(g=np.arange(600) // size)
+    latent = rng.normal(size=(800, 30))[:, data.g] + rng.logistic(size=(800, 600))
+    formula, survey = "y ~ a + b + c", pr.Survey(clusters="g")
+    _, fits = batch(data, latent > cut, formula, survey=survey)
     usual, ours = hypotheses.wald(fits, to_null(fits)), wald_of_fits(fits, to_null(fits))
     assert rate(usual.p) > 0.09 and 0.03 < rate(ours.p) < 0.08
-    mild = pr.fit("y ~ a + b + c", data.assign(y=latent[0] > 2.5), survey=survey)
-    assert "small_sample=True" in str(pr.wald_test(mild, ["a", "b"]))
+    for changed in (True, False):
+        at = np.flatnonzero((ours.p > usual.p) == changed)[0]
+        rows = data.assign(y=latent[at] > cut)
+        found = pr.wald_test(pr.fit(formula, rows, survey=survey), list("abc"))
+        assert found.p == pytest.approx(ours.p[at], rel=1e-3)
+        assert ("corrected" in str(found)) == changed
+        as_in_r = pr.fit(formula, rows, survey=pr.Survey(clusters="g", small_sample=False))
+        assert pr.wald_test(as_in_r, list("abc")).p == pytest.approx(usual.p[at], rel=1e-3)
 
 
 def test_one_unlikely_case_does_not_sink_hosmer_lemeshow():
