@@ -120,7 +120,9 @@ def sparse_cells(fits: Fits, layout: Layout) -> Iterator[Statistic]:
         yield Statistic(rarest / n_slopes, reason="", advice=advice, caution=few)
     for term in layout.terms:
         if layout.is_asked(term) and layout.is_categorical(term):
-            design, smallest = layout.design.keep(term.columns), np.empty(fits.batch)
+            parts = [own for own in layout.terms if own is term or own.factors < term.factors]
+            columns = sorted(j for own in parts for j in own.columns)  # base levels have none
+            design, smallest = layout.design.keep(columns), np.empty(fits.batch)
             for i in range(fits.batch):
                 one, codes = sample.select([i]), patterns(design.select([i]))
                 rows = family.indicators(one.y)[0] * one.row_weights

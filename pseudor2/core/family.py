@@ -207,6 +207,10 @@ class Family(ABC):
             "the predictors give exactly."
         )
 
+    def scale_vanished(self, sample: Sample, params: Array) -> bool:
+        """Whether a single fit's last parameter is the log of a dispersion that has reached 0."""
+        return False
+
     def remarks(self, sample: Sample, params: Array) -> list[str]:
         """What a reader should know of a single fit's estimates (1, k)."""
         return []

@@ -107,7 +107,7 @@ def coefficient_df(fits: Fits) -> float:
         return df
     design = fits.sample.design
     coded = design.factors or fits.sample.absorbed
-    if coded and not _between(Design(design.numbers), _clusters(fits)).marked:
+    if coded and not _between(Design(design.numbers), fits).marked:
         return df
     between = between_clusters(fits)
     crowded = between.marked and between.total > max(_SEVERAL, df / 10)
@@ -147,7 +147,7 @@ def _of_fits(fits: Fits) -> Between:
         return Between()
     if (whole := fits.with_dummies or fits) is not fits:
         return between_clusters(whole)
-    each = zip(*(_between(own, clusters) for own in fits.sample.designs), strict=True)
+    each = zip(*(_between(own, fits) for own in fits.sample.designs), strict=True)
     return Between(*map(max, each))
 
 
@@ -162,13 +162,17 @@ def _crowded(fits: Fits) -> bool:
     return bool(2 * (fits.n_params - fits.n_params_null) > fits.variance.df)
 
 
-def _between(design: Design, clusters: Factor) -> Between:
-    n, n_clusters = design.n_rows, clusters.n_columns
-    if n == n_clusters or not design.n_columns:
+def _between(design: Design, fits: Fits) -> Between:
+    clusters, sample = _clusters(fits), fits.sample
+    counted = sample.weights is not None and not sample.sampling and len(sample.weights) == 1
+    counts = sample.row_weights[None, None] if counted else np.ones((1, 1, design.n_rows))
+    n, n_clusters = counts.sum(), clusters.n_columns
+    if n <= n_clusters or not design.n_columns:
         return Between(design.n_columns)
-    design, ones = Design(design.numbers[:1], design.factors, design.order), np.ones((1, 1, n))
-    sizes, sums = np.bincount(clusters.codes), design.against(clusters, ones)[0, 0]
-    gram, means = design.gram(ones)[0, 0], sums.sum(axis=1) / n
+    design = Design(design.numbers[:1], design.factors, design.order)
+    sizes = np.maximum(np.bincount(clusters.codes, counts[0, 0]), 1e-300)
+    sums = design.against(clusters, counts)[0, 0]
+    gram, means = design.gram(counts)[0, 0], sums.sum(axis=1) / n
     ridge = 1e-9 * gram.diagonal() + 1e-100  # the constant has no variance
     gram = gram - n * np.outer(means, means) + np.diag(ridge)
     centred = (sums - np.outer(means, sizes)) / np.sqrt(sizes)

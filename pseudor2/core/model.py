@@ -412,7 +412,13 @@ class Model(Setup, Result):
         else:
             variances = np.diag(np.asarray(self.vcov))
         known = variances > 0 if self.infinite is None else (variances > 0) & ~self.infinite
+        known[-1:] &= not self._scale_vanished
         return np.sqrt(np.where(known, variances, np.nan))
+
+    @property
+    def _scale_vanished(self) -> bool:
+        single = type(self) is Model and self.estimates is not None
+        return single and self.family.scale_vanished(self.sample, self._known_estimates()[None])
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -462,4 +468,6 @@ class Model(Setup, Result):
         if self.infinite is not None:
             signs = np.copysign(1, shown) if self.signs is None else self.signs
             shown[self.infinite] = np.inf * signs[self.infinite]
+        if self._scale_vanished:
+            shown[-1] = -np.inf
         return shown

@@ -11,10 +11,12 @@ from .arrays import Array, Indices, weigh
 from .chain import Scores
 from .runner import progress_bar
 from .sample import Sample
+from .solver import evaluate
 from .stratified import Stratified, Surveyed
-from .variance import rescaled
+from .variance import UNSEEN, rescaled
 
 _TOL = 1e-5
+_ASTRAY = 1e6  # standard errors, past which rounding would spoil the finite directions
 _BATCH_FLOATS = 2**20
 
 
@@ -38,10 +40,7 @@ class Replicated(Surveyed):
             return super().covariance(fits)
 
         def estimates(again: Any) -> Array:
-            if again.finite.all():
-                return again.params
-            # A replicate can lose the only rows of a level. One Newton step stands in for it.
-            return np.where(again.finite[:, None], again.params, _step(fits, again.sample.weights))
+            return again.params if again is fits or again.finite.all() else _mended(fits, again)
 
         return self.of_statistic(fits, estimates)[None] + self.lone_part(fits)
 
@@ -140,6 +139,23 @@ class Supplied(Replicated):
         signs = rng.choice([-1.0, 1.0], (draws, len(self.scales))) * np.sqrt(self.scales / times)
         factors = 1 + signs @ self.ratios - signs.sum(axis=1, keepdims=True)
         return rescaled(weigh(np.maximum(factors, 1e-3), sample.weights), sample)
+
+
+def _mended(fits: Any, again: Any) -> Array:
+    """The replicates' estimates, with one Newton step wherever a replicate has no finite one.
+
+    That happens under separation, and where it loses the only rows of a level.
+    """
+    params, steps = again.params.copy(), _step(fits, again.sample.weights)
+    root = np.linalg.cholesky(fits.covariance[0])
+    for i in np.flatnonzero(~again.finite):
+        information = evaluate(fits.family, again.sample.select([i]), params[[i]]).information[0]
+        shares, axes = np.linalg.eigh(np.nan_to_num(root.T @ information @ root))
+        gap = np.linalg.solve(root, np.nan_to_num(params[i] - steps[i]))
+        sound = again.solution.converged[i] and np.abs(gap).max() < _ASTRAY
+        known = axes[:, (shares > UNSEEN) & sound]
+        params[i] = steps[i] + root @ known @ (known.T @ gap)
+    return params
 
 
 def _step(fits: Any, weights: Array) -> Array:

@@ -54,6 +54,7 @@ def unbounded_mixes(fits: Fits, free: Array) -> Array | None:
     """
     if (moves := _margin_moves(fits, free)) is None or not len(moves):
         return None
+    moves = _unit_rows(moves)
     if (moves @ np.linalg.lstsq(moves, np.ones(len(moves)))[0] > 0.01).all():  # the usual case
         return np.eye(len(free))
     moves = np.unique(moves.round(9), axis=0)
@@ -71,8 +72,48 @@ def unbounded_mixes(fits: Fits, free: Array) -> Array | None:
     return None if answer.status else null_space(moves[answer.x[d:] < 0.5], 1e-5).T
 
 
+def ways_to_infinity(fits: Fits, free: Array, count: int) -> tuple[Array, Array] | None:
+    """The cone of the steps along `free` (directions, k) that harm no row; None if out of reach.
+
+    The answer is a step (k,) that widens every separated margin by at least 1, and up to `count`
+    steps (some, k), about as long, on the cone's edges and faces.
+    """
+    from scipy.optimize import nnls
+
+    if (mixes := unbounded_mixes(fits, free)) is None or not len(mixes):
+        return None
+    moves = _margin_moves(fits, free := mixes @ free)
+    assert moves is not None
+    faces = np.unique(_unit_rows(moves).round(9), axis=0)
+    faces, sizes, axes = np.linalg.svd(faces, full_matrices=False)
+    if len(sizes) < len(free) or sizes[-1] < 1e-7:
+        return None
+    faces, back = _unit_rows(faces), axes / sizes[:, None]
+    if len(faces) == len(free):  # on these axes the faces make right angles, and are the edges
+        few = len(faces) <= count
+        chosen = np.eye(len(faces)) if few else _draws(count, len(faces)) > 0
+        inner, edges = faces.sum(axis=0), chosen @ faces
+    else:  # the shortest step that clears every face (Lawson and Hanson 1974), and projections
+        weights = nnls(np.vstack([faces.T, np.ones(len(faces))]), np.eye(len(free) + 1)[-1])[0]
+        inner, aims = weights @ faces, _draws(count // 2, len(free))
+        edges = np.array([aim + nnls(faces.T, -aim)[0] @ faces for aim in (*aims, *-aims)])
+        edges = edges[np.linalg.norm(edges, axis=1) > 1e-6]
+    if not (least := (moves @ (inner @ back)).min()) > 0:
+        return None
+    edges = np.unique(_unit_rows(edges).round(14), axis=0) * np.linalg.norm(inner)
+    return inner @ back @ free / least, edges @ back @ free / least
+
+
+def _draws(*shape: int) -> Array:
+    return np.random.default_rng(0).standard_normal(shape)
+
+
+def _unit_rows(matrix: Array) -> Array:
+    return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
+
+
 def _margin_moves(fits: Fits, free: Array) -> Array | None:
-    """How the wide margins that move at all do so, each to length 1: (margins, directions)."""
+    """How the wide margins that move at all do so: (margins, directions)."""
     family, sample = fits.family, fits.sample
     if sample.parts or sample.absorbed or sample.sets is not None:
         return None
@@ -92,8 +133,7 @@ def _margin_moves(fits: Fits, free: Array) -> Array | None:
         found.append(margins[1:, margins[0] > 1].T)
     moves = np.vstack(found)
     lengths = np.linalg.norm(moves, axis=1)
-    moved = lengths > 1e-5 * lengths.max(initial=0)
-    return moves[moved] / lengths[moved, None]
+    return moves[lengths > 1e-5 * lengths.max(initial=0)]
 
 
 def _direction(

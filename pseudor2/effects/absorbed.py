@@ -87,6 +87,8 @@ class Absorbed:
             covariance = fits.variance.of_total(Scores(influence), fits.sample)[0]
             if self._inside_clusters():
                 covariance += own
+            if "replicated" in model.variance.kinds:  # the refits show more than a linearisation
+                covariance += total @ (fits.sampling_covariance - fits.sandwich)[0] @ total.T
         return covariance * (model.working_vcov.trace() / fits.sampling_covariance[0].trace())
 
     def _inside_clusters(self) -> bool:

@@ -13,6 +13,7 @@ from ..core.model import Model
 from ..errors import DataError, ModelError, listing, warn
 from ..inference.bootstrap import bootstrap_params
 from .coding import is_bayesian
+from .probes import onward
 from .unequal import UnequalErrors
 
 _ROUNDING = 1e-14  # an eigenvalue of the correlations below this counts as zero
@@ -27,7 +28,7 @@ def parameter_names(model: Model) -> list[str]:
 
 def point_estimates(model: Model) -> Array:
     assert model.estimates is not None
-    return _unbiased_scale(model, model.estimates[None])[0]
+    return _unbiased_scale(model, model.estimates[None])[0] + onward(model)
 
 
 def check_covariance(model: Model, purpose: str) -> None:

@@ -304,24 +304,32 @@ def _judged(
     advance(len(values))
     flags = {"steps": np.isnan(values[..., 0])}
     slope = np.array([plan.extent is not None for plan in plans for _ in plan.effects])
-    if np.isinf(values).any() or flags["steps"][~slope].any():
+    escapes = np.pad(probes.escapes(model), [(0, 0), (0, len(point) - k)])
+    endless = np.isinf(values).any(axis=-1) | (flags["steps"] & ~slope[:, None])
+    if endless.any() and not len(escapes):
         raise DataError("The scenario is so extreme that the effects have no finite value.")
+    values[endless], flags["steps"][endless] = 0, False
 
     ties, gradients = probes.ties(model, len(point))[0].T, values[..., 1:]
     sizes = np.abs(gradients) @ np.abs(ties) + 1e-3 * np.abs(values[..., :1])
     flags["tied"] = (np.abs(gradients @ ties) > 1e-6 * sizes).any(axis=-1)
     flags["steps"] &= ~flags["tied"]
-    escapes = np.pad(probes.escapes(model), [(0, 0), (0, len(point) - k)])
     if len(escapes):
-        tried = [_effects(population, response, point + e, plans) for e in escapes]
+        with np.errstate(all="ignore"):
+            tried = [_effects(population, response, point + e, plans) for e in escapes]
         gaps = np.max([np.abs(own[..., 0] - values[..., 0]) for own, _ in tried], axis=0)
+        gaps[endless | (np.isnan(gaps) & ~flags["steps"])] = np.inf
         se = np.sqrt(source.variances(np.nan_to_num(values[..., 1:]).reshape(gaps.size, -1)))
-        limit = probes.at_limit(np.array([ends, *(own for _, own in tried)])).any(axis=-1)
+        means = np.array([ends, *(own for _, own in tried)])
+        limit = probes.at_limit(means, response.outcome.categorical).any(axis=-1)
         flags["escapes"] = gaps > np.where(limit, 1e-4, 0.01 * se.reshape(gaps.shape) + 1e-12)
         flags["limit"] = limit & ~flags["escapes"]
         sds = [[plan.extent.sd if plan.extent else 1.0] for plan in plans for _ in plan.effects]
         moves = np.array([values[..., 0], *(own[..., 0] for own, _ in tried)]) * sds
-        vanishes = probes.at_limit(-np.abs(moves)) & gradients.any(axis=-1) & ~flags["tied"]
+        vanishes = probes.at_limit(moves) & ~flags["tied"] & ~endless
+        if vanishes.any():  # short of the limit, only an effect that is 0 by design has no gradient
+            short = point - np.pad(probes.onward(model), (0, len(point) - k))
+            vanishes &= _effects(population, response, short, plans)[0][..., 1:].any(axis=-1)
         for reason in ("escapes", "limit"):
             flags[reason] &= ~vanishes
         flags["vanishes"], values[vanishes, 0] = vanishes, 0

@@ -306,7 +306,7 @@ class Simulation(Result):
     def _expected(self, scenarios: Sequence[Scenario]) -> Array:
         values = self._sums(scenarios, expected_sums)
         escapes = 1 + np.flatnonzero(self._probes == "")
-        limit = probes.at_limit(values[[0, *escapes]])
+        limit = probes.at_limit(values[[0, *escapes]], self._outcome.categorical)
         values[:, limit] = values[0, limit].round()
         self._outcome.family.check_means(values[0].T)
         return values
@@ -385,12 +385,12 @@ class Simulation(Result):
                 limit |= (end == end[0]).all(axis=0) & np.isin(end[0], (0, 1))
         values = values.reshape(len(values), -1)
         probed, values = values[1:first], np.delete(values, slice(1, first), axis=0)
-        if not (np.isfinite(values) | (missing and np.isnan(values))).all():
+        undetermined = probes.undetermined(values, probed, self._probes)
+        if not (np.isfinite(values) | (missing and np.isnan(values)) | undetermined).all():
             cause = (
                 "The function has" if kind == "function" else "The scenario is so extreme it has"
             )
             raise DataError(f"{cause} no finite value for some of the draws.")
-        undetermined = probes.undetermined(values, probed, self._probes)
         values[:, undetermined] = np.nan
         limit = limit.ravel() & ~undetermined
         outcome = self._outcome

@@ -50,7 +50,10 @@ def _check(fits: Sequence[Model], purpose: str) -> None:
         if fit.estimates is None:
             raise ModelError(f"Cannot {purpose}: {fit.title} has predictions but no coefficients.")
         if is_separated(fit) and fit.sample.absorbed:
-            raise ModelError(f"Cannot {purpose} with absorbed factors: {fit.lacks['finite']}.")
+            raise ModelError(
+                f"Cannot {purpose} with absorbed factors: {fit.lacks['finite']}. Or write the "
+                "factors in the formula, with C()."
+            )
     if any(_shape(fit) != _shape(fits[0]) for fit in fits[1:]):
         raise ModelError(
             "A list of models is taken as fits to multiply imputed data, so they must have the "

@@ -33,8 +33,11 @@ class NegativeBinomial(Poisson):
             return "inside"
         return super().nests(other)
 
+    def scale_vanished(self, sample: Sample, params: Array) -> bool:
+        return bool(self.n_ancillary and params[0, -1] + np.log1p(sample.y.mean()) < -12)
+
     def remarks(self, sample: Sample, params: Array) -> list[str]:
-        if self.n_ancillary and params[0, -1] + np.log1p(sample.y.mean()) < -12:
+        if self.scale_vanished(sample, params):
             return ["The counts show no overdispersion: alpha is 0, and the fit is the Poisson's."]
         return []
 

@@ -58,8 +58,11 @@ class TwoPart(MeasuredFamily):
                 f"{name!r} is only 0 or 1, so it has no count part. Fit a binary model."
             )
 
+    def scale_vanished(self, sample: Sample, params: Array) -> bool:
+        return self.counts.scale_vanished(sample, params)
+
     def remarks(self, sample: Sample, params: Array) -> list[str]:
-        if self.counts.remarks(sample, params):
+        if self.scale_vanished(sample, params):
             return ["The counts show no overdispersion: alpha is 0, and their part is Poisson."]
         return []
 
@@ -190,18 +193,21 @@ class Hurdle(TwoPart):
 
     def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:
         positive, logit = sample.y > 0, eta[:, 1]
-        log_mean = np.where(positive, eta[:, 0], 0)[:, None]  # the zeros' has no effect
+        # The zeros' mean has no effect, and a positive count needs a mean above 0.
+        log_mean = np.where(positive, np.maximum(eta[:, 0], -300), 0)[:, None]
         seen = self.counts.terms(sample, log_mean, ancillary)
         zero = self.counts.at_zero(log_mean, ancillary)
         above = -np.expm1(zero.loglik)
-        odds, p = np.exp(zero.loglik) / above, _LOGIT.cdf(logit)
+        odds, side = np.exp(zero.loglik) / above, np.where(positive, 1.0, -1.0)
+        miss = _LOGIT.sf(side * logit)
         bends = zip(seen.curvature, zero.curvature, _products(zero.scores), strict=True)
         truncated = Terms(
-            positive * (seen.loglik - np.log(above) + logit) + _LOGIT.log_sf(logit),
+            positive * (seen.loglik - np.log(above)) + _LOGIT.log_cdf(side * logit),
             [positive * (a + odds * b) for a, b in zip(seen.scores, zero.scores, strict=True)],
             [positive * (a + odds * (b - product / above)) for a, b, product in bends],
         )
-        return truncated.with_second(positive - p, [np.zeros(1)] * len(seen.scores), p * (1 - p))
+        across = [np.zeros(1)] * len(seen.scores)
+        return truncated.with_second(side * miss, across, miss * _LOGIT.cdf(side * logit))
 
 
 @register_family("negative_binomial", when=["inflation"], formulas=["inflation"])

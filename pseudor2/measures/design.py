@@ -14,7 +14,8 @@ from .registry import register_measure
 
 NO_EFFECTS = (
     "the design effects are unknown, as the slopes are not given or are too many for the clusters, "
-    f"or over {MOST_WRITTEN:,} levels are absorbed"
+    f"or the absorbed levels are over {MOST_WRITTEN:,} or in a separated fit; C() in place of "
+    "absorb= cures the last"
 )
 _EFFECTS: WeakKeyDictionary[Fits, Array] = WeakKeyDictionary()
 

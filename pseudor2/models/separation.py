@@ -17,6 +17,7 @@ from ..errors import listing
 from .recipe import FormulaSource
 
 _FEW_PARAMETERS = 100  # beyond this, no linear programme looks for the fewest culprits
+_PERFECT = 1e-4  # the log-likelihood that complete separation leaves
 _SMALL_GROUPS = 10  # with fewer observations a level, slopes are biased by a tenth or more
 
 
@@ -31,7 +32,9 @@ class Separation(NamedTuple):
     @property
     def lacks(self) -> dict[str, Reason]:
         """What no part of the fit can offer any more."""
-        needs = {"latent": self.fits.known["infinite_equations"], "covariance": self.infinite}
+        # If the base level is separated, every estimate can be infinite while their sums are not.
+        free = self.infinite & (abs(self.fits.loglik[0]) < _PERFECT)
+        needs = {"latent": self.fits.known["infinite_equations"], "covariance": free}
         lost = [need for need, infinite in needs.items() if infinite.all()]
         return dict.fromkeys(["finite", *lost], self.reason)
 
@@ -80,7 +83,7 @@ def _why(problem: Problem, fits: Fits, infinite: Mask, unidentified: Mask) -> st
         cure += ", or use pr.fit(..., penalty='firth')"
     if not names:
         return f"no row has information on {_listed(unknown)}, so there is no estimate; {cure}"
-    kind = "complete" if abs(fits.loglik[0]) < 1e-4 else "quasi-complete"
+    kind = "complete" if abs(fits.loglik[0]) < _PERFECT else "quasi-complete"
     causes = _empty_cells(problem, infinite)
     if len(causes) > 4:
         causes[3:] = [f"and likewise for {len(causes) - 3:,} more variables"]

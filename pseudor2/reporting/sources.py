@@ -78,6 +78,7 @@ SOURCES = {
     "Langer (2016)": "talk at the German Stata Users Group meeting",
     "Langer (2017)": "talk at the German Stata Users Group meeting",
     "Lave (1970)": "Review of Economics and Statistics 52",
+    "Lawson and Hanson (1974)": "Solving Least Squares Problems",
     "Leamer (1985)": "American Economic Review 75",
     "Leinhardt and Wasserman (1979)": "in Sociological Methodology 1979",
     "Li and Shepherd (2012)": "Biometrika 99",

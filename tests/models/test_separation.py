@@ -283,3 +283,28 @@ def test_a_separated_term_under_clusters_is_tested_alike_from_any_base():
         found.append([pr.anova(model).to_frame().p[0], pr.fitstat(model).lr_p])
     assert found[0] == pytest.approx(found[1], rel=1e-4)
     assert found[0][0] > 0.3
+
+
+def test_a_hurdles_levels_with_only_ones_run_to_minus_infinity():
+    rng, g = np.random.default_rng(0), np.arange(200) // 50
+    counts = rng.poisson(1.0, 200)
+    data = {"g": g, "y": np.where(g > 1, np.minimum(counts, 1), counts)}
+    with pytest.warns(pr.FitWarning, match="separation"):
+        model = pr.fit("y ~ C(g)", data, family="poisson", hurdle="~ 1")
+    assert model.params["count"].iloc[2:].tolist() == [-np.inf, -np.inf]
+
+
+def test_a_dispersion_of_zero_has_no_interval():
+    data = {"x": np.arange(60) % 2, "y": 2 + np.arange(60) % 3}
+    row = pr.fit("y ~ x", data, family="negative_binomial").to_frame().iloc[-1]
+    assert row.estimate == -np.inf and row[["se", "lower", "upper"]].isna().all()
+
+
+@pytest.mark.parametrize("empty", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_check_sees_any_empty_cell_of_an_interaction(empty):
+    a, b = np.arange(400) % 2, np.arange(400) // 200
+    y = (np.random.default_rng(0).random(400) < 0.5) & ((a != empty[0]) | (b != empty[1]))
+    with pytest.warns(pr.FitWarning, match="separation"):
+        model = pr.fit("y ~ C(a) * C(b)", {"a": a, "b": b, "y": y})
+    found = pr.check(model, tests="sparse_cells").to_frame().set_index("term")
+    assert found.statistic["C(a):C(b)"] == 0
