@@ -11,6 +11,7 @@ from ..errors import DataError, OptionError, listing, unknown
 from .chamber import Chamber, align
 
 _FEWEST_SITTING = 0.8  # the share of a period's members who sit at its average roll call
+_UNLIKELY = 1e-6
 
 
 class Period(NamedTuple):
@@ -41,7 +42,11 @@ class Period(NamedTuple):
                 f"one of {listing(spanned)} with congress=."
             )
             return cls(chosen, members, turnover if len(spanned) > 1 else "")
-        members = _sitting(cast) @ chosen
+        # Nobody is taken to have sat through more missed votes in a row than chance explains.
+        sitting = _sitting(cast)
+        absence = 1 - cast.sum(axis=1) / (sitting.sum(axis=1) + 1)
+        missed = (sitting & chosen).sum(axis=1)
+        members = (cast @ chosen) | ((missed > 0) & (absence**missed > _UNLIKELY))
         # Without grace, poor attendance in a short record would pass for turnover.
         seats = _sitting(cast[members], grace=3)[:, chosen].sum(axis=0).mean()
         turnover = (

@@ -84,7 +84,7 @@ def _read_long(
     table: pd.DataFrame, parties: Any, codes: Any, legislator: Any, roll_call: Any, vote: Any
 ) -> Chamber:
     row, members = _labels(table, legislator).factorize()
-    column, roll_calls = _labels(table, roll_call).factorize(sort=True)
+    column, roll_calls = _in_order(table, roll_call)
     _check_size(len(members), len(roll_calls))
     repeated = pd.Index(row * len(roll_calls) + column).duplicated()
     if repeated.any():
@@ -102,10 +102,29 @@ def _read_long(
     elif isinstance(parties, pd.Series) and parties.index.equals(table.index):
         parties = parties.set_axis(members[row])
     parties = _parties(parties, members, ordered=False)
-    # Sorted as text, "Vote 10" comes before "Vote 2".
+    # Text may have an order that only the user knows.
     as_text = any(isinstance(part, str) for part in np.array([*roll_calls[:1]], object).flat)
-    in_order = not as_text or pd.Index(pd.unique(column)).is_monotonic_increasing
+    in_order = roll_calls.is_monotonic_increasing and (
+        not as_text or pd.Index(pd.unique(column)).is_monotonic_increasing
+    )
     return Chamber(signs, members, roll_calls, parties, in_order, congresses)
+
+
+def _in_order(table: pd.DataFrame, names: Any) -> tuple[np.ndarray, pd.Index]:
+    """Each row's roll call, and their labels in order. Numbers within text count by their value."""
+    column, labels = _labels(table, names).factorize(sort=True)
+    firsts = table.iloc[np.unique(column, return_index=True)[1]]
+    keys = [_sort_keys(firsts[name]) for name in (names if isinstance(names, list) else [names])]
+    order = sorted(range(len(labels)), key=lambda i: [own[i] for own in keys])
+    return np.argsort(order)[column], labels[order]
+
+
+def _sort_keys(values: pd.Series) -> list[Any]:
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
+        return values.cat.codes.tolist()
+    if not any(isinstance(value, str) for value in values):
+        return values.tolist()
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(value)) for value in values]
 
 
 def _congresses(table: pd.DataFrame, column: np.ndarray, roll_calls: pd.Index) -> pd.Index | None:

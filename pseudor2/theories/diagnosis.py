@@ -57,7 +57,9 @@ def diagnose(
     if heaps and (not candidates or 2 * sum(peak.starts for peak in heaps) > found.n_starts):
         raise ModelError(f"{sentence(_heap(names, heaps[0]))} No mixture is reported.")
     if not candidates:
-        raise ModelError(_no_maximum(names, found))
+        if not sampled:
+            raise ModelError(f"{_no_maximum(names, found)}, or try more starts.")
+        return Diagnosis(found.peaks[0], "", (f"{_no_maximum(names, found)}.",), ())
     place, limit = (0, None) if sampled else _first_limit(spec, candidates)
     best = candidates.pop(place)
     spare = _spare(likelihood, names, alone, found, best)
@@ -150,7 +152,7 @@ def _no_maximum(names: tuple[Any, ...], found: Search) -> str:
         fault += ", onto which its variance collapsed"
     return (
         f"None of {found.n_starts} starts reached a proper maximum: {fault}. The data give that "
-        "theory no cases of its own. Drop it, or try more starts."
+        "theory no cases of its own. Drop it"
     )
 
 

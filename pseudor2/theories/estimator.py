@@ -11,7 +11,7 @@ from ..core.chain import Scores
 from ..core.fits import Known
 from ..core.problem import Problem
 from ..core.reasons import Reason
-from ..core.solver import solve
+from ..core.solver import Solution, solve
 from ..errors import DataError, OptionError, warn
 from ..mcmc.chains import Run, Schedule, run_chains
 from .climbing import UNBOUNDED
@@ -21,8 +21,10 @@ from .mixture import Mixture
 from .posterior import Modes, Prior, thinned
 from .search import Search, leading_maxima, search
 from .specification import Specification
+from .starts import fresh_starts, spare_starts
 
 MOST_SAMPLED = 1_000_000
+_FRESH = 32
 
 _LACKS = {
     need: Reason("mixture", why)
@@ -68,7 +70,7 @@ class Estimator:
             diagnosis = diagnose(spec, alone, found, sampled=sampled)
         for message in diagnosis.warnings:
             warn(message)
-        run = None if self.schedule is None else _sample(spec, found, self.schedule, rng)
+        run = None if self.schedule is None else _sample(spec, alone, found, self.schedule, rng)
         return self._model(spec, found, diagnosis, run)
 
     def _model(
@@ -150,11 +152,21 @@ def _check_sampling(spec: Specification, schedule: Schedule) -> None:
 
 
 def _sample(
-    spec: Specification, found: Search, schedule: Schedule, rng: np.random.Generator
+    spec: Specification,
+    alone: list[Solution],
+    found: Search,
+    schedule: Schedule,
+    rng: np.random.Generator,
 ) -> Run[Array]:
     likelihood = spec.likelihood
     prior = Prior.of(likelihood)
-    modes = Modes.of(likelihood, prior, leading_maxima(found))
+    # The prior widens a narrow peak's rivals, and gives a spare theory a mode of its own.
+    own = [solution.params for solution in alone]
+    starts = [leading_maxima(found), spare_starts(likelihood, own, prior.centre)]
+    if not found.screened_on:
+        with np.errstate(all="ignore"):
+            starts.append(fresh_starts(likelihood, own, _FRESH, rng))
+    modes = Modes.among(likelihood, prior, np.vstack(starts))
     sampler = Gibbs(likelihood, prior, modes, step_for(likelihood.family), schedule.chains, rng)
     kept = np.flatnonzero(~np.concatenate([basis.aliased for basis in spec.bases]))
 

@@ -17,6 +17,8 @@ from .sampling import root
 
 _PRIOR_UNITS = 2
 _TAILS = 8  # degrees of freedom of the t distributions that stand for the modes
+_SLIGHT = 1e-5  # of the largest mode's mass
+_MOST_MODES = 12
 _DRAWS = (16, 2_000)
 _ROWS_DRAWN = 8_000_000  # more rows leave less uncertainty, so fewer draws will do
 
@@ -96,6 +98,27 @@ class Modes:
         volumes = np.linalg.slogdet(roots)[1] + np.linalg.slogdet(precisions)[1] / 2
         masses = end.value + volumes
         return cls(end.params, roots, special.softmax(masses), float(special.logsumexp(masses)))
+
+    @classmethod
+    def among(cls, likelihood: Likelihood, prior: Prior, starts: Array) -> Self:
+        """The distinct modes that matter, of all that many starts lead to, as a sampler's aims.
+
+        Laplace's method can misjudge a mode's mass, so the masses are evened out.
+        """
+        with np.errstate(all="ignore"):
+            sound = np.isfinite(log_posterior(likelihood, prior, starts)[0])
+            found, kept = cls.of(likelihood, prior, starts[sound]), list[int]()
+        for i in np.argsort(-found.masses):
+            gaps = np.linalg.solve(
+                found.roots[kept], (found.centres[i] - found.centres[kept])[..., None]
+            )
+            if (
+                found.masses[i] > _SLIGHT * found.masses.max()
+                and ((gaps**2).sum(axis=(1, 2)) > 1).all()
+            ):
+                kept.append(i)
+        masses = np.sqrt(found.masses[kept := kept[:_MOST_MODES]])
+        return cls(found.centres[kept], found.roots[kept], masses / masses.sum(), found.evidence)
 
     def draw(self, count: int, rng: np.random.Generator, tails: float = _TAILS) -> Array:
         """Draw parameters (count, k), in mirrored pairs. `count` is even."""

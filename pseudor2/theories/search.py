@@ -45,7 +45,8 @@ def ranked(peaks: list[Peak]) -> list[Peak]:
 def leading_maxima(found: Search) -> Array:
     """The parameters (some, k) of the peaks that may hold a part of the posterior."""
     peaks = ranked(found.peaks)[:FINALISTS]
-    return np.array([peak.params for peak in peaks if peak.loglik > peaks[0].loglik - _NEGLIGIBLE])
+    leaders = [peak.params for peak in peaks if peak.loglik > peaks[0].loglik - _NEGLIGIBLE]
+    return np.reshape(leaders, (len(leaders), len(found.peaks[0].params)))
 
 
 def search(

@@ -53,6 +53,14 @@ def relabelled_starts(likelihood: Likelihood, alone: list[Array], maxima: Array)
     return _fit_hands(likelihood, alone, hands.reshape(-1, *hands.shape[2:]) + 1e-4)
 
 
+def spare_starts(likelihood: Likelihood, alone: list[Array], idle: Array) -> Array:
+    """Starts at which one theory explains all the rows, and the others stand at `idle` (k,)."""
+    starts = np.tile(idle, (len(alone), 1))
+    for start, own, places in zip(starts, alone, likelihood.slices, strict=False):
+        start[places] = own[0]
+    return starts
+
+
 def _standardised(values: Array) -> Array:
     spread = values.std(axis=1, keepdims=True)
     return values / np.where(spread > 0, spread, np.inf)

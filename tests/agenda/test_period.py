@@ -105,3 +105,18 @@ def test_tallies_are_those_of_the_record(scale, chamber):
     found = scale.roll_calls().set_index("roll_call")
     assert found["yeas"].tolist() == (chamber.votes[found.index] == 1).sum().tolist()
     assert found["nays"].tolist() == (chamber.votes[found.index] == 0).sum().tolist()
+
+
+@pytest.mark.parametrize("kind", ["numbered", "ordered", "in no order"])
+def test_text_labels_seat_the_same_members(votes, kind):
+    names = [f"Vote {j}" for j in range(60)]
+    if kind != "numbered":
+        names = np.random.default_rng(0).permutation(names).tolist()
+    long = votes.set_axis(names, axis=1).rename_axis("legislator").reset_index()
+    long = long.melt("legislator", var_name="roll_call", value_name="vote")
+    if kind == "ordered":
+        long["roll_call"] = pd.Categorical(long["roll_call"], names, ordered=True)
+    chamber = read_votes(long, None, None, None, None, None)
+    assert kind == "in no order" or chamber.roll_calls.tolist() == names
+    period = Period.of(chamber, chamber, names[:30])
+    assert period.members.tolist() == [True] * 21 + [False] * 7
