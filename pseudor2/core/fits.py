@@ -237,7 +237,11 @@ class Fits:
     @cached_property
     def scores(self) -> Scores:
         """Each row's unweighted gradient in the parameters."""
-        scores = Scores(self._by_blocks(self.family.row_scores), self.family.chain(self.sample))
+        return self.gradients(self._by_blocks(self.family.row_scores))
+
+    def gradients(self, values: Array) -> Scores:
+        """Row scores (batch, q, rows) as gradients in the parameters."""
+        scores = Scores(values, self.family.chain(self.sample))
         if not self.sample.absorbed:
             return scores
         return Scores(scores.dense() + scores.values[:, :1] * self.effect_slopes)

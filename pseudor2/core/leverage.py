@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .arrays import Array, group_sums, triangle, weigh
-from .chain import Scores
 from .design import Factor
 from .fits import Fits
 from .information import rows_times, sandwich
@@ -39,18 +38,13 @@ class Clusters:
         self.curvature, self.packed = terms.curvature, triangle(len(terms.scores))
         self.follow = fits.effect_slopes if fits.sample.absorbed else None
 
-    def scores(self, values: Array) -> Scores:
-        """Row scores (batch, q, rows) as gradients in the parameters."""
-        scores = Scores(values, self.chain)
-        if self.follow is None:
-            return scores
-        return Scores(scores.dense() + values[:, :1] * self.follow)
-
     def totals(self, values: Array, power: int = 1) -> Array:
         """Sum row scores (batch, q, rows) within clusters, by a power of the weights."""
         weights = self.fits.sample.weights
         weights = weights if weights is None or power == 1 else weights**power
-        return self.scores(values).by_group(weights, self.groups.codes, self.groups.n_columns)
+        return self.fits.gradients(values).by_group(
+            weights, self.groups.codes, self.groups.n_columns
+        )
 
     def lean(self, values: Array) -> Array:
         """How much of its own cluster's row scores the fit takes from each row."""
@@ -117,7 +111,7 @@ def unbiased_covariance(fits: Fits) -> Array:
         for coefficient in _SERIES:
             power = clusters.lean(power)
             values = values + coefficient * power
-        spread = fits.variance.of_total(clusters.scores(values), fits.sample)
+        spread = fits.variance.of_total(fits.gradients(values), fits.sample)
         # The usual factor G / (G - 1) stands for the intercept's leverage, which is now undone.
         covariance = sandwich(inverse, spread) * (1 - 1 / clusters.groups.n_columns)
         _UNBIASED[fits] = covariance + fits.variance.lone_part(fits, covariance)

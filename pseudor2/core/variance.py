@@ -94,6 +94,10 @@ class Variance:
         by_set = Scores(scores.by_group(None, units, int(units[-1]) + 1))
         return by_set.outer(None if weights is None else weights[:, sample.set_starts])
 
+    def score_parts(self, fits: Any) -> list[Array]:
+        """Row scores (batch, q, rows) of a `Fits`, whose variances add up to `of_gradient`."""
+        return [fits.family.row_scores(fits.sample, fits.linear_predictor, fits.ancillary)]
+
     def of_gradient(self, fits: Any) -> Array:
         """The covariance (batch, k, k) of the gradient of a `Fits`."""
         return self.of_total(fits.scores, fits.sample)

@@ -1,5 +1,7 @@
 """The uncertainty of absorbed effects, which follow the slopes and have noise of their own."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ..core.absorption import Crossed, profile
@@ -23,7 +25,6 @@ class Absorbed:
             self.following[:, : sample.absorbed[0].n_columns] -= model.basis.centring[:, None]
         rows = family.weighted(sample, fits.linear_predictor, fits.ancillary)
         self.curvature = rows.second.among[:, 0].copy()
-        self.scores = rows.scores[0, 0] / sample.row_weights
         assert model.sample.effects is not None
         # The effects make up for any column that they determine. Then come their estimates.
         offsets = -family.chain(model.sample).times(own_ties(model)[0])[:, 0]
@@ -82,14 +83,20 @@ class Absorbed:
         if model.variance.trusts_model:
             covariance = total @ fits.covariance[0] @ total.T + own
         else:
-            influence = total @ fits.covariance @ fits.scores.dense()
-            influence += self.scores * self.crossed.design.times(reach)
-            covariance = fits.variance.of_total(Scores(influence), fits.sample)[0]
+            covariance, by_row = np.zeros(own.shape), self.crossed.design.times(reach)
+            for values, gradients in self._scores:
+                influence = total @ fits.covariance @ gradients + values[:, :1] * by_row
+                covariance += fits.variance.of_total(Scores(influence), fits.sample)[0]
             if self._inside_clusters():
                 covariance += own
             if "replicated" in model.variance.kinds:  # the refits show more than a linearisation
                 covariance += total @ (fits.sampling_covariance - fits.sandwich)[0] @ total.T
         return covariance * (model.working_vcov.trace() / fits.sampling_covariance[0].trace())
+
+    @cached_property
+    def _scores(self) -> list[tuple[Array, Array]]:
+        fits = self.model.fits
+        return [(own, fits.gradients(own).dense()) for own in fits.variance.score_parts(fits)]
 
     def _inside_clusters(self) -> bool:
         """Whether a factor's levels lie within clusters, whose totals then hide their noise."""

@@ -5,6 +5,7 @@ gives wrong means, however well b is estimated (Manning 1998). So σ gets an equ
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -26,6 +27,7 @@ from ..models.recipe import FormulaSource
 from .coding import LEVEL, side_by_side
 
 _ROWS_A_COLUMN = 10
+_FEW_ROWS = 50
 _MOST_LEVELS = 2000
 _WEAK, _STRONG = 0.1, 0.001
 _NOTE = (
@@ -70,6 +72,35 @@ class UnequalErrors(MeasuredFamily):
         return np.hstack([beta, least_squares(scale, log_sd, sample.weights)[0]])
 
 
+@dataclass(frozen=True, eq=False)
+class Steadied(Robust):
+    """A sandwich that leans on the errors' common shape wherever an SD rests on few rows.
+
+    Those usually understate their fourth moment, and so the noise in their SD.
+    """
+
+    def score_parts(self, fits: Any) -> list[Array]:
+        eta, (design,) = fits.linear_predictor, fits.sample.parts
+        precision = np.exp(-eta[:, 1])
+        z = (fits.y - eta[:, 0]) * precision
+        skew, kurtosis = fits.mean(z**3)[:, None], fits.mean(z**4)[:, None]
+        rest = np.sqrt(np.maximum(kurtosis - 1 - skew**2, 0))
+        inverse = invert(design.gram(fits.sample.row_weights[None, None])[:, 0])[0]
+        leverage = design.quadratic(inverse[:, None])
+        # A variance from n rows is too small by 1 / n, and Student's t asks for the rest.
+        wider = 1 + leverage * (1 + 1.2 * (kurtosis[:, None] - 1))
+        common = np.minimum(_FEW_ROWS * leverage, 1)
+        parts = ((precision * z, z**2 - 1), (precision, skew), (0 * z, rest))
+        return [
+            np.sqrt(wider * share) * np.stack(np.broadcast_arrays(*part), axis=1)
+            for part, share in zip(parts, (1 - common, common, common), strict=True)
+        ]
+
+    def of_gradient(self, fits: Any) -> Array:
+        parts = (fits.gradients(values) for values in self.score_parts(fits))
+        return np.sum([self.of_total(scores, fits.sample) for scores in parts], axis=0)
+
+
 def sds_differ(model: Model, refit: bool = True) -> bool:
     """Whether the errors' variance seems to depend on the predictors.
 
@@ -105,6 +136,7 @@ def sds_differ(model: Model, refit: bool = True) -> bool:
 def with_unequal_errors(model: Model) -> Model:
     """Refit a linear model, with its predictors in an equation for the errors' SD as well."""
     problem, design = model.problem, _scale_design(model)
+    independent = problem.variance.trusts_model or type(problem.variance) is Robust
     try:
         if not _can_refit(model):
             raise ModelError("This fit cannot be refitted.")
@@ -114,7 +146,7 @@ def with_unequal_errors(model: Model) -> Model:
                 family=UnequalErrors(),
                 sample=replace(problem.sample, parts=(design,)),
                 part_sources=(_scale_source(model, design),),
-                variance=Robust() if problem.variance.trusts_model else problem.variance,
+                variance=Steadied() if independent else problem.variance,
                 notes=(*problem.notes, _NOTE),
             )
         )

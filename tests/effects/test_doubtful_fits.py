@@ -133,3 +133,14 @@ def test_effects_within_a_separated_level_have_no_p_value(family):
             found = pr.marginal_effects(model, variables="x", **options).to_frame()
         assert found["estimate"][2] == 0
         assert found["p"].isna().tolist() == [False, False, True]
+
+
+def test_small_levels_with_their_own_sds_get_intervals_that_cover():
+    rng, g, sd = np.random.default_rng(0), np.arange(600) % 40, np.linspace(0.3, 0.9, 40)
+    covered, truth = [], np.exp(sd**2 / 2)
+    for _ in range(15):
+        data = {"g": g, "v": np.exp(rng.normal(0, sd[g]))}
+        sim = pr.simulate(pr.fit("np.log(v) ~ C(g)", data, family="linear"), rng=rng)
+        lower, upper = sim.expected({"g": range(40)}).interval()
+        covered.append((lower < truth) & (truth < upper))
+    assert 0.93 < np.mean(covered) < 0.985
