@@ -14,6 +14,7 @@ from . import absorption
 from .arrays import Array, Mask
 from .basis import Basis
 from .coefficients import coefficient_frame, coefficient_rows
+from .escapes import at_the_limit, is_separated
 from .family import CategoricalFamily
 from .few_clusters import caution, coefficient_df
 from .fits import Fits
@@ -245,6 +246,7 @@ class Model(Setup, Result):
     # What it can do
 
     @skipping_gaps
+    @at_the_limit
     def predict(self, data: Any = None, *, offset: Any = None, params: Any = None) -> pd.DataFrame:
         """Each category's probability, or the expected outcome, for the fitted or for new rows.
 
@@ -427,7 +429,12 @@ class Model(Setup, Result):
         return pd.MultiIndex.from_tuples([la[:2] for la in self.labels], names=["equation", "term"])
 
     def _forecast(self, frame: pd.DataFrame, offset: Array | None) -> Array:
-        return self.predict(frame, offset=offset).to_numpy().T
+        return self.predict(frame, offset=offset, params=self._held).to_numpy().T
+
+    @property
+    def _held(self) -> Array | None:
+        """A separated fit's finite stand-ins, by which validation scores every row."""
+        return self.estimates if is_separated(self) else None
 
     def _check_support(self, new: Sample, data: Any) -> None:
         """Refuse new rows that only a column which the fit left out could tell from its own."""

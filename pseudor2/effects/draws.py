@@ -8,12 +8,12 @@ import pandas as pd
 from scipy import special
 
 from ..core.arrays import Array
+from ..core.escapes import onward
 from ..core.frames import as_frame, is_frame, numeric
 from ..core.model import Model
 from ..errors import DataError, ModelError, listing, warn
 from ..inference.bootstrap import bootstrap_params
 from .coding import is_bayesian
-from .probes import onward
 from .unequal import UnequalErrors
 
 _ROUNDING = 1e-14  # an eigenvalue of the correlations below this counts as zero

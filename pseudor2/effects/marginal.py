@@ -8,6 +8,7 @@ import numpy as np
 
 from ..adapters.registry import Given
 from ..core.arrays import Array
+from ..core.escapes import cure, escapes, onward
 from ..core.model import Model
 from ..core.runner import progress_bar
 from ..errors import DataError, ModelError, OptionError, check_choice, check_level, listing, warn
@@ -168,7 +169,7 @@ def marginal_effects(
     for reason, text in _REASONS.items():
         names = [name for each in found for _, own in each for name in own.get(reason, ())]
         if names:
-            doubts.append(text.format(listing(dict.fromkeys(names)), cure=probes.cure(first)))
+            doubts.append(text.format(listing(dict.fromkeys(names)), cure=cure(first)))
     for doubt in doubts:
         warn(doubt)
     quantities = Linearised(values.reshape(len(fits), -1, values.shape[-1]), sources)
@@ -304,9 +305,9 @@ def _judged(
     advance(len(values))
     flags = {"steps": np.isnan(values[..., 0])}
     slope = np.array([plan.extent is not None for plan in plans for _ in plan.effects])
-    escapes = np.pad(probes.escapes(model), [(0, 0), (0, len(point) - k)])
+    ways = np.pad(escapes(model), [(0, 0), (0, len(point) - k)])
     endless = np.isinf(values).any(axis=-1) | (flags["steps"] & ~slope[:, None])
-    if endless.any() and not len(escapes):
+    if endless.any() and not len(ways):
         raise DataError("The scenario is so extreme that the effects have no finite value.")
     values[endless], flags["steps"][endless] = 0, False
 
@@ -314,9 +315,9 @@ def _judged(
     sizes = np.abs(gradients) @ np.abs(ties) + 1e-3 * np.abs(values[..., :1])
     flags["tied"] = (np.abs(gradients @ ties) > 1e-6 * sizes).any(axis=-1)
     flags["steps"] &= ~flags["tied"]
-    if len(escapes):
+    if len(ways):
         with np.errstate(all="ignore"):
-            tried = [_effects(population, response, point + e, plans) for e in escapes]
+            tried = [_effects(population, response, point + e, plans) for e in ways]
         gaps = np.max([np.abs(own[..., 0] - values[..., 0]) for own, _ in tried], axis=0)
         gaps[endless | (np.isnan(gaps) & ~flags["steps"])] = np.inf
         se = np.sqrt(source.variances(np.nan_to_num(values[..., 1:]).reshape(gaps.size, -1)))
@@ -328,7 +329,7 @@ def _judged(
         moves = np.array([values[..., 0], *(own[..., 0] for own, _ in tried)]) * sds
         vanishes = probes.at_limit(moves) & ~flags["tied"] & ~endless
         if vanishes.any():  # short of the limit, only an effect that is 0 by design has no gradient
-            short = point - np.pad(probes.onward(model), (0, len(point) - k))
+            short = point - np.pad(onward(model), (0, len(point) - k))
             vanishes &= _effects(population, response, short, plans)[0][..., 1:].any(axis=-1)
         for reason in ("escapes", "limit"):
             flags[reason] &= ~vanishes

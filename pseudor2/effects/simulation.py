@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..adapters.registry import Given
 from ..core.arrays import Array, Indices
+from ..core.escapes import cure, escapes
 from ..core.model import Model
 from ..core.runner import root_seed, stream
 from ..errors import DataError, ModelError, OptionError, check_choice, check_count, check_level
@@ -192,7 +193,7 @@ def simulate(
         notes=tuple(notes),
         variable_labels=variable_labels(first),
         refusal=refusal_of_scenarios(first),
-        cure=probes.cure(first),
+        cure=cure(first),
         others=others,
         level=level,
         seed=seed,
@@ -249,17 +250,17 @@ def _stacked(
 ) -> tuple[Array, tuple[str, ...]]:
     """The `params` and the `probes` of an `Ensemble`."""
     point, k = rows.population.coding.point, len(model.labels)
-    (ties, tied), escapes = probes.ties(model, len(point)), probes.escapes(model)
-    first = 1 + len(ties) + len(escapes)
+    (ties, tied), ways = probes.ties(model, len(point)), escapes(model)
+    first = 1 + len(ties) + len(ways)
     params = np.tile(point, (first + len(drawn), 1))
     params[1 : 1 + len(ties)] += ties
-    params[1 + len(ties) : first, :k] += escapes
+    params[1 + len(ties) : first, :k] += ways
     params[first:, : drawn.shape[1]] = drawn
     if rows.shifts and model.basis is not None:
         steps = model.basis.reduce(drawn - point[:k])
         shifts = [rng.normal(steps @ slopes[:, None], sd) for slopes, sd in rows.shifts]
         params[first:, -len(shifts) - steps.shape[1] :] = np.hstack([steps, *shifts])
-    return params, tied + ("",) * len(escapes)
+    return params, tied + ("",) * len(ways)
 
 
 def _share(draws: Any, i: int, points: Array) -> int:

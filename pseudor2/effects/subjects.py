@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from ..adapters.registry import Given, as_model
+from ..core.escapes import is_separated
 from ..core.model import Model
 from ..errors import ModelError, OptionError, check_choice
 from ..inference.common_basis import on_one_level
 from .outcomes import Outcome, outcome_of
-from .probes import is_separated
 from .smearing import shape_of
 from .unequal import UnequalErrors, sds_differ, with_unequal_errors
 

@@ -87,6 +87,8 @@ class Pooled(Model):
         for note in dict.fromkeys(note for copy in copies for note in copy.notes):
             count = sum(note in copy.notes for copy in copies)
             notes.append(note if count == m else f"In {count} of the {m} imputations: {note}")
+        if 0 < sum(copy._scale_vanished for copy in copies) < m:
+            notes.append("The log of the dispersion is −∞ there, so it has no pooled value.")
         own: dict[str, Any] = {
             field.name: getattr(first, field.name) for field in fields(Model)
         } | {
@@ -204,6 +206,16 @@ class Pooled(Model):
             return replace(each[0], notes=(self.notes[0], *each[0].notes))
         return self.of_copies(each, self.r2_variance)  # their knots or centres differ
 
+    @property
+    def _scale_vanished(self) -> bool:
+        return any(copy._scale_vanished for copy in self.copies)
+
+    def _shown_estimates(self) -> Array:
+        shown = super()._shown_estimates()
+        if len({copy._scale_vanished for copy in self.copies}) > 1:
+            shown[-1] = np.nan
+        return shown
+
     def scores(self) -> pd.DataFrame:
         raise ModelError("A row has a score in each imputation. Ask each of model.copies.")
 
@@ -282,7 +294,9 @@ class Pooled(Model):
         return np.sqrt(self._if_estimated(self._combined.variance))
 
     def _if_estimated(self, values: Array) -> Array:
-        return np.where(self._combined.variance > 0, values, np.nan)
+        known = self._combined.variance > 0
+        known[-1:] &= not self._scale_vanished
+        return np.where(known, values, np.nan)
 
 
 def _unpoolable(copy: Model) -> str:

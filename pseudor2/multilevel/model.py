@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..core.arrays import CACHE_FLOATS, Array, Indices
 from ..core.coefficients import coefficient_rows
+from ..core.escapes import at_the_limit
 from ..core.fits import Known
 from ..core.frames import as_frame
 from ..core.gaps import skipping_gaps
@@ -168,6 +169,7 @@ class MultilevelModel(Model):
     # What it can do
 
     @skipping_gaps
+    @at_the_limit
     def predict(
         self,
         data: Any = None,
@@ -220,7 +222,8 @@ class MultilevelModel(Model):
 
     def _forecast(self, frame: pd.DataFrame, offset: Array | None) -> Array:
         """An unseen group is taken for a typical one."""
-        means = np.atleast_2d(self.predict(frame, allow_new_groups=True, offset=offset).T)
+        found = self.predict(frame, allow_new_groups=True, offset=offset, params=self._held)
+        means = np.atleast_2d(found.T)
         return np.vstack([1 - means, means]) if len(means) < len(self.categories) else means
 
     def sample_for(self, data: Any, offset: Any = None) -> Sample:

@@ -46,6 +46,7 @@ def mistakes(seed, family, link):
         (True, False): np.isnan(found.estimate) if family == "poisson" else found.estimate == 1,
         (True, True): np.isnan(found.estimate),
     }
+    np.testing.assert_allclose(model.predict(CELLS).iloc[:, -1], found.estimate, 1e-4, 1e-5)
     fates = [fate(data, row, family) for row in columns(CELLS)]
     return [(i, own, found.estimate[i]) for i, own in enumerate(fates) if not right[own][i]]
 

@@ -212,3 +212,16 @@ def test_predictions_are_judged_in_every_copy(copies):
         assert found.apparent.mcfadden == near(pr.fitstat(model).mcfadden)
         assert 0 < found.apparent.mcfadden - found["mcfadden"] < 0.03
         assert "imputations" in str(found)
+
+
+def test_a_dispersion_that_vanishes_in_some_copies_has_no_pooled_log():
+    rng = np.random.default_rng(0)
+    x, counts = (
+        rng.normal(size=200),
+        (rng.binomial(4, 0.5, 200), rng.negative_binomial(2, 0.5, 200)),
+    )
+    under, over = (pr.fit("y ~ x", {"x": x, "y": y}, family="negative_binomial") for y in counts)
+    mixed = pr.pool([under, over])
+    assert mixed.params.isna().tolist() == mixed.se.isna().tolist() == [False, False, True]
+    assert pr.pool([under, under]).params["log_alpha"] == -np.inf
+    assert pr.pool([over, over]).params["log_alpha"] == over.params["log_alpha"]
