@@ -56,7 +56,7 @@ def _ways(model: "Model") -> tuple[Array, Array]:
     if model.fits not in _WAYS:
         rays = _free_rays(model)
         steps = _through_cone(model.fits, rays)
-        steps = np.vstack([0 * rays[0], _by_trial(model.fits, rays)]) if steps is None else steps
+        steps = _by_trial(model.fits, rays) if steps is None else steps
         assert model.basis is not None
         steps = model.basis.restore(steps)
         _WAYS[model.fits] = steps[0], steps[1:]
@@ -92,7 +92,7 @@ def _through_cone(fits: Fits, rays: Array) -> Array | None:
 
 
 def _by_trial(fits: Fits, rays: Array) -> Array:
-    """The escapes of any other family: each ray, as far as it loses nothing."""
+    """The same for any other family: each ray, as far as it loses nothing."""
     family, steps = fits.family, []
     for ray in (*rays, *-rays):
         moves = np.append(family.chain(fits.sample).times(ray[None]), family.ancillary(ray[None]))
@@ -100,11 +100,20 @@ def _by_trial(fits: Fits, rays: Array) -> Array:
         if (harmless := _harmless(fits, tries))[0]:
             steps.append((tries[harmless][-1], harmless.all()))
     found = np.array([step for step, _ in steps]).reshape(len(steps), rays.shape[1])
+    endless, ahead = np.array([whole for _, whole in steps], dtype=bool), 0 * rays[0]
+    if "two_part" in family.kinds:  # the zero part reaches its limit before any count runs away
+        counts = family.chain(fits.sample).times(found)[:, 0]
+        gates = endless & (np.abs(counts).max(axis=1) < 1e-6)
+        ahead = _FAR[0] / _REACHES[-1] * found[gates].sum(axis=0)  # opposite steps cancel
+        further = np.where(gates[:, None], _FURTHER * gates.sum(), 1) * found
+        if _harmless(fits, np.vstack([ahead, ahead + further])).all():
+            found = further
+        else:
+            ahead *= 0
     if len(found) > _MOST_PROBES:  # any sum of endless steps is allowed, and any mean of the rest
-        endless = np.array([whole for _, whole in steps])
         mixes = np.random.default_rng(0).random((_MOST_PROBES, len(found))) ** 2
         found = mixes / np.where(endless, 1, max((~endless).sum(), 1)) @ found
-    return found
+    return np.vstack([ahead, found])
 
 
 def at_the_limit(predict: Predict) -> Predict:

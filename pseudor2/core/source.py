@@ -40,6 +40,7 @@ class Source:
     where : the condition that selected a subpopulation, if it was given as text.
     left_out : how many rows were left out for each cause other than missing values, each cause
         in words that follow "rows left out".
+    fences : for some columns, the limits beyond which they level off in scenarios.
     """
 
     n_given: int
@@ -54,6 +55,7 @@ class Source:
     absorbed: tuple[str, ...] = ()
     where: str | None = None
     left_out: Mapping[str, int] = field(default_factory=dict)
+    fences: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def positions(self) -> Indices:

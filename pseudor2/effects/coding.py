@@ -168,7 +168,7 @@ def lay_out(
     variables: dict[str, Any] = {}
     pieces, names = list[Piece](), list[str]()
     for source, design in zip(model.sources, sample.designs, strict=True):
-        variables |= _variables(source, design)
+        variables = _variables(source, design) | variables
         pieces.append(_block(source, design, context))
         names += source.columns
     if sample.offset is not None:
@@ -237,8 +237,22 @@ def is_bayesian(model: Any) -> bool:
 def _build(source: Source, frame: pd.DataFrame, columns: Indices) -> Design:
     """Some of a source's columns, from only the part of a formula that they need."""
     if isinstance(source, FormulaSource):
-        return source.only(columns.tolist()).design(frame)
-    return source.design(frame).keep(columns)
+        design = source.only(columns.tolist()).design(frame)
+    else:
+        design = source.design(frame).keep(columns)
+    return levelled(design, [source.fences.get(source.columns[j]) for j in columns])
+
+
+def levelled(design: Design, fences: Sequence[tuple[float, float] | None]) -> Design:
+    """Let each column that has fences level off smoothly beyond them."""
+    if not any(fences):
+        return design
+    numbers = design.numbers.astype(float)
+    for place, own in zip(design.places, fences, strict=True):
+        if own and place < numbers.shape[1]:
+            inside, room = numbers[:, place].clip(*own), (own[1] - own[0]) / 10
+            numbers[:, place] = inside + room * np.tanh((numbers[:, place] - inside) / room)
+    return replace(design, numbers=numbers)
 
 
 def _variables(source: Source, design: Design) -> dict[str, Any]:

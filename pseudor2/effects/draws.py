@@ -9,6 +9,7 @@ from scipy import special
 
 from ..core.arrays import Array
 from ..core.escapes import onward
+from ..core.fits import Fits
 from ..core.frames import as_frame, is_frame, numeric
 from ..core.model import Model
 from ..errors import DataError, ModelError, listing, warn
@@ -17,6 +18,8 @@ from .coding import is_bayesian
 from .unequal import UnequalErrors
 
 _ROUNDING = 1e-14  # an eigenvalue of the correlations below this counts as zero
+_VAGUE_PREDICTOR = 2.0  # an error from which the likelihood may be far from normal
+_WALL = 5.0  # how many times a normal's loss of likelihood, two errors out, marks a wall
 _VAGUE_SCALE = 0.5  # from this spread on, the log of a scale is far from normal
 
 
@@ -59,10 +62,40 @@ def normal_draws(model: Model, centre: Array, count: int, rng: np.random.Generat
         stretch = np.sqrt(df / special.chdtri(df, rng.random((count, 1))))
     elif np.isfinite(df):
         stretch = np.sqrt(df / rng.chisquare(df, (count, 1)))
+    if "two_part" in model.kinds and not np.ndim(df):
+        normal = _within_reach(model, normal, root)
     steps, ancillary = (normal * stretch) @ root, model.family.ancillary
     if _least_squares(model) and model.variance.trusts_model:
         ancillary(steps)[:] = np.log(stretch)  # a scaled inverse χ² for the errors' variance
     return _stepped(model, centre[None], steps)
+
+
+def _within_reach(model: Model, normal: Array, root: Array) -> Array:
+    """Shorten each side of an axis on which the likelihood falls far faster than a normal's.
+
+    A nearly separated zero part has huge errors, as it is flat on one side. On the other it meets
+    a wall. This is Geweke's (1989) split normal, on the principal axes of the working parameters.
+    """
+    fits, chain = model.fits, model.family.chain(model.fits.sample)
+    assert model.basis is not None
+    turn, sizes, axes = np.linalg.svd(model.basis.reduce(root), full_matrices=False)
+    turned, information = normal @ turn, np.linalg.pinv(fits.covariance[0], hermitian=True)
+    for own, axis in zip(turned.T, sizes[:, None] * axes, strict=True):
+        if np.abs(chain.times(axis[None])).max() > _VAGUE_PREDICTOR:
+            loss = _WALL * 2 * axis @ information @ axis
+            up, down = (_reach(fits, side * axis, loss) for side in (2, -2))
+            own *= np.where(own > 0, up, down)
+    return turned @ turn.T
+
+
+def _reach(fits: Fits, step: Array, loss: float) -> float:
+    """The share of a step that costs no more than so much log-likelihood."""
+    with np.errstate(all="ignore"):
+        for share in 0.7 ** np.arange(20):
+            moved = Fits(fits.family, fits.sample, fits.params + share * step)
+            if moved.loglik[0] > fits.loglik[0] - loss:
+                break
+    return share
 
 
 def _stepped(model: Model, params: Array, steps: Array) -> Array:

@@ -322,7 +322,7 @@ def _judged(
         gaps[endless | (np.isnan(gaps) & ~flags["steps"])] = np.inf
         se = np.sqrt(source.variances(np.nan_to_num(values[..., 1:]).reshape(gaps.size, -1)))
         means = np.array([ends, *(own for _, own in tried)])
-        limit = probes.at_limit(means, response.outcome.categorical).any(axis=-1)
+        limit = probes.at_limit(means, response.outcome.stops_at_one).any(axis=-1)
         flags["escapes"] = gaps > np.where(limit, 1e-4, 0.01 * se.reshape(gaps.shape) + 1e-12)
         flags["limit"] = limit & ~flags["escapes"]
         sds = [[plan.extent.sd if plan.extent else 1.0] for plan in plans for _ in plan.effects]
@@ -331,6 +331,13 @@ def _judged(
         if vanishes.any():  # short of the limit, only an effect that is 0 by design has no gradient
             short = point - np.pad(onward(model), (0, len(point) - k))
             vanishes &= _effects(population, response, short, plans)[0][..., 1:].any(axis=-1)
+            still = [
+                Plan("", [], settings=({}, {}))
+            ]  # a mean that can leap from 0 to 1 is not flat
+            here, *there = (_effects(population, response, point + e, still)[1] for e in (0, *ways))
+            leaps = ~np.isclose(there, here, 0.01, 0.01).all(axis=(0, -1)) & slope[:, None]
+            flags["escapes"] |= vanishes & leaps
+            vanishes &= ~leaps
         for reason in ("escapes", "limit"):
             flags[reason] &= ~vanishes
         flags["vanishes"], values[vanishes, 0] = vanishes, 0

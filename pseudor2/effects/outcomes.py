@@ -43,6 +43,11 @@ class Outcome:
         return isinstance(self.family, CategoricalFamily)
 
     @property
+    def stops_at_one(self) -> bool:
+        """Whether separation can send a mean to 1: a chance, or a hurdle's count of only ones."""
+        return self.categorical or self.family.name == "hurdle"
+
+    @property
     def ordered(self) -> bool:
         """Whether its values have an order."""
         return not isinstance(self.family, CategoricalFamily) or self.family.ordered

@@ -153,6 +153,7 @@ class Simulation(Result):
             values = self._expected(scenarios) @ ((codes > low) & (codes <= high))[:, None]
         else:
             values = self._average(scenarios, partial(Outcome.between, low=low, high=high))
+            values = self._to_limits(values, chances=True)
         named = {"above": above, "at most": at_most}
         limits = [f"{word} {value}" for word, value in named.items() if value is not None]
         return self._result("probability", values, [scenarios], others, level, " and ".join(limits))
@@ -304,11 +305,14 @@ class Simulation(Result):
         return self._outcome.to_model_scale(float(value))
 
     def _expected(self, scenarios: Sequence[Scenario]) -> Array:
-        values = self._sums(scenarios, expected_sums)
-        escapes = 1 + np.flatnonzero(self._probes == "")
-        limit = probes.at_limit(values[[0, *escapes]], self._outcome.categorical)
-        values[:, limit] = values[0, limit].round()
+        values = self._to_limits(self._sums(scenarios, expected_sums), self._outcome.stops_at_one)
         self._outcome.family.check_means(values[0].T)
+        return values
+
+    def _to_limits(self, values: Array, chances: bool) -> Array:
+        """Round what separation sends to 0, or as `chances` to 1, in all its draws."""
+        limit = probes.at_limit(values[[0, *1 + np.flatnonzero(self._probes == "")]], chances)
+        values[:, limit] = values[0, limit].round()
         return values
 
     def _average(self, scenarios: Sequence[Scenario], function: Callable[..., Array]) -> Array:

@@ -172,7 +172,7 @@ def shape_of(model: Model, undo: Callable[[Array], Array]) -> Shape | None:
     """
     fits, weights = model.fits, model.sample.row_weights
     eta, shares = fits.linear_predictor[0], weights / weights.sum()
-    log_sd = _log_sd(model)
+    log_sd = log_sd_of(model)
     errors, sd = (fits.y[0] - eta[0]) / np.exp(log_sd), np.sqrt(np.mean(np.exp(2 * log_sd)))
     centre, spread = eta[0] @ shares, np.sqrt(errors**2 @ shares)
     n = 1 / (shares @ shares) if model.sample.sampling else model.nobs
@@ -227,13 +227,13 @@ def shape_of(model: Model, undo: Callable[[Array], Array]) -> Shape | None:
 
 def paces_of(model: Model, undo: Callable[[Array], Array]) -> Array:
     """About how fast each row's mean after `undo` moves with its linear predictor."""
-    eta, sd = model.fits.linear_predictor[0, 0], np.exp(_log_sd(model))
+    eta, sd = model.fits.linear_predictor[0, 0], np.exp(log_sd_of(model))
     with np.errstate(all="ignore"):
         up, down = (Rule.normal(3).mean(undo, eta + step * sd, sd) for step in (0.01, -0.01))
         return np.nan_to_num(np.abs(up - down) / sd, posinf=0) + 1e-300
 
 
-def _log_sd(model: Model) -> Array:
+def log_sd_of(model: Model) -> Array:
     eta = model.fits.linear_predictor[0]
     return eta[1] if len(eta) > 1 else point_estimates(model)[-1:]
 

@@ -7,11 +7,12 @@ from typing import Any
 from ..adapters.registry import Given, as_model
 from ..core.escapes import is_separated
 from ..core.model import Model
-from ..errors import ModelError, OptionError, check_choice
+from ..errors import ModelError, OptionError, check_choice, warn
 from ..inference.common_basis import on_one_level
 from .outcomes import Outcome, outcome_of
+from .overall_mean import missed_mean, refitted
 from .smearing import shape_of
-from .unequal import UnequalErrors, sds_differ, with_unequal_errors
+from .unequal import UnequalErrors, sds_differ
 
 ERROR_SDS = ("auto", "equal", "unequal")
 
@@ -33,8 +34,11 @@ def read_fits(
         raise OptionError(f"error_sd is for linear models, and this is a {fits[0].title.lower()}.")
     in_doubt = error_sd == "auto" and outcome.transform is not None
     if error_sd == "unequal" or (in_doubt and sds_differ(fits[0], refit)):
-        fits = [with_unequal_errors(fit) for fit in fits]
+        fits = refitted(fits, outcome, forced=error_sd == "unequal")
         outcome = outcome.of_family(fits[0].family)
+    if doubt := missed_mean(fits[0], outcome):
+        warn(doubt)
+        fits[0] = replace(fits[0], notes=(*fits[0].notes, doubt))
     return fits, outcome, list(dict.fromkeys(note for fit in fits for note in fit.notes))
 
 

@@ -24,21 +24,29 @@ from ..errors import ModelError
 from ..families.measured import MeasuredFamily, least_squares
 from ..models.estimation import estimate
 from ..models.recipe import FormulaSource
-from .coding import LEVEL, side_by_side
+from .coding import LEVEL, levelled, side_by_side
 
 _ROWS_A_COLUMN = 10
 _FEW_ROWS = 50
 _MOST_LEVELS = 2000
+_PULL = 1e5
 _WEAK, _STRONG = 0.1, 0.001
 _NOTE = (
     "The errors' SD seems to differ between the rows, so the model was refitted with an equation "
-    "for its log. error_sd='equal' keeps one SD for all."
+    "for its log{}. error_sd='equal' keeps one SD for all."
 )
 
 
 @dataclass(frozen=True)
 class UnequalErrors(MeasuredFamily):
-    """Normal errors, with a second linear predictor for the log of their SD."""
+    """Normal errors, with a second linear predictor for the log of their SD.
+
+    The mean's coefficients stay the user's own: the sum of squares is added to the likelihood
+    with an overwhelming weight, `pull`. Weighting rows by their SD would fit another line wherever
+    the model is only approximate. The sandwich is then that of the two steps together.
+    """
+
+    pull: float = 0.0
 
     name, link_name, title = "unequal_errors", "identity", "Linear regression with unequal SDs"
     blocks, concave = (Block("mean"), Block("log_sigma")), False
@@ -46,8 +54,9 @@ class UnequalErrors(MeasuredFamily):
     def terms(self, sample: Sample, eta: Array, ancillary: Array) -> Terms:
         precision, error = np.exp(-2 * eta[:, 1]), sample.y - eta[:, 0]
         score, squared = error * precision, error**2 * precision
-        loglik = -0.5 * (squared + np.log(2 * np.pi)) - eta[:, 1]
-        return Terms(loglik, [score, squared - 1], [precision, 2 * score, 2 * squared])
+        loglik = -0.5 * (squared + self.pull * error**2) - eta[:, 1]
+        scores = [score + self.pull * error, squared - 1]
+        return Terms(loglik, scores, [precision + self.pull, 2 * score, 2 * squared])
 
     def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
         return eta[:, :1]
@@ -90,7 +99,8 @@ class Steadied(Robust):
         # A variance from n rows is too small by 1 / n, and Student's t asks for the rest.
         wider = 1 + leverage * (1 + 1.2 * (kurtosis[:, None] - 1))
         common = np.minimum(_FEW_ROWS * leverage, 1)
-        parts = ((precision * z, z**2 - 1), (precision, skew), (0 * z, rest))
+        pace = precision + fits.family.pull / precision
+        parts = ((pace * z, z**2 - 1), (pace, skew), (0 * z, rest))
         return [
             np.sqrt(wider * share) * np.stack(np.broadcast_arrays(*part), axis=1)
             for part, share in zip(parts, (1 - common, common, common), strict=True)
@@ -108,7 +118,7 @@ def sds_differ(model: Model, refit: bool = True) -> bool:
     that would be refused needs strong evidence. Without `refit`, strong evidence is an error.
     """
     fits = model.fits
-    design = _scale_design(model, working=True)
+    design = _scale_design(model, _scale_columns(model, working=True), working=True)
     squares = (fits.y - fits.linear_predictor[:, 0]) ** 2
     if design.n_columns < 2 or not squares.max() > 1e-20 * np.abs(fits.y).max() ** 2:
         return False
@@ -133,9 +143,19 @@ def sds_differ(model: Model, refit: bool = True) -> bool:
     return refit and bool(p < (_WEAK if _can_refit(model) else _STRONG))
 
 
-def with_unequal_errors(model: Model) -> Model:
-    """Refit a linear model, with its predictors in an equation for the errors' SD as well."""
-    problem, design = model.problem, _scale_design(model)
+def with_unequal_errors(model: Model, groups_only: bool = False) -> Model:
+    """Refit a linear model, with its predictors in an equation for the errors' SD as well.
+
+    A mean grows as exp(exp(log σ)), so a few far values must not set their rows' log σ by
+    extrapolation. With `groups_only`, no column of more than two values enters at all.
+    """
+    columns = _scale_columns(model)
+    if groups_only:
+        columns = [j for j in columns if len(np.unique(_numbers(model.sample.design, j))) <= 2]
+    problem, design = model.problem, _scale_design(model, columns)
+    source, weights = _scale_source(model, columns, design), model.sample.row_weights
+    fences = [_fences(_numbers(design, j), weights) for j in range(design.n_columns)]
+    named = {name: own for name, own in zip(source.columns, fences, strict=True) if own}
     independent = problem.variance.trusts_model or type(problem.variance) is Robust
     try:
         if not _can_refit(model):
@@ -143,11 +163,11 @@ def with_unequal_errors(model: Model) -> Model:
         return estimate(
             replace(
                 problem,
-                family=UnequalErrors(),
-                sample=replace(problem.sample, parts=(design,)),
-                part_sources=(_scale_source(model, design),),
+                family=UnequalErrors(_PULL * np.exp(-2 * model.fits.ancillary.item())),
+                sample=replace(problem.sample, parts=(levelled(design, fences),)),
+                part_sources=(replace(source, fences=named),),
                 variance=Steadied() if independent else problem.variance,
-                notes=(*problem.notes, _NOTE),
+                notes=(*problem.notes, _NOTE.format(" that holds only the factors" * groups_only)),
             )
         )
     except ModelError as error:
@@ -162,10 +182,29 @@ def _refusal(model: Model, obstacle: str) -> ModelError:
     )
 
 
-def _scale_design(model: Model, *, working: bool = False) -> Design:
+def _numbers(design: Design, column: int) -> Array:
+    """A dense column's values; none for a level of a factor that is kept as codes."""
+    place = design.places[column]
+    return design.numbers[0, place : place + 1].ravel()
+
+
+def _fences(values: Array, weights: Array) -> tuple[float, float] | None:
+    """Tukey's fences, if any value lies beyond. Zeros that fill much of a column do not count."""
+    if not values.any():
+        return None
+    sparse = weights @ (values == 0) > weights.sum() / 4
+    counted = weights * (values != 0) if sparse else weights
+    low, high = np.quantile(values, [0.25, 0.75], weights=counted, method="inverted_cdf")
+    if low == high:
+        return None
+    low, high = low - 1.5 * (high - low), high + 1.5 * (high - low)
+    low, high = (min(low, 0), max(high, 0)) if sparse else (low, high)
+    return (low, high) if values.min() < low or values.max() > high else None
+
+
+def _scale_design(model: Model, columns: list[int], *, working: bool = False) -> Design:
     """The columns of the equation for the SD. Absorbed factors come first, as dummies."""
-    design = (model.fits if working else model).sample.design
-    design = design.keep(_scale_columns(model, working=working))
+    design = (model.fits if working else model).sample.design.keep(columns)
     if not model.sample.absorbed:
         return design
     ones = np.ones((1, 1, design.n_rows))
@@ -181,8 +220,8 @@ def _scale_factors(model: Model) -> tuple[Factor, ...]:
     return tuple(identified(small, with_constant=False).values()) if small else ()
 
 
-def _scale_source(model: Model, design: Design) -> Source:
-    source = model.source.select(_scale_columns(model))
+def _scale_source(model: Model, columns: list[int], design: Design) -> Source:
+    source = model.source.select(columns)
     if not model.sample.absorbed:
         return source
     assert isinstance(source, FormulaSource)

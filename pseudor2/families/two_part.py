@@ -20,6 +20,7 @@ from .poisson import Poisson
 from .registry import register_family
 
 _LOGIT = LINKS["logit"]
+_NEVER = 1e-250
 _VAGUE = 0.05  # a sampling variance of the zero part's log-odds
 
 
@@ -74,7 +75,8 @@ class TwoPart(MeasuredFamily):
         """What multiplies the counts' probability of each value above 0: (batch, 1, rows)."""
 
     def mean(self, eta: Array, ancillary: Array, sample: Sample | None = None) -> Array:
-        return self.factor(eta, ancillary) * np.exp(eta[:, :1])
+        factor = self.factor(eta, ancillary)  # at its floor no count occurs, however large
+        return factor * np.exp(np.where(factor < _NEVER, 0, eta[:, :1]))
 
     def survival(self, eta: Array, ancillary: Array, value: float) -> Array:
         above = self.counts.survival(eta[:, :1], ancillary, value)
@@ -166,7 +168,7 @@ class ZeroInflated(TwoPart):
         doubt = excess * counted
         pairs = zip(curvature, _products(scores), strict=True)
         mixed = Terms(
-            loglik + _LOGIT.log_sf(logit) - _LOGIT.log_sf(gap) * zero,
+            np.where(zero, np.logaddexp(logit, loglik), loglik) + _LOGIT.log_sf(logit),
             [counted * score for score in scores],
             [counted * bend - doubt * product for bend, product in pairs],
         )

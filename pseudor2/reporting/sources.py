@@ -49,6 +49,7 @@ SOURCES = {
     "Firth (1993)": "Biometrika 80",
     "Fox and Monette (1992)": "Journal of the American Statistical Association 87",
     "Gao and Song (2010)": "Journal of the American Statistical Association 105",
+    "Geweke (1989)": "Econometrica 57",
     "Golub and Welsch (1969)": "Mathematics of Computation 23",
     "Greene and Hensher (1997)": "in Greene, LIMDEP version 7.0 User's Manual",
     "Hagle and Mitchell (1992)": "American Journal of Political Science",

@@ -81,3 +81,44 @@ def test_a_separated_base_level_leaves_what_any_other_would(family, options):
         found.append([*means.estimate, pr.anova(model).to_frame().p[0], *means.sd])
     np.testing.assert_allclose(found[0][:4], found[1][:4], 1e-5)
     np.testing.assert_allclose(found[0][4:], found[1][4:], 0.06)
+
+
+def with_empty_levels(seed=0):
+    """Counts: level 0 has only zeros, level 1 no zeros, and level 2 only ones."""
+    rng, g = np.random.default_rng(seed), np.arange(400) % 4
+    y = rng.poisson(2, 400) * (rng.random(400) < 0.6)
+    return pd.DataFrame({"g": g, "y": np.choose(g, [0, y + 1, 1, y])})
+
+
+@pytest.mark.parametrize(
+    "zeros", [{"hurdle": "~ C(g)"}, {"inflation": "~ C(g)"}, {"inflation": "~ 1"}]
+)
+def test_a_level_of_only_zeros_has_a_mean_of_zero_in_two_part_models(zeros):
+    model = pr.fit("y ~ C(g)", with_empty_levels().query("g in (0, 3)"), family="poisson", **zeros)
+    found = pr.simulate(model, rng=0).expected({"g": 0})
+    assert found.estimate[0] == 0 and found.at_limit[0]
+    assert model.predict(pd.DataFrame({"g": [0]})).iloc[0, 0] < 1e-6
+
+
+def test_a_hurdles_limits_have_no_interval():
+    model = pr.fit("y ~ C(g)", with_empty_levels().query("g > 0"), family="poisson", hurdle="~C(g)")
+    sim, levels = pr.simulate(model, rng=0), {"g": [1, 2, 3]}
+    assert sim.probability(levels, at_most=0).at_limit.tolist() == [True, True, False]
+    assert sim.expected(levels).at_limit.tolist() == [False, True, False]
+    assert pr.marginal_effects(model).to_frame().p.isna().tolist() == [True, False]
+
+
+def test_a_slope_at_the_means_is_undetermined_between_opposite_limits():
+    rng, g = np.random.default_rng(0), np.arange(300) % 3
+    data = {"g": g, "x": rng.normal(size=300), "y": np.choose(g, [rng.random(300) < 0.5, 0, 1])}
+    assert np.isnan(pr.marginal_effects(pr.fit("y ~ x + C(g)", data), others="mean").estimate[0])
+
+
+def test_a_nearly_separated_zero_part_leaves_the_overall_mean_its_interval():
+    widths = []
+    for seed in range(8):
+        rng, g = np.random.default_rng(seed), np.arange(900) % 6
+        y = rng.negative_binomial(2, 0.5, 900) * (rng.random(900) > 0.02 + 0.2 * (g == 0))
+        model = pr.fit("y ~ 1", {"y": y, "g": g}, family="negative_binomial", inflation="~ C(g)")
+        widths.append(np.ptp(pr.simulate(model, rng=0).expected({}).interval()) * 30 / 4 / y.std())
+    assert max(widths) < 2
