@@ -331,9 +331,8 @@ def _judged(
         if vanishes.any():  # short of the limit, only an effect that is 0 by design has no gradient
             short = point - np.pad(onward(model), (0, len(point) - k))
             vanishes &= _effects(population, response, short, plans)[0][..., 1:].any(axis=-1)
-            still = [
-                Plan("", [], settings=({}, {}))
-            ]  # a mean that can leap from 0 to 1 is not flat
+            # A mean that can leap from 0 to 1 is not flat.
+            still = [Plan("", [], settings=({}, {}))]
             here, *there = (_effects(population, response, point + e, still)[1] for e in (0, *ways))
             leaps = ~np.isclose(there, here, 0.01, 0.01).all(axis=(0, -1)) & slope[:, None]
             flags["escapes"] |= vanishes & leaps
