@@ -44,31 +44,32 @@ def refitted(fits: list[Model], outcome: Outcome, forced: bool) -> list[Model]:
     return [replace(fit, notes=(*fit.notes, _KEPT)) for fit in fits]
 
 
-def missed_mean(fit: Model, outcome: Outcome) -> str:
+def missed_mean(fit: Model, shaped: Outcome) -> str:
     """What to say if the fit's mean in the outcome's own units is far from the observed one."""
-    if outcome.transform is None or fit.has_groups:
+    if fit.has_groups:
         return ""
-    implied, observed, margin = _means(fit, outcome)
+    implied, observed, margin = _means(fit, shaped)
     if not abs(implied - observed) > margin:
         return ""
     return (
-        f"The model gives its own rows a mean {outcome.name} of {implied:.4g}, but theirs is "
+        f"The model gives its own rows a mean {shaped.name} of {implied:.4g}, but theirs is "
         f"{observed:.4g}. {_CURE}"
     )
 
 
 def _gap(fits: list[Model], outcome: Outcome) -> float:
-    implied, observed, margin = np.transpose([_means(fit, outcome) for fit in fits])
+    with np.errstate(all="ignore"):
+        means = [_means(fit, replace(outcome, shape=shape_of(fit, outcome.undo))) for fit in fits]
+    implied, observed, margin = np.transpose(means)
     return float(np.nan_to_num(np.abs(implied - observed) / margin, nan=np.inf).max())
 
 
-def _means(fit: Model, outcome: Outcome) -> tuple[float, float, float]:
+def _means(fit: Model, shaped: Outcome) -> tuple[float, float, float]:
     """The mean that a fit implies for its rows, the observed one, and the gap to allow."""
     fits, weights = fit.fits, fit.sample.row_weights
     with np.errstate(all="ignore"):
-        shaped = replace(outcome, shape=shape_of(fit, outcome.undo))
         implied = shaped.mean_back(fits.linear_predictor[:, 0], np.exp(log_sd_of(fit)))
-        y = outcome.undo(fits.y)
+        y = shaped.undo(fits.y)
         variance = fit.variance.of_total(Scores((y - fits.mean(y))[:, None]), fits.sample)
         observed, se = fits.mean(y).item(), np.sqrt(variance.item()) / weights.sum()
         return fits.mean(implied).item(), observed, max(_CLEAR * se, _LARGE * abs(observed))

@@ -36,9 +36,6 @@ def read_fits(
     if error_sd == "unequal" or (in_doubt and sds_differ(fits[0], refit)):
         fits = refitted(fits, outcome, forced=error_sd == "unequal")
         outcome = outcome.of_family(fits[0].family)
-    if doubt := missed_mean(fits[0], outcome):
-        warn(doubt)
-        fits[0] = replace(fits[0], notes=(*fits[0].notes, doubt))
     return fits, outcome, list(dict.fromkeys(note for fit in fits for note in fit.notes))
 
 
@@ -83,7 +80,7 @@ def refusal_of_scenarios(model: Model) -> str:
 
 
 def with_shapes(fits: Sequence[Model], outcome: Outcome) -> tuple[list[Outcome], list[str]]:
-    """Each fit's outcome with the shape of its errors, if it is linear; and a note on the shape."""
+    """Each fit's outcome with the shape of its errors, if it is linear; and notes on the shape."""
     if not (outcome.family.least_squares or isinstance(outcome.family, UnequalErrors)):
         return [outcome] * len(fits), []
     outcomes = [replace(outcome, shape=shape_of(fit, outcome.undo)) for fit in fits]
@@ -95,4 +92,8 @@ def with_shapes(fits: Sequence[Model], outcome: Outcome) -> tuple[list[Outcome],
         if shaped
         else "with normal errors, which fit the residuals"
     )
-    return outcomes, [f"Results are brought back from {fits[0].outcome} {how}."]
+    note = f"Results are brought back from {fits[0].outcome} {how}."
+    if doubt := missed_mean(fits[0], outcomes[0]):
+        warn(doubt)
+        return outcomes, [doubt, note]
+    return outcomes, [note]
