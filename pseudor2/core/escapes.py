@@ -74,9 +74,10 @@ def _free_rays(model: "Model") -> Array:
     return rays - rays @ dense(information)[0] @ fits.covariance[0]
 
 
-def _harmless(fits: Fits, steps: Array) -> np.ndarray:
+def harmless(fits: Fits, steps: Array, loss: float = _NO_LOSS) -> np.ndarray:
+    """Which steps in the working parameters cost less than so much log-likelihood."""
     with np.errstate(all="ignore"):
-        return Fits(fits.family, fits.sample, fits.params + steps).loglik > fits.loglik - _NO_LOSS
+        return Fits(fits.family, fits.sample, fits.params + steps).loglik > fits.loglik - loss
 
 
 def _through_cone(fits: Fits, rays: Array) -> Array | None:
@@ -86,7 +87,7 @@ def _through_cone(fits: Fits, rays: Array) -> Array | None:
         return None
     inner, edges = ways
     for reach in _FAR:
-        if _harmless(fits, reach * np.vstack([inner, inner + _FURTHER * edges])).all():
+        if harmless(fits, reach * np.vstack([inner, inner + _FURTHER * edges])).all():
             return reach * np.vstack([inner, _FURTHER * edges])
     return None
 
@@ -97,8 +98,8 @@ def _by_trial(fits: Fits, rays: Array) -> Array:
     for ray in (*rays, *-rays):
         moves = np.append(family.chain(fits.sample).times(ray[None]), family.ancillary(ray[None]))
         tries = np.outer(_REACHES / max(np.abs(moves).max(), 1e-300), ray)
-        if (harmless := _harmless(fits, tries))[0]:
-            steps.append((tries[harmless][-1], harmless.all()))
+        if (free := harmless(fits, tries))[0]:
+            steps.append((tries[free][-1], free.all()))
     found = np.array([step for step, _ in steps]).reshape(len(steps), rays.shape[1])
     endless, ahead = np.array([whole for _, whole in steps], dtype=bool), 0 * rays[0]
     if "two_part" in family.kinds:  # the zero part reaches its limit before any count runs away
@@ -106,7 +107,7 @@ def _by_trial(fits: Fits, rays: Array) -> Array:
         gates = endless & (np.abs(counts).max(axis=1) < 1e-6)
         ahead = _FAR[0] / _REACHES[-1] * found[gates].sum(axis=0)  # opposite steps cancel
         further = np.where(gates[:, None], _FURTHER * gates.sum(), 1) * found
-        if _harmless(fits, np.vstack([ahead, ahead + further])).all():
+        if harmless(fits, np.vstack([ahead, ahead + further])).all():
             found = further
         else:
             ahead *= 0

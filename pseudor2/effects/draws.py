@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from ..core.arrays import Array
-from ..core.escapes import onward
+from ..core.escapes import harmless, onward
 from ..core.fits import Fits
 from ..core.frames import as_frame, is_frame, numeric
 from ..core.model import Model
@@ -90,11 +90,9 @@ def _within_reach(model: Model, normal: Array, root: Array) -> Array:
 
 def _reach(fits: Fits, step: Array, loss: float) -> float:
     """The share of a step that costs no more than so much log-likelihood."""
-    with np.errstate(all="ignore"):
-        for share in 0.7 ** np.arange(20):
-            moved = Fits(fits.family, fits.sample, fits.params + share * step)
-            if moved.loglik[0] > fits.loglik[0] - loss:
-                break
+    for share in 0.7 ** np.arange(20):
+        if harmless(fits, share * step, loss)[0]:
+            break
     return share
 
 

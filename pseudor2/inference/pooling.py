@@ -1,6 +1,6 @@
 """`pool`: the fits to multiply imputed data, as one model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -87,7 +87,7 @@ class Pooled(Model):
         for note in dict.fromkeys(note for copy in copies for note in copy.notes):
             count = sum(note in copy.notes for copy in copies)
             notes.append(note if count == m else f"In {count} of the {m} imputations: {note}")
-        if 0 < sum(copy._scale_vanished for copy in copies) < m:
+        if _scale_vanished_in_part(copies):
             notes.append("The log of the dispersion is −∞ there, so it has no pooled value.")
         own: dict[str, Any] = {
             field.name: getattr(first, field.name) for field in fields(Model)
@@ -212,7 +212,7 @@ class Pooled(Model):
 
     def _shown_estimates(self) -> Array:
         shown = super()._shown_estimates()
-        if len({copy._scale_vanished for copy in self.copies}) > 1:
+        if _scale_vanished_in_part(self.copies):
             shown[-1] = np.nan
         return shown
 
@@ -297,6 +297,10 @@ class Pooled(Model):
         known = self._combined.variance > 0
         known[-1:] &= not self._scale_vanished
         return np.where(known, values, np.nan)
+
+
+def _scale_vanished_in_part(copies: Sequence[Model]) -> bool:
+    return len({copy._scale_vanished for copy in copies}) > 1
 
 
 def _unpoolable(copy: Model) -> str:
